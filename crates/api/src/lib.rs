@@ -1,0 +1,31 @@
+//! The two custom resources: `NodeGroupTagPolicy`, which users write, and `NodeGroupTagState`, which the controller
+//! writes. Doc comments on fields become the text of `kubectl explain`.
+
+pub mod limits;
+mod policy;
+mod schema;
+mod state;
+mod status;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub use policy::*;
+pub use state::*;
+pub use status::*;
+
+/// Holds a policy with `deletionPolicy: Delete` until its tags are released.
+pub const FINALIZER: &str = "nodegroup-tagger.dev/release-tags";
+
+/// A new value in this annotation of a policy makes the controller read everything afresh.
+pub const RECONCILE_REQUESTED_AT: &str = "nodegroup-tagger.dev/reconcile-requested-at";
+
+/// Both definitions, ready to install.
+pub fn crds() -> [CustomResourceDefinition; 2] {
+    let mut policy = NodeGroupTagPolicy::crd();
+    schema::default_the_status(&mut policy);
+    let mut state = NodeGroupTagState::crd();
+    // The controller is the only writer, so one request may carry both the ledger and the report.
+    state.spec.versions.iter_mut().for_each(|version| version.subresources = None);
+    [policy, state]
+}

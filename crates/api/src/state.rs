@@ -1,0 +1,204 @@
+//! What the controller stores about one ASG.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Drift, Finding};
+
+/// What cannot be read back from AWS: which tags are the controller's, and what it learned from nodes. Back it up.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "nodegroup-tagger.dev",
+    version = "v1alpha1",
+    kind = "NodeGroupTagState",
+    shortname = "ngts",
+    status = "StateStatus",
+    doc = "The ledger and the full report of one Auto Scaling group (ASG). Only the controller writes it.",
+    printcolumn(name = "Node-Group", type_ = "string", json_path = ".spec.nodeGroup"),
+    printcolumn(name = "ASG", type_ = "string", json_path = ".spec.asgName"),
+    printcolumn(name = "Tags", type_ = "string", json_path = ".status.tagsUsed"),
+    printcolumn(name = "Node-Seen", type_ = "boolean", json_path = ".status.nodeSeen"),
+    printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+// A controller that does not know a field would drop it at its next write, so it refuses the state instead.
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct StateSpec {
+    /// The node group's name.
+    pub node_group: String,
+
+    /// The EKS cluster's ARN. A state of another cluster is ignored.
+    pub cluster_arn: String,
+
+    /// The ASG's name.
+    pub asg_name: String,
+
+    /// The ASG's ARN, which differs when an ASG is made again under the same name.
+    pub asg_arn: String,
+
+    /// The tags that the controller owns, by key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ledger: BTreeMap<String, Entry>,
+
+    /// The policy that owns this ASG's line in the priority expander's ConfigMap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_owner: Option<Owner>,
+
+    /// What the group's settled nodes had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learned: Option<Learned>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Tag {
+    /// The tag's value.
+    pub value: String,
+
+    /// Whether new instances get the tag: its PropagateAtLaunch.
+    pub propagate: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Written {
+    /// The tag that was put there; absent when the key was removed on purpose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<Tag>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Owner {
+    /// The policy's name.
+    pub policy: String,
+
+    /// The policy left under `Retain`. Nothing changes until it applies again or another policy wants this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dormant: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct Entry {
+    /// The policy that owns the key.
+    pub owner: Owner,
+
+    /// Where the value comes from.
+    pub source: Source,
+
+    /// The last write that is known to have arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<Written>,
+
+    /// Writes recorded since then, which may or may not have arrived.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Written>,
+
+    /// The last tag seen here that was not the controller's. Releasing the key puts it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Tag>,
+
+    /// The node group had this label or taint. Once it leaves, the tag is deleted and `previous` is not put back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_node_group: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Source {
+    Tags,
+    GroupOnlyTags,
+    NodeGroupTags,
+    LaunchTemplateTags,
+    Discovery,
+    Declared,
+    #[serde(rename = "EKS")]
+    Eks,
+    Misplaced,
+    Learned,
+    Derived,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct Learned {
+    /// Allocatable resources, by instance type and resource name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, BTreeMap<String, String>>,
+
+    /// Labels that every settled node had.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+
+    /// Taints that every settled node had, as `value:Effect` by key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub taints: BTreeMap<String, String>,
+
+    /// The group's disks when storage was learned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disks: Option<String>,
+
+    /// When the disks last changed. Older nodes teach nothing about storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disks_changed_at: Option<Time>,
+}
+
+/// The group's full report, over all policies.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StateStatus {
+    /// `Failed`, `Pending`, `Drifted` or `InSync`: the worst over all policies.
+    pub state: GroupState,
+
+    /// How many of the ASG's 50 tags are in use, such as `12/50`.
+    pub tags_used: String,
+
+    /// Whether a settled node has been learned from.
+    pub node_seen: bool,
+
+    /// The tags that a policy wins, by key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, Wanted>,
+
+    /// What differs now. Of instances, volumes and network interfaces, the first 50 entries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<OfPolicy<Drift>>,
+
+    /// Problems and advice, each with its remedy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<OfPolicy<Finding>>,
+}
+
+// Ordered from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum GroupState {
+    InSync,
+    Drifted,
+    Pending,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wanted {
+    #[serde(flatten)]
+    pub tag: Tag,
+
+    /// The policy that wins the key.
+    pub policy: String,
+
+    /// Where the value comes from.
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OfPolicy<T> {
+    /// The policy that this concerns.
+    pub policy: String,
+
+    #[serde(flatten)]
+    pub item: T,
+}
