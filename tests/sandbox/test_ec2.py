@@ -1,0 +1,104 @@
+from typing import Any
+
+import pytest
+
+from driver import Driver, pages, refused
+
+TAG = {"Key": "Team", "Value": " Zürich <R&D> "}
+
+
+def launch(aws: Driver, **fields: object) -> Any:
+    aws.put_group(asgName="asg", asgTags={"Propagated": "yes", "GroupOnly": ["no", False]})
+    return aws.control("launch-instances", group="web", **fields)
+
+
+def test_template_versions_are_found_by_number_and_alias(aws: Driver) -> None:
+    id = aws.control("put-launch-template", name="lt")["id"]
+    disks = {"/dev/xvda": 80, "/dev/xvdb": None}
+    aws.control("put-launch-template", name="lt", instanceTags={"a": ""}, disks=disks, metadataTags=True)
+    describe = aws.ec2.describe_launch_template_versions
+    versions = describe(LaunchTemplateName="lt", Versions=["$Default", "$Latest", "2"])["LaunchTemplateVersions"]
+    assert [version["VersionNumber"] for version in versions] == [1, 2, 2]
+    data = versions[1]["LaunchTemplateData"]
+    assert data["TagSpecifications"] == [{"ResourceType": "instance", "Tags": [{"Key": "a", "Value": ""}]}]
+    assert {it["DeviceName"]: it["Ebs"].get("VolumeSize") for it in data["BlockDeviceMappings"]} == disks
+    assert data["MetadataOptions"] == {"InstanceMetadataTags": "enabled"}
+    with refused("InvalidLaunchTemplateId.VersionNotFound"):
+        describe(LaunchTemplateId=id, Versions=["3"])
+    with refused("InvalidLaunchTemplateId.NotFound"):
+        describe(LaunchTemplateId="lt-0")
+
+
+def test_an_instance_tells_its_own_volumes_from_persistent_ones(aws: Driver) -> None:
+    [launched] = launch(aws, persistentVolume=True)
+    [instance] = aws.ec2.describe_instances()["Reservations"][0]["Instances"]
+    volumes = {it["Ebs"]["VolumeId"]: it["Ebs"]["DeleteOnTermination"] for it in instance["BlockDeviceMappings"]}
+    assert volumes == {launched["volumes"][0]: True, launched["persistentVolume"]: False}
+    assert instance["NetworkInterfaces"][0]["Attachment"]["DeleteOnTermination"]
+    assert {tag["Key"] for tag in instance["Tags"]} & {"Propagated", "GroupOnly"} == {"Propagated"}
+
+
+def test_instances_are_filtered_and_paged(aws: Driver) -> None:
+    aws.control("terminate-instance", id=launch(aws, count=8)[0]["id"])
+    aws.put_group("other")
+    aws.control("launch-instances", group="other")
+    filters = [
+        {"Name": "tag:aws:autoscaling:groupName", "Values": ["asg", "missing"]},
+        {"Name": "instance-state-name", "Values": ["running"]},
+    ]
+    found = pages(aws.ec2, "describe_instances", Filters=filters, MaxResults=5)
+    assert [len(page["Reservations"]) for page in found] == [5, 2]
+
+
+def test_tags_are_filtered_and_paged(aws: Driver) -> None:
+    ids = [instance["volumes"][0] for instance in launch(aws, count=4)]
+    aws.ec2.create_tags(Resources=ids, Tags=[TAG, {"Key": "A", "Value": ""}, {"Key": "Left out", "Value": ""}])
+    aws.control("page-size", size=3)
+    filters = [{"Name": "resource-id", "Values": [*ids, "vol-0"]}, {"Name": "key", "Values": ["Team", "A"]}]
+    found = pages(aws.ec2, "describe_tags", Filters=filters)
+    assert [len(page["Tags"]) for page in found] == [3, 3, 2]
+    assert found[-1]["Tags"][-1] == {"ResourceId": max(ids), "ResourceType": "volume", **TAG}
+
+
+def test_one_vanished_id_fails_the_whole_call(aws: Driver) -> None:
+    live, gone = launch(aws, count=2)
+    aws.control("terminate-instance", id=gone["id"])
+    codes = {gone["id"]: "InstanceID", gone["volumes"][0]: "Volume", gone["interfaces"][0]: "NetworkInterfaceID"}
+    for id, code in codes.items():
+        with refused(f"Invalid{code}.NotFound"):
+            aws.ec2.create_tags(Resources=[live["id"], id], Tags=[TAG])
+    assert "Team" not in aws.control("resource-tags", ids=[live["id"]])[live["id"]]
+
+
+def test_one_full_resource_fails_the_whole_call(aws: Driver) -> None:
+    empty, full = (instance["volumes"][0] for instance in launch(aws, count=2))
+    aws.control("set-resource-tags", id=full, tags={f"k{n}": "v" for n in range(50)})
+    with refused("TagLimitExceeded"):
+        aws.ec2.create_tags(Resources=[empty, full], Tags=[TAG])
+    assert aws.control("resource-tags", ids=[empty]) == {empty: {}}
+
+
+def test_a_call_takes_200_filter_values(aws: Driver) -> None:
+    ids = [f"i-{n}" for n in range(201)]
+    aws.ec2.describe_tags(Filters=[{"Name": "resource-id", "Values": ids[:200]}])
+    with refused("FilterLimitExceeded"):
+        aws.ec2.describe_tags(Filters=[{"Name": "resource-id", "Values": ids}])
+
+
+@pytest.mark.parametrize(
+    ("extra", "signed_for", "code"),
+    [
+        ("&Filters.1.Name=key", "ec2", "UnknownParameter"),
+        ("&Filter.0.Name=key", "ec2", "UnknownParameter"),
+        ("&Filter.1.Name=colour&Filter.1.Value.1=red", "ec2", "InvalidParameterValue"),
+        ("&MaxResults=many", "ec2", "InvalidParameterValue"),
+        ("", "eks", "SignatureDoesNotMatch"),
+    ],
+)
+def test_mistakes_of_a_hand_written_client_are_refused(aws: Driver, extra: str, signed_for: str, code: str) -> None:
+    headers = {
+        "Content-Type": "application/x-www-form-urlencoded; charset=utf-8",
+        "Authorization": f"AWS4-HMAC-SHA256 Credential=KEY/20240101/us-east-1/{signed_for}/aws4_request",
+    }
+    _, body = aws.send("POST", "/", f"Action=DescribeTags&Version=2016-11-15{extra}", headers)
+    assert f"<Code>{code}</Code>" in body

@@ -1,0 +1,1 @@
+"""Installs pinned programs into a per-user cache."""
