@@ -1,0 +1,106 @@
+//! Launch templates.
+
+use nodegroup_tagger_core::{
+    fleet::LaunchTemplate,
+    reason::{Problem, Reason},
+};
+use serde::Deserialize;
+
+use super::{List, Tag, items};
+use crate::{Action, Aws};
+
+/// One version of a launch template, as a group names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TemplateVersion {
+    parameter: &'static str,
+    template: String,
+    version: String,
+}
+
+impl TemplateVersion {
+    pub fn new(id: Option<String>, name: Option<String>, version: Option<String>) -> Option<Self> {
+        let (parameter, template) = id.map(|id| ("LaunchTemplateId", id)).or(name.map(|n| ("LaunchTemplateName", n)))?;
+        Some(Self { parameter, template, version: version.unwrap_or_else(|| "$Default".to_owned()) })
+    }
+
+    /// `$Latest` and `$Default` move; a numbered version never changes.
+    pub fn is_numbered(&self) -> bool {
+        !self.version.starts_with('$')
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply {
+    launch_template_version_set: Option<List<Version>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    #[serde(default)]
+    launch_template_data: Data,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data {
+    instance_type: Option<String>,
+    block_device_mapping_set: Option<List<Mapping>>,
+    tag_specification_set: Option<List<TagSpecification>>,
+    metadata_options: Option<MetadataOptions>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Mapping {
+    device_name: Option<String>,
+    ebs: Option<Ebs>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Ebs {
+    volume_size: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TagSpecification {
+    resource_type: Option<String>,
+    tag_set: Option<List<Tag>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MetadataOptions {
+    instance_metadata_tags: Option<String>,
+}
+
+impl Aws {
+    pub(crate) async fn describe_template(&self, wanted: &TemplateVersion) -> Result<LaunchTemplate, Problem> {
+        let TemplateVersion { parameter, template, version } = wanted;
+        let problem = |reason, cause| Problem::new(reason, format!("launch template {template}, version {version}: {cause}"));
+        let form = vec![(parameter.to_string(), template.clone()), ("LaunchTemplateVersion.1".to_owned(), version.clone())];
+        let action = Action::DescribeLaunchTemplateVersions;
+        let reply = self.gate.call(action, || self.ec2.send::<Reply>(action, form.clone())).await;
+        let reply = reply.map_err(|error| problem(error.fault.reason(), error.to_string()))?;
+        let found = items(reply.launch_template_version_set).next();
+        let found = found.ok_or_else(|| problem(Reason::AwsError, "EC2 has no such version.".to_owned()))?;
+        Ok(found.launch_template_data.into())
+    }
+}
+
+impl From<Data> for LaunchTemplate {
+    fn from(data: Data) -> Self {
+        let for_instances = items(data.tag_specification_set).filter(|s| s.resource_type.as_deref() == Some("instance"));
+        Self {
+            instance_tags: for_instances.flat_map(|spec| items(spec.tag_set)).map(|tag| (tag.key, tag.value)).collect(),
+            disks: items(data.block_device_mapping_set)
+                .filter_map(|mapping| Some((mapping.device_name?, mapping.ebs?.volume_size)))
+                .collect(),
+            instance_type: data.instance_type,
+            metadata_tags: data.metadata_options.and_then(|o| o.instance_metadata_tags).is_some_and(|s| s == "enabled"),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The three EKS calls.
+
+use std::collections::{BTreeMap, HashMap};
+
+use aws_sdk_eks::types::{Nodegroup, NodegroupStatus, TaintEffect};
+use futures::TryFutureExt;
+use nodegroup_tagger_core::{
+    api::{Effect, GroupKind, Taint},
+    fleet::{Cluster, Group, Template},
+    reason::{Problem, Reason},
+};
+
+use crate::{
+    Action, Aws,
+    ec2::TemplateVersion,
+    error::{CallError, Fault},
+};
+
+/// A node group as EKS describes it.
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub group: Group,
+    pub asg_names: Vec<String>,
+    pub template: Option<TemplateVersion>,
+    /// EKS is still making or changing it.
+    pub unfinished: bool,
+}
+
+impl Aws {
+    pub(crate) async fn describe_cluster(&self, name: &str) -> Result<Cluster, Problem> {
+        let reply = self.gate.call(Action::DescribeCluster, || self.eks.describe_cluster().name(name).send()).await;
+        let arn = reply.map_err(|error| self.cluster_problem(name, error))?.cluster.and_then(|cluster| cluster.arn);
+        let arn = arn.ok_or_else(|| Problem::new(Reason::AwsError, "EKS described the cluster without an ARN."))?;
+        Ok(Cluster { name: name.to_owned(), arn })
+    }
+
+    pub(crate) async fn list_node_groups(&self, cluster: &str) -> Result<Vec<String>, Problem> {
+        let page = |token| {
+            let request = self.eks.list_nodegroups().cluster_name(cluster).max_results(100).set_next_token(token);
+            request.send().map_ok(|page| (page.nodegroups.unwrap_or_default(), page.next_token))
+        };
+        self.gate.pages(Action::ListNodegroups, page).await.map_err(|error| self.cluster_problem(cluster, error))
+    }
+
+    /// `None` for a group that is gone or going, or that failed before it had an ASG.
+    pub(crate) async fn describe_node_group(&self, cluster: &str, name: &str) -> Result<Option<Description>, Problem> {
+        let send = || self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
+        match self.gate.call(Action::DescribeNodegroup, send).await {
+            Ok(reply) => Ok(reply.nodegroup.and_then(|group| description(name, group))),
+            Err(CallError { fault: Fault::NotFound(_), .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn cluster_problem(&self, cluster: &str, error: CallError) -> Problem {
+        let place = format!("cluster {cluster:?} in region {}", self.region);
+        let remedy = "--cluster-name and AWS_REGION (the chart values clusterName and region)";
+        match error.fault {
+            Fault::NotFound(_) => Problem::new(
+                Reason::ClusterNotFound,
+                format!("EKS has no {place}. Check {remedy}, and the account that the credentials belong to."),
+            ),
+            // A role that is scoped to one cluster is denied any other, whether or not it exists.
+            Fault::Denied(_) | Fault::Unreachable(_) => {
+                Problem::new(error.fault.reason(), format!("{error} If {place} is not the right one, mend {remedy}."))
+            }
+            _ => error.into(),
+        }
+    }
+}
+
+fn description(name: &str, group: Nodegroup) -> Option<Description> {
+    let asgs = group.resources.and_then(|resources| resources.auto_scaling_groups).unwrap_or_default();
+    let asg_names: Vec<_> = asgs.into_iter().filter_map(|asg| asg.name).collect();
+    match group.status {
+        Some(NodegroupStatus::Deleting) => return None,
+        Some(NodegroupStatus::CreateFailed) if asg_names.is_empty() => return None,
+        _ => {}
+    }
+    let sorted = |map: Option<HashMap<String, String>>| map.into_iter().flatten().collect::<BTreeMap<_, _>>();
+    let template = group.launch_template.and_then(|t| TemplateVersion::new(t.id, t.name, t.version));
+    Some(Description {
+        unfinished: asg_names.is_empty()
+            || matches!(group.status, Some(NodegroupStatus::Creating | NodegroupStatus::Updating)),
+        asg_names,
+        group: Group {
+            name: name.to_owned(),
+            kind: GroupKind::Managed,
+            labels: sorted(group.labels),
+            taints: group.taints.into_iter().flatten().filter_map(taint).collect(),
+            tags: sorted(group.tags),
+            instance_types: group.instance_types.unwrap_or_default(),
+            ami_type: group.ami_type.map(|ami| ami.as_str().to_owned()).unwrap_or_default(),
+            capacity_type: group.capacity_type.map(|capacity| capacity.as_str().to_owned()),
+            disk_gib: group.disk_size.and_then(|size| size.try_into().ok()),
+            template: if template.is_some() { Template::NotNeeded } else { Template::None },
+        },
+        template,
+    })
+}
+
+fn taint(taint: aws_sdk_eks::types::Taint) -> Option<Taint> {
+    let effect = match taint.effect? {
+        TaintEffect::NoExecute => Effect::NoExecute,
+        TaintEffect::NoSchedule => Effect::NoSchedule,
+        TaintEffect::PreferNoSchedule => Effect::PreferNoSchedule,
+        _ => return None,
+    };
+    Some(Taint { key: taint.key?, value: taint.value.unwrap_or_default(), effect })
+}

@@ -1,0 +1,127 @@
+//! The plan for one ASG. Enforce, Audit and the `plan` command all come through here.
+
+use std::borrow::Cow;
+
+use crate::{
+    api::{GroupKind, StateSpec, Wanted},
+    budget,
+    claim::{Subject, Want},
+    contest,
+    fleet::{Asg, Cluster, Group, Tags},
+    keys,
+    ledger::{self, Change, Goal, Purpose, Step},
+    pacing::{CONTESTED_AFTER, Recent},
+    policy::Policies,
+    reason::{Problem, Reason},
+    report::Report,
+    stance::{Run, Stances},
+    state,
+};
+
+/// Auto Scaling takes this many tags in one call.
+const TAGS_PER_CALL: usize = 25;
+
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub cluster: &'a Cluster,
+    pub policies: &'a Policies,
+    pub group: &'a Group,
+    pub asg: &'a Asg,
+    /// The ASG's tags: as read, or as assumed while a write settles.
+    pub tags: &'a Tags,
+    pub stored: Option<&'a StateSpec>,
+    pub recent: &'a Recent,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// To be stored before any change is written.
+    pub state: StateSpec,
+    /// Deletions first: they make room for the rest.
+    pub changes: Vec<Change>,
+    /// What the policies in Audit would change.
+    pub rehearsed: Vec<Change>,
+    pub report: Report,
+}
+
+impl Plan {
+    /// The changes, one slice for each AWS call, in order. No call may follow a deletion that failed.
+    pub fn calls(&self) -> impl Iterator<Item = &[Change]> {
+        self.changes.chunk_by(|a, b| a.want.is_some() == b.want.is_some()).flat_map(|run| run.chunks(TAGS_PER_CALL))
+    }
+
+    pub fn needs_state(&self) -> bool {
+        !state::holds_nothing(&self.state) || self.report.parts.values().any(|part| part.matched)
+    }
+}
+
+pub fn plan(input: Input) -> Plan {
+    let mut state = input.stored.cloned().unwrap_or_else(|| state::empty(input.cluster, input.group, input.asg));
+    state.node_group.clone_from(&input.group.name);
+    state.ledger = ledger::observe(&state.ledger, input.tags, &input.recent.arrived, input.group);
+
+    let mut group = Cow::Borrowed(input.group);
+    if group.kind == GroupKind::SelfManaged {
+        let own = ledger::without_ours(&state.ledger, input.tags);
+        group.to_mut().tags = own.into_iter().map(|(key, tag)| (key, tag.value)).collect();
+    }
+    let input = Input { group: &group, ..input };
+
+    let mut plan = run(input, &state, Run::Real);
+    let held_back: Vec<_> = input
+        .policies
+        .0
+        .iter()
+        .filter(|(_, stored)| stored.awaits_finalizer() || stored.active().is_some_and(|policy| !policy.enforces()))
+        .map(|(name, _)| name)
+        .collect();
+    if !held_back.is_empty() {
+        let mut rehearsal = run(input, &state, Run::Rehearsal);
+        for name in &held_back {
+            plan.report.parts.extend(rehearsal.report.parts.remove_entry(*name));
+        }
+        plan.rehearsed = rehearsal.changes.into_iter().filter(|change| held_back.contains(&&change.policy)).collect();
+    }
+    plan.report.mark_matches(input.policies, input.group);
+    plan
+}
+
+fn run(input: Input, state: &StateSpec, run: Run) -> Plan {
+    let Input { cluster, policies, group, tags, recent, .. } = input;
+    let mut report = Report::new(&group.name);
+    let stances = Stances::new(policies, group, run);
+    let subject = Subject { cluster, group, ledger: &state.ledger };
+
+    let winners = contest::winners(&stances, subject, &mut report);
+    let mut steps = ledger::steps(&state.ledger, tags, &winners, &stances, group, &mut report);
+    budget::fit(&mut steps, tags, group, &mut report);
+    steps.iter_mut().for_each(|step| slow_down_if_contested(step, recent, &mut report));
+
+    let mut changes: Vec<_> = steps.iter().filter_map(Step::change).collect();
+    changes.sort_by_key(|change| change.want.is_some());
+    changes.iter().for_each(|change| report.drift(change));
+    report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
+    for (key, claim) in &winners.claims {
+        if let Want::Tag(tag) = &claim.want {
+            let wanted = Wanted { tag: tag.clone(), policy: claim.policy.name.clone(), source: claim.source };
+            report.wanted.insert(key.clone(), wanted);
+        }
+    }
+
+    let state = StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), ..state.clone() };
+    Plan { state, changes, rehearsed: Vec::new(), report }
+}
+
+fn slow_down_if_contested(step: &mut Step, recent: &Recent, report: &mut Report) {
+    let (Some(due), Goal::Own(_)) = (recent.contested.get(&step.key), &step.goal) else { return };
+    let message = format!(
+        "tag {:?} was repaired {CONTESTED_AFTER} times in an hour, so it is now repaired once per resync interval. \
+         Find the other writer in CloudTrail (CreateOrUpdateTags, DeleteTags) and make it ignore the key.",
+        step.key
+    );
+    report.find(&step.entry.owner.policy, Problem::new(Reason::Contested, message));
+    if let Some(repair) = step.change().filter(|change| change.purpose == Purpose::Repair && !due) {
+        report.drift(&repair);
+        step.goal = Goal::Leave;
+    }
+}
