@@ -19,10 +19,19 @@ class InstallError(Exception):
 
 def program(tool: Tool) -> str:
     """Returns the tool's absolute path, installing it if need be."""
-    if tool.source == "PATH":
+    try:
+        return _cached(tool)
+    except InstallError as error:
+        # Only some systems have apt, and it pins no version, so any other copy is as good.
+        if tool.source != "apt":
+            raise
         if found := shutil.which(tool.program):
+            print(f"sandbox: using the {tool.program} on PATH instead", file=sys.stderr)
             return os.path.abspath(found)
-        raise InstallError(f"{tool.program} is not on PATH. Install it with your system's package manager.")
+        raise InstallError(f"{error} Or install {tool.program} yourself and put it on PATH.") from error
+
+
+def _cached(tool: Tool) -> str:
     folder = _root() / _folder_name(tool)
     path, complete = folder / "bin" / tool.program, folder / ".complete"
 
@@ -90,6 +99,9 @@ def _install(tool: Tool, folder: Path, lock: int) -> None:
                 *tool.packages,
             ],
         ]
+    elif tool.source == "apt":
+        script = str(Path(__file__).with_name("debian.py"))
+        steps = [[sys.executable, "-I", script, str(folder), tool.program, *tool.packages]]
     else:
         steps = [[program(RATTLER), "-I", str(Path(__file__).with_name("conda_forge.py")), str(folder), *tool.packages]]
 

@@ -7,7 +7,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class Tool:
     program: str
-    source: Literal["PyPI", "conda-forge", "PATH"]
+    source: Literal["PyPI", "conda-forge", "apt"]
     packages: tuple[str, ...]
 
 
@@ -34,8 +34,8 @@ TOOLS = {
     "helm": conda("helm", "kubernetes-helm==4.2.0"),
     "helm3": conda("helm", "kubernetes-helm==3.19.0"),
     "kustomize": conda("kustomize", "kustomize==5.8.1"),
-    # conda-forge's prometheus package leaves promtool out.
-    "promtool": Tool("promtool", "PATH", ()),
+    # conda-forge's prometheus package leaves promtool out. Debian has it in one of these two, depending on the release.
+    "promtool": Tool("promtool", "apt", ("promtool", "prometheus")),
     "cargo-deny": conda("cargo-deny", "cargo-deny==0.19.0"),
     "actionlint": conda("actionlint", "actionlint==1.7.12"),
     "ruff": pypi("ruff", "ruff==0.17.8"),
