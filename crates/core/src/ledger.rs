@@ -2,7 +2,7 @@
 //!
 //! `docs/ownership.md` states them for users. Change one only with the simulation in `tests/simulation` on your side.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use crate::{
     api::{Entry, ExistingTags, Owner, Source, Tag, Written},
@@ -97,6 +97,21 @@ pub struct Change {
     pub found: Option<Tag>,
     pub want: Option<Tag>,
     pub purpose: Purpose,
+}
+
+/// For Events and log lines. Keys and values are quoted, so that they cannot pass for anything else.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match (&self.found, &self.want) {
+            (_, None) => write!(f, "removed {key:?}"),
+            (None, Some(want)) => write!(f, "set {key:?} to {:?}", want.value),
+            (Some(found), Some(want)) if found.value == want.value => {
+                write!(f, "set PropagateAtLaunch of {key:?} to {}", want.propagate)
+            }
+            (Some(found), Some(want)) => write!(f, "changed {key:?} from {:?} to {:?}", found.value, want.value),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -82,6 +82,7 @@ pub fn plan(input: Input) -> Plan {
         }
         plan.rehearsed = rehearsal.changes.into_iter().filter(|change| held_back.contains(&&change.policy)).collect();
     }
+    plan.report.asg = Some(input.asg.name.clone());
     plan.report.mark_matches(input.policies, input.group);
     plan
 }

@@ -16,6 +16,8 @@ const MOST_IN_A_STATE: usize = 250;
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub node_group: String,
+    /// `None` for a group that could not be planned.
+    pub asg: Option<String>,
     pub parts: BTreeMap<String, Part>,
     pub wanted: BTreeMap<String, Wanted>,
     pub tags_used: usize,
@@ -32,6 +34,10 @@ pub struct Part {
 }
 
 impl Part {
+    pub fn drift_count(&self) -> usize {
+        self.drift.len()
+    }
+
     /// The problems that keep the policy from being Ready.
     pub fn blockers(&self) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(|problem| match problem.reason {
@@ -118,6 +124,11 @@ impl Report {
     /// Tells each policy whose changes are still to be made why they are not.
     pub fn held_up(&mut self, changes: &[Change], problem: &Problem) {
         changes.iter().for_each(|change| self.find(&change.policy, problem.clone()));
+    }
+
+    pub fn tell_all(&mut self, problem: &Problem) {
+        let untold = self.parts.values_mut().filter(|part| !part.problems.contains(problem));
+        untold.for_each(|part| part.problems.push(problem.clone()));
     }
 
     pub fn state(&self) -> GroupState {

@@ -1,5 +1,7 @@
 //! The name and the lifetime of a `NodeGroupTagState`.
 
+use std::collections::BTreeSet;
+
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -40,12 +42,19 @@ pub fn owners(state: &StateSpec) -> impl Iterator<Item = &str> {
     owners.filter(|owner| !owner.dormant).map(|Owner { policy, .. }| policy.as_str())
 }
 
-/// Whether the ASG is, or may be, one that the controller is allowed to write to. No finalizer waits for another.
-pub fn is_within_reach(state: &StateSpec, fleet: &Fleet) -> bool {
-    !fleet.described.contains_key(&state.asg_name)
-        || fleet.groups.iter().any(|observed| match observed {
-            Observed::Read { asg, .. } => asg.arn == state.asg_arn,
-            Observed::NoAsgYet(_) => false,
-            Observed::Unreadable { name, .. } => *name == state.node_group,
-        })
+/// Tells whether a state's ASG is, or may be, one that the controller may write to. No finalizer waits for another.
+pub fn within_reach(fleet: &Fleet) -> impl Fn(&StateSpec) -> bool {
+    let (mut read, mut unreadable) = (BTreeSet::new(), BTreeSet::new());
+    for observed in &fleet.groups {
+        match observed {
+            Observed::Read { asg, .. } => read.insert(&asg.arn),
+            Observed::Unreadable { name, .. } => unreadable.insert(name),
+            Observed::NoAsgYet(_) => continue,
+        };
+    }
+    move |state| {
+        !fleet.described.contains_key(&state.asg_name)
+            || read.contains(&state.asg_arn)
+            || unreadable.contains(&state.node_group)
+    }
 }

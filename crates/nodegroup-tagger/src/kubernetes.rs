@@ -1,0 +1,164 @@
+//! Calls to the API server: each has a time limit, and a failure says what to do about it.
+
+use std::{error::Error, fmt::Debug, time::Duration};
+
+use futures::{Stream, StreamExt, future};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, ListParams},
+    runtime::{WatchStreamExt, watcher},
+};
+use nodegroup_tagger_core::reason::{Problem, Reason, clip};
+use serde::de::DeserializeOwned;
+
+/// Names the controller as a field manager, as the source of Events and as its Lease.
+pub const CONTROLLER: &str = "nodegroup-tagger";
+
+/// Objects in one page of a list. A page is held whole while it is parsed.
+pub const PAGE: u32 = 100;
+
+/// kube's client retries some failures many times, and has no limit of its own.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the API server did not answer in time.")]
+    TimedOut,
+    #[error("{}", explain(.0))]
+    Failed(kube::Error),
+}
+
+fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => {
+            let remedy = match status.code {
+                401 => " Renew the credentials.",
+                403 => " Grant it: the chart's RBAC has what is needed.",
+                // A missing object is named in the details; a missing kind is not.
+                404 if status.details.as_ref().is_none_or(|details| details.name.is_empty()) => {
+                    " Install the CRDs, with the chart or from manifests/crds.yaml."
+                }
+                _ => "",
+            };
+            format!("{}.{remedy}", clip(status.message.trim().trim_end_matches('.'), 600))
+        }
+        error => {
+            let root = std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last();
+            format!("the API server cannot be reached or understood ({}).", root.unwrap_or(error))
+        }
+    }
+}
+
+impl Failure {
+    fn code(&self) -> Option<u16> {
+        match self {
+            Self::Failed(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Someone else wrote or deleted the object since it was read.
+    pub fn is_overtaken(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
+
+    pub fn problem(&self, doing: &str) -> Problem {
+        Problem::new(Reason::KubernetesError, format!("cannot {doing}: {self}"))
+    }
+}
+
+pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    tokio::time::timeout(TIME_LIMIT, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
+}
+
+/// Untyped, so that one object which does not deserialize cannot fail a whole list or watch.
+pub fn untyped<K: Resource<DynamicType = ()>>(client: &Client) -> Api<DynamicObject> {
+    Api::all_with(client.clone(), &ApiResource::erase::<K>(&()))
+}
+
+/// Lists page by page, and keeps only what `keep` makes of each object.
+pub async fn list<K: Clone + Debug + DeserializeOwned, T>(
+    api: &Api<K>,
+    mut keep: impl FnMut(K) -> T,
+) -> Result<Vec<T>, Failure> {
+    let (mut kept, mut parameters) = (Vec::new(), ListParams::default().limit(PAGE));
+    loop {
+        let page = limited(api.list(&parameters)).await?;
+        kept.extend(page.items.into_iter().map(&mut keep));
+        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(kept);
+        }
+    }
+}
+
+/// A watch that mends itself, and logs each new kind of failure once.
+pub fn watch<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
+    api: Api<K>,
+    config: watcher::Config,
+    what: &'static str,
+) -> impl Stream<Item = watcher::Event<K>> {
+    let mut complaint = Complaint::default();
+    let events = watcher(api, config.page_size(PAGE)).backoff(Pause::default());
+    events.filter_map(move |event| {
+        let failure = match event {
+            Ok(event) => {
+                if !matches!(event, watcher::Event::Init) {
+                    complaint.clear();
+                }
+                return future::ready(Some(event));
+            }
+            Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) => error,
+            // A watch that ends or expires is routine.
+            Err(error) => {
+                tracing::debug!(what, %error, "restarting a watch");
+                return future::ready(None);
+            }
+        };
+        complaint.raise(&Failure::Failed(failure).problem(&format!("watch {what}")));
+        future::ready(None)
+    })
+}
+
+/// The wait between a watch's attempts. kube's default grows to a minute, which would outlast a Lease.
+#[derive(Default)]
+struct Pause;
+
+impl Iterator for Pause {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        Some(Duration::from_millis(fastrand::u64(1000..3000)))
+    }
+}
+
+impl kube::runtime::utils::Backoff for Pause {
+    fn reset(&mut self) {}
+}
+
+/// Logs a problem when it is new, and not again while it lasts.
+#[derive(Default)]
+pub struct Complaint(Option<Problem>);
+
+impl Complaint {
+    pub fn raise(&mut self, problem: &Problem) {
+        if self.0.as_ref() != Some(problem) {
+            tracing::warn!(reason = %problem.reason, problem = problem.message, "cannot go on");
+            self.0 = Some(problem.clone());
+        }
+    }
+
+    pub fn clear(&mut self) {
+        if let Some(problem) = self.0.take() {
+            tracing::info!(reason = %problem.reason, "recovered");
+        }
+    }
+}
