@@ -1,5 +1,6 @@
 """Runs one sandbox: `up.py ETCD KUBE_APISERVER PARENT_PID`, started by launch.py."""
 
+import gc
 import json
 import os
 import select
@@ -24,13 +25,16 @@ def stop(*_: object) -> None:
 
 def start(keeper: Keeper, etcd: str, api_server: str) -> dict[str, str]:
     cluster = Cluster(keeper, etcd, api_server)
-    # Importing moto takes a second, which is otherwise spent waiting for the API server.
+    # Importing moto takes seconds, which are otherwise spent waiting for the API server.
     with ThreadPoolExecutor() as background:
         background.submit(import_module, "endpoint")
         cluster.start()
 
     from aws.account import ACCOUNT_ID, REGION
     from endpoint import serve
+
+    # Each full collection would otherwise walk moto's EC2 catalogues, and stall the calls in flight.
+    gc.freeze()
 
     return {
         "dir": str(keeper.folder),

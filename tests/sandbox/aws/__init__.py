@@ -1,1 +1,1 @@
-"""A strict stand-in for the parts of EKS, Auto Scaling, EC2 and STS that the controller uses."""
+"""moto as AWS, behind a layer that adds what moto lacks, logs calls, and injects latency and faults."""

@@ -1,119 +1,64 @@
-"""What exists in the AWS account.
+"""The AWS account: moto's backends, and the few facts for which they have no place."""
 
-moto's own backends are not used: they lack the limits, paging and node group ASGs that the tests are about, and the
-EC2 one adds seconds and over 100 MB to every sandbox.
-"""
-
-import secrets
+import os
 import threading
-import uuid
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections import defaultdict
+from functools import cache
+from typing import NamedTuple
+
+from moto.autoscaling.models import FakeAutoScalingGroup, autoscaling_backends
+from moto.core.model_instances import reset_model_data
+from moto.ec2.models import ec2_backends
+from moto.eks import models as eks_models
+from moto.eks.models import Cluster, Nodegroup, eks_backends
+from moto.eks.utils import validate_role_arn
+from moto.iam.models import iam_backends
+from moto.sts.models import sts_backends
+
+from aws.asgs import AsgTag
+from aws.ec2_backend import Ec2Backend
 
 ACCOUNT_ID = "123456789012"
 REGION = "us-east-1"
-ZONE = "us-east-1a"
 DEFAULT_CLUSTER = "prod"
-CREATED = "2024-01-01T00:00:00Z"
-MAX_TAGS = 50
+ROLE = f"arn:aws:iam::{ACCOUNT_ID}:role/sandbox"
 
-Shape = dict[str, Any]
-"""A request or a result, with the member names of AWS's API model."""
-
-
-def new_id(prefix: str) -> str:
-    return f"{prefix}-0{secrets.token_hex(8)}"
+# Loading them would slow down every reset.
+os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
+# It opens a boto3 session, which would cost over 100 ms for each node group.
+vars(eks_models)["validate_role_arn"] = cache(validate_role_arn)
 
 
-def over_tag_limit(keys: Iterable[str]) -> bool:
-    return len({key for key in keys if not key.startswith("aws:")}) > MAX_TAGS
-
-
-class AsgTag(NamedTuple):
-    value: str
-    propagate: bool
-
-
-@dataclass
-class LaunchTemplate:
-    name: str
-    versions: list[Shape] = field(default_factory=list)
-    id: str = field(default_factory=lambda: new_id("lt"))
-
-
-@dataclass
-class Instance:
-    id: str
-    asg_name: str
-    instance_type: str
-    volume: str
-    interface: str
-    persistent_volume: str | None
-    state: str = "running"
-
-
-@dataclass
-class Asg:
+class PlannedAsg(NamedTuple):
     name: str
     tags: dict[str, AsgTag]
-    template: Shape | None = None
-    mixed_instance_types: list[str] | None = None
-    instances: dict[str, Instance] = field(default_factory=dict)
-    id: uuid.UUID = field(default_factory=uuid.uuid4)
-
-
-@dataclass
-class NodeGroup:
-    settings: Shape
-    asg_name: str
-    asg: Asg | None = None
-    tags_for_asg: dict[str, AsgTag] = field(default_factory=dict)
-    id: uuid.UUID = field(default_factory=uuid.uuid4)
-
-
-@dataclass
-class Cluster:
-    node_groups: dict[str, NodeGroup] = field(default_factory=dict)
-    self_managed: dict[str, Asg] = field(default_factory=dict)
-    deleted_but_listed: set[str] = field(default_factory=set)
 
 
 class Account:
+    lock = threading.Lock()
+    """moto is not thread-safe, and its registries belong to the whole process."""
+
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.clusters = {DEFAULT_CLUSTER: Cluster()}
-        self.asgs: dict[str, Asg] = {}
-        self.templates: dict[str, LaunchTemplate] = {}
-        self.instances: dict[str, Instance] = {}
-        self.ec2_tags: dict[str, dict[str, str]] = {}
-        """Has an entry for every instance, volume and network interface, tagged or not."""
+        with self.lock:
+            # Dropped, where moto's own reset would empty them in place under the calls still in flight.
+            for registry in (eks_backends, autoscaling_backends, ec2_backends, sts_backends, iam_backends):
+                registry.clear()
+            reset_model_data()
+            self.ec2 = ec2_backends[ACCOUNT_ID][REGION] = Ec2Backend(REGION, ACCOUNT_ID)
+            self.autoscaling = autoscaling_backends[ACCOUNT_ID][REGION]
+            self.eks = eks_backends[ACCOUNT_ID][REGION]
+            self.cluster(DEFAULT_CLUSTER)
+        self.self_managed: dict[str, str] = {}
+        """The cluster of each self-managed ASG, which a test may strip of its tags."""
+        self.planned: dict[str, PlannedAsg] = {}
+        """By the ARN of a node group that is still being created."""
+        self.deleted_but_listed: dict[str, set[str]] = defaultdict(set)
 
-    def template_named(self, name: str) -> LaunchTemplate | None:
-        return next((template for template in self.templates.values() if template.name == name), None)
+    def cluster(self, name: str) -> Cluster:
+        return self.eks.clusters.get(name) or self.eks.create_cluster(name, ROLE, {})
 
-    def launch(self, asg: Asg, tags: dict[str, str], persistent_volume: bool) -> Instance:
-        instance = Instance(
-            id=new_id("i"),
-            asg_name=asg.name,
-            instance_type=(asg.mixed_instance_types or ["m5.large"])[0],
-            volume=new_id("vol"),
-            interface=new_id("eni"),
-            persistent_volume=new_id("vol") if persistent_volume else None,
-        )
-        self.instances[instance.id] = asg.instances[instance.id] = instance
-        self.ec2_tags[instance.id] = {"aws:autoscaling:groupName": asg.name, **tags}
-        for attached in filter(None, (instance.volume, instance.interface, instance.persistent_volume)):
-            self.ec2_tags[attached] = {}
-        return instance
-
-    def terminate(self, instance: Instance) -> None:
-        # As on AWS, the instance itself can still be described.
-        instance.state = "terminated"
-        del self.asgs[instance.asg_name].instances[instance.id]
-        del self.ec2_tags[instance.volume], self.ec2_tags[instance.interface]
-
-    def delete_asg(self, asg: Asg) -> None:
-        for instance in list(asg.instances.values()):
-            self.terminate(instance)
-        del self.asgs[asg.name]
+    def asg_behind(self, group: Nodegroup) -> FakeAutoScalingGroup | None:
+        if not group.resources:
+            return None
+        [asg] = group.resources["autoScalingGroups"]
+        return self.autoscaling.autoscaling_groups[asg["name"]]  # type: ignore[index]

@@ -1,36 +1,25 @@
-"""The STS calls, and the credentials of the EKS Pod Identity agent."""
+"""What moto lacks to hand out credentials: a check in STS, and the EKS Pod Identity agent."""
 
-import secrets
 import time
 
-from aws.account import ACCOUNT_ID, Shape
+from moto.core.responses import ActionResult
+from moto.sts.responses import TokenResponse
+
+from aws.account import ACCOUNT_ID
 from aws.errors import invalid
+from aws.handler import Handler
 
 POD_IDENTITY_KEY = "PODIDENTITYKEY"
 
 
-class Sts:
-    def assume_role_with_web_identity(self, request: Shape) -> Shape:
-        for name in ("RoleArn", "RoleSessionName", "WebIdentityToken"):
-            if not request.get(name):
-                raise invalid("sts", f"{name} must be given")
-        role, name = request["RoleArn"].rpartition("/")[2], request["RoleSessionName"]
-        return {
-            "Credentials": {
-                "AccessKeyId": f"ASIA{secrets.token_hex(8).upper()}",
-                "SecretAccessKey": "sandbox",
-                "SessionToken": "sandbox",
-                "Expiration": _expiry(request.get("DurationSeconds", 3600)),
-            },
-            "AssumedRoleUser": {
-                "AssumedRoleId": f"AROASANDBOX:{name}",
-                "Arn": f"arn:aws:sts::{ACCOUNT_ID}:assumed-role/{role}/{name}",
-            },
-        }
+class Sts(Handler, TokenResponse):
+    ACTIONS = ("AssumeRoleWithWebIdentity", "GetCallerIdentity")
 
-    def get_caller_identity(self, request: Shape) -> Shape:
-        arn = f"arn:aws:sts::{ACCOUNT_ID}:assumed-role/sandbox/sandbox"
-        return {"UserId": "AROASANDBOX:sandbox", "Account": ACCOUNT_ID, "Arn": arn}
+    def assume_role_with_web_identity(self) -> ActionResult:
+        for name in ("RoleArn", "RoleSessionName", "WebIdentityToken"):
+            if not self.params.get(name):
+                raise invalid("sts", f"{name} must be given")
+        return super().assume_role_with_web_identity()
 
 
 def pod_identity_credentials() -> dict[str, str]:
@@ -39,9 +28,5 @@ def pod_identity_credentials() -> dict[str, str]:
         "SecretAccessKey": "sandbox",
         "Token": "sandbox",
         "AccountId": ACCOUNT_ID,
-        "Expiration": _expiry(6 * 3600),
+        "Expiration": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 6 * 3600)),
     }
-
-
-def _expiry(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds))

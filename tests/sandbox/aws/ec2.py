@@ -1,172 +1,82 @@
-"""The EC2 calls."""
+"""What EC2 does and moto's handlers do not."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from aws.account import ACCOUNT_ID, CREATED, MAX_TAGS, ZONE, Account, Instance, LaunchTemplate, Shape, over_tag_limit
+from moto.core.responses import ActionResult
+from moto.ec2.responses import EC2Response
+
+from aws.ec2_backend import Ec2Backend
 from aws.errors import AwsError, invalid
-from aws.paging import Paging, last_key
+from aws.handler import Handler, unwrap
+from aws.paging import last_key
 
 MAX_FILTER_VALUES = 200
 MAX_RESOURCES_PER_CALL = 1000
-RESOURCE_TYPES = {"i": "instance", "vol": "volume", "eni": "network-interface"}
-NOT_FOUND_CODES = {
-    "i": "InvalidInstanceID.NotFound",
-    "vol": "InvalidVolume.NotFound",
-    "eni": "InvalidNetworkInterfaceID.NotFound",
-}
-TAG_FILTERS = {"resource-id": "ResourceId", "resource-type": "ResourceType", "key": "Key", "value": "Value"}
-INSTANCE_FILTERS = {"instance-id": "id", "instance-state-name": "state"}
-
-Filters = list[tuple[str, set[str]]]
 
 
-class Ec2:
-    def __init__(self, account: Account, paging: Paging) -> None:
-        self._account = account
-        self._tags = account.ec2_tags
-        self._paging = paging
+class Ec2(Handler, EC2Response):
+    ACTIONS = ("DescribeLaunchTemplateVersions", "DescribeInstances", "DescribeTags", "CreateTags")
 
-    def describe_launch_template_versions(self, request: Shape) -> Shape:
-        template = self._template(request)
-        versions = request.get("Versions") or [str(index + 1) for index in range(len(template.versions))]
-        return {"LaunchTemplateVersions": [_describe_version(template, version) for version in versions]}
+    @property
+    def ec2_backend(self) -> Ec2Backend:
+        return self.account.ec2
 
-    def describe_instances(self, request: Shape) -> Shape:
-        filters = _filters(request, lambda name: name in INSTANCE_FILTERS or name.startswith("tag:"))
-        instances, ids = self._account.instances, request.get("InstanceIds", [])
-        if ids and "MaxResults" in request:
-            raise AwsError("InvalidParameterCombination", "The parameter instancesSet cannot be used with maxResults")
-        for id in ids:
-            if id not in instances:
-                raise _not_found(id)
-        found = ((id, instances[id]) for id in sorted(set(ids) or instances) if self._matches(instances[id], filters))
-        page, token = self._paging.page(found, request.get("NextToken"), _max_results(request))
-        reservations = [
-            {"ReservationId": f"r-{instance.id[2:]}", "OwnerId": ACCOUNT_ID, "Instances": [self._describe(instance)]}
-            for instance in page
-        ]
-        return {"Reservations": reservations, "NextToken": token}
+    def describe_launch_template_versions(self) -> ActionResult:
+        if ("LaunchTemplateId" in self.params) == ("LaunchTemplateName" in self.params):
+            raise AwsError("InvalidParameterCombination", "Give either a launch template ID or a name")
+        # moto cuts the list short without giving a token.
+        self.params["MaxResults"] = sys.maxsize
+        return super().describe_launch_template_versions()
 
-    def describe_tags(self, request: Shape) -> Shape:
-        filters = _filters(request, lambda name: name in TAG_FILTERS)
-        ids = set(self._tags).intersection(*(values for name, values in filters if name == "resource-id"))
-        first_id = last_key(request.get("NextToken")).partition(" ")[0]
-        tags = (
-            {"ResourceId": id, "ResourceType": RESOURCE_TYPES[id.partition("-")[0]], "Key": key, "Value": value}
-            for id in sorted(ids)
-            if id >= first_id
-            for key, value in sorted(self._tags[id].items())
-        )
-        found = (
-            (f"{tag['ResourceId']} {tag['Key']}", tag)
-            for tag in tags
-            if all(tag[TAG_FILTERS[name]] in values for name, values in filters)
-        )
-        page, token = self._paging.page(found, request.get("NextToken"), _max_results(request))
-        return {"Tags": page, "NextToken": token}
+    def describe_instances(self) -> ActionResult:
+        self._check_filters(lambda name: name in ("instance-id", "instance-state-name") or name.startswith("tag:"))
+        limit = self._max_results()
+        self.params.update(MaxResults=sys.maxsize, NextToken=None)
+        found = {it.instances[0].id: it for it in unwrap(super().describe_instances(), "Reservations")}
+        return self.page("Reservations", sorted(found.items()), limit)
 
-    def create_tags(self, request: Shape) -> Shape:
-        ids = request.get("Resources", [])
-        tags = {tag.get("Key", ""): tag.get("Value", "") for tag in request.get("Tags", [])}
+    def describe_tags(self) -> ActionResult:
+        self._check_filters(lambda name: name in self.ec2_backend.VALID_TAG_FILTERS)
+        return self.page("Tags", self._tags_from(last_key(self.params.get("NextToken"))), self._max_results())
+
+    def create_tags(self) -> ActionResult:
+        ids, tags = self.params.get("Resources", []), self.params.get("Tags", [])
         if not ids or not tags:
             raise AwsError("MissingParameter", "The request must contain the parameters resourceIdSet and tagSet")
         if len(ids) > MAX_RESOURCES_PER_CALL:
             raise invalid("ec2", f"A request may name at most {MAX_RESOURCES_PER_CALL} resources")
-        for key, value in tags.items():
-            if not 1 <= len(key) <= 128 or len(value) > 256:
+        for tag in tags:
+            if not 1 <= len(tag.get("Key", "")) <= 128 or len(tag.setdefault("Value", "")) > 256:
                 raise invalid("ec2", "A tag key must have 1 to 128 characters, and a value at most 256")
-            if key.lower().startswith("aws:"):
+            if tag["Key"].lower().startswith("aws:"):
                 raise invalid("ec2", "Tag keys starting with 'aws:' are reserved for internal use")
-        for id in ids:
-            instance = self._account.instances.get(id)
-            if id not in self._tags or (instance and instance.state == "terminated"):
-                raise _not_found(id)
-            if over_tag_limit([*self._tags[id], *tags]):
-                raise AwsError("TagLimitExceeded", f"The resource '{id}' may not have more than {MAX_TAGS} tags")
-        for id in ids:
-            self._tags[id].update(tags)
-        return {}
+        return super().create_tags()
 
-    def _template(self, request: Shape) -> LaunchTemplate:
-        id, name = request.get("LaunchTemplateId"), request.get("LaunchTemplateName")
-        if (id is None) == (name is None):
-            raise AwsError("InvalidParameterCombination", "Give either a launch template ID or a name")
-        if template := self._account.templates.get(id) if id else self._account.template_named(name or ""):
-            return template
-        code = "InvalidLaunchTemplateId.NotFound" if id else "InvalidLaunchTemplateName.NotFoundException"
-        raise AwsError(code, f"The specified launch template, {id or name}, does not exist.")
+    def _tags_from(self, key: str) -> Iterator[tuple[str, Any]]:
+        """Asks moto about a few resources at a time, so that a page does not cost as much as the whole listing."""
+        filters, first = self.params.get("Filters", []), key.partition(" ")[0]
+        named = set(self.ec2_backend.tags).intersection(
+            *(it["Values"] for it in filters if it["Name"] == "resource-id")
+        )
+        ids = sorted(id for id in named if id >= first)
+        for start in range(0, len(ids), 100):
+            self.params["Filters"] = [*filters, {"Name": "resource-id", "Values": ids[start : start + 100]}]
+            tags = unwrap(super().describe_tags(), "Tags")
+            yield from sorted((f"{tag['resource_id']} {tag['key']}", tag) for tag in tags)
 
-    def _matches(self, instance: Instance, filters: Filters) -> bool:
-        def found(name: str) -> object:
-            if name in INSTANCE_FILTERS:
-                return getattr(instance, INSTANCE_FILTERS[name])
-            return self._tags[instance.id].get(name.removeprefix("tag:"))
+    def _check_filters(self, known: Callable[[str], bool]) -> None:
+        filters = self.params.get("Filters", [])
+        for filter_ in filters:
+            if not known(name := filter_.get("Name", "")) or not filter_.get("Values"):
+                raise invalid("ec2", f"The filter '{name}' is invalid")
+        if sum(len(filter_["Values"]) for filter_ in filters) > MAX_FILTER_VALUES:
+            message = f"The maximum number of filter values specified on a single call is {MAX_FILTER_VALUES}"
+            raise AwsError("FilterLimitExceeded", message)
 
-        return all(found(name) in values for name, values in filters)
-
-    def _describe(self, instance: Instance) -> Shape:
-        running = instance.state == "running"
-        volumes = {"/dev/xvda": instance.volume, "/dev/xvdaa": instance.persistent_volume}
-        mappings = [
-            {
-                "DeviceName": device,
-                "Ebs": {"VolumeId": id, "Status": "attached", "DeleteOnTermination": id == instance.volume},
-            }
-            for device, id in volumes.items()
-            if id
-        ]
-        interface = {
-            "NetworkInterfaceId": instance.interface,
-            "Status": "in-use",
-            "Attachment": {"DeviceIndex": 0, "Status": "attached", "DeleteOnTermination": True},
-        }
-        return {
-            "InstanceId": instance.id,
-            "InstanceType": instance.instance_type,
-            "State": {"Code": 16 if running else 48, "Name": instance.state},
-            "Placement": {"AvailabilityZone": ZONE},
-            "BlockDeviceMappings": mappings if running else [],
-            "NetworkInterfaces": [interface] if running else [],
-            "Tags": [{"Key": key, "Value": value} for key, value in self._tags[instance.id].items()],
-        }
-
-
-def _not_found(id: str) -> AwsError:
-    prefix = id.partition("-")[0]
-    if prefix not in NOT_FOUND_CODES:
-        return AwsError("InvalidID", f"The ID '{id}' is not valid")
-    return AwsError(NOT_FOUND_CODES[prefix], f"The {RESOURCE_TYPES[prefix]} ID '{id}' does not exist")
-
-
-def _filters(request: Shape, known: Callable[[str], bool]) -> Filters:
-    filters = [(filter_.get("Name", ""), filter_.get("Values", [])) for filter_ in request.get("Filters", [])]
-    for name, values in filters:
-        if not known(name) or not values:
-            raise invalid("ec2", f"The filter '{name}' is invalid")
-    if sum(len(values) for _, values in filters) > MAX_FILTER_VALUES:
-        message = f"The maximum number of filter values specified on a single call is {MAX_FILTER_VALUES}"
-        raise AwsError("FilterLimitExceeded", message)
-    return [(name, set(values)) for name, values in filters]
-
-
-def _max_results(request: Shape) -> int:
-    limit: int = request.get("MaxResults", 1000)
-    if not 5 <= limit <= 1000:
-        raise invalid("ec2", f"Value ( {limit} ) for parameter maxResults is invalid. Expecting 5 to 1000.")
-    return limit
-
-
-def _describe_version(template: LaunchTemplate, version: str) -> Shape:
-    aliases = {"$Default": 1, "$Latest": len(template.versions)}
-    number = int(version) if version.isdecimal() else aliases.get(version, 0)
-    if not 1 <= number <= len(template.versions):
-        message = f"Could not find launch template version {version} for template {template.id}"
-        raise AwsError("InvalidLaunchTemplateId.VersionNotFound", message)
-    return {
-        "LaunchTemplateId": template.id,
-        "LaunchTemplateName": template.name,
-        "VersionNumber": number,
-        "DefaultVersion": number == 1,
-        "CreateTime": CREATED,
-        "LaunchTemplateData": template.versions[number - 1],
-    }
+    def _max_results(self) -> int:
+        limit: int = self.params.get("MaxResults", 1000)
+        if not 5 <= limit <= 1000:
+            raise invalid("ec2", f"Value ( {limit} ) for parameter maxResults is invalid. Expecting 5 to 1000.")
+        return limit

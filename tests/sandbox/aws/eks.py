@@ -1,57 +1,44 @@
-"""The EKS calls."""
+"""What EKS does and moto does not."""
 
-from aws.account import ACCOUNT_ID, CREATED, REGION, Account, Cluster, Shape
-from aws.errors import AwsError, invalid
-from aws.paging import Paging
+import copy
+import sys
+from collections.abc import Callable
 
-ARN = f"arn:aws:eks:{REGION}:{ACCOUNT_ID}"
+from moto.core.responses import ActionResult
+from moto.eks.models import EKSBackend
+from moto.eks.responses import EKSResponse
+
+from aws.errors import invalid
+from aws.handler import Handler, unwrap
 
 
-class Eks:
-    def __init__(self, account: Account, paging: Paging) -> None:
-        self._account = account
-        self._paging = paging
+class Eks(Handler, EKSResponse):
+    ACTIONS = ("ListClusters", "DescribeCluster", "ListNodegroups", "DescribeNodegroup")
 
-    def list_clusters(self, request: Shape) -> Shape:
-        return self._list("clusters", set(self._account.clusters), request)
+    @property
+    def eks_backend(self) -> EKSBackend:
+        return self.account.eks
 
-    def describe_cluster(self, request: Shape) -> Shape:
-        name = request["name"]
-        self._cluster(name)
-        return {"cluster": {"name": name, "arn": f"{ARN}:cluster/{name}", "status": "ACTIVE", "createdAt": CREATED}}
+    def list_clusters(self) -> ActionResult:
+        return self._list("clusters", super().list_clusters, set())
 
-    def list_nodegroups(self, request: Shape) -> Shape:
-        cluster = self._cluster(request["clusterName"])
-        return self._list("nodegroups", cluster.node_groups.keys() | cluster.deleted_but_listed, request)
+    def list_nodegroups(self) -> ActionResult:
+        cluster = self.eks_backend.describe_cluster(self.request.params["clusterName"])
+        return self._list("nodegroups", super().list_nodegroups, self.account.deleted_but_listed[cluster.name])
 
-    def describe_nodegroup(self, request: Shape) -> Shape:
-        cluster, name = request["clusterName"], request["nodegroupName"]
-        group = self._cluster(cluster).node_groups.get(name)
-        if group is None:
-            raise AwsError("ResourceNotFoundException", f"No node group found for name: {name}.", 404)
-        size = len(group.asg.instances) if group.asg else 0
-        description = {
-            **group.settings,
-            "nodegroupName": name,
-            "nodegroupArn": f"{ARN}:nodegroup/{cluster}/{name}/{group.id}",
-            "clusterName": cluster,
-            "createdAt": CREATED,
-            "scalingConfig": {"minSize": 0, "maxSize": max(size, 10), "desiredSize": size},
-            "health": {"issues": []},
-            "resources": {"autoScalingGroups": [{"name": group.asg.name}]} if group.asg else None,
-        }
-        if description.get("launchTemplate"):
-            description["diskSize"] = None
-        return {"nodegroup": description}
+    def describe_nodegroup(self) -> ActionResult:
+        group = copy.copy(unwrap(super().describe_nodegroup(), "nodegroup"))
+        asg = self.account.asg_behind(group)
+        size = len(asg.instances) if asg else 0
+        group.scaling_config = {"minSize": 0, "maxSize": max(size, 10), "desiredSize": size}
+        if group.launch_template:
+            group.disk_size = None
+        return ActionResult({"nodegroup": group})
 
-    def _cluster(self, name: str) -> Cluster:
-        if name not in self._account.clusters:
-            raise AwsError("ResourceNotFoundException", f"No cluster found for name: {name}.", 404)
-        return self._account.clusters[name]
-
-    def _list(self, member: str, names: set[str], request: Shape) -> Shape:
-        limit = request.get("maxResults", 100)
-        if not 1 <= limit <= 100:
+    def _list(self, member: str, listing: Callable[[], ActionResult], deleted: set[str]) -> ActionResult:
+        limit = self.request.params.get("maxResults", "100")
+        if not (limit.isdecimal() and 1 <= int(limit) <= 100):
             raise invalid("eks", "maxResults must be between 1 and 100.")
-        page, token = self._paging.page(((name, name) for name in sorted(names)), request.get("nextToken"), limit)
-        return {member: page, "nextToken": token}
+        self.querystring = {"maxResults": [sys.maxsize]}
+        names = sorted(deleted.union(unwrap(listing(), member)))
+        return self.page(member, ((name, name) for name in names), int(limit))

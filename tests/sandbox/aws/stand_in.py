@@ -1,19 +1,21 @@
-"""Takes one AWS call through the log, latency and faults to its service."""
+"""Takes one AWS call through the log, latency and faults to moto."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from aws import errors, wire
-from aws.account import Account, Shape
+from aws.account import Account
 from aws.autoscaling import AutoScaling
 from aws.credentials import Sts, pod_identity_credentials
 from aws.ec2 import Ec2
 from aws.eks import Eks
 from aws.errors import AwsError
 from aws.faults import Faults
+from aws.handler import Handler
 from aws.paging import Paging
 from loopback import Exchange, Reply
+
+HANDLERS: dict[str, type[Handler]] = {"eks": Eks, "autoscaling": AutoScaling, "ec2": Ec2, "sts": Sts}
 
 
 @dataclass
@@ -34,18 +36,6 @@ class StandIn:
         self.faults = Faults()
         self.calls: list[Call] = []
         self.latency_seconds = 0.0
-        services = {
-            "eks": Eks(self.account, self.paging),
-            "autoscaling": AutoScaling(self.account, self.paging),
-            "ec2": Ec2(self.account, self.paging),
-            "sts": Sts(),
-        }
-        self.actions: dict[tuple[str, str], Callable[[Shape], Shape]] = {
-            (name, method.title().replace("_", "")): getattr(service, method)
-            for name, service in services.items()
-            for method in dir(service)
-            if not method.startswith("_")
-        }
 
     def answer(self, exchange: Exchange) -> Reply | None:
         request = wire.read(exchange)
@@ -67,27 +57,26 @@ class StandIn:
         if self.latency_seconds:
             time.sleep(self.latency_seconds)
         if effect == "throttle":
-            return wire.encode_error(service, errors.throttled(service))
+            return errors.throttled(service).reply(service)
         if effect == "deny":
-            return wire.encode_error(service, errors.denied(service, request.action))
+            return errors.denied(service, request.action).reply(service)
         if effect == "error":
-            return wire.encode_error(service, errors.internal(service))
+            return errors.internal(service).reply(service)
         if effect == "hold-before" and not gate.wait():
             return None
         try:
-            reply = wire.encode(request, self._apply(request))
+            reply = self._apply(request)
         except AwsError as error:
-            reply = wire.encode_error(service, error)
+            reply = error.reply(service)
         if effect == "hold-after" and not gate.wait():
             return None
-        return wire.encode_error(service, errors.internal(service)) if effect == "lose-reply" else reply
+        return errors.internal(service).reply(service) if effect == "lose-reply" else reply
 
-    def _apply(self, request: wire.Request) -> Shape:
-        action = self.actions.get((request.service, request.action))
-        if action is None:
+    def _apply(self, request: wire.Request) -> Reply:
+        handler = HANDLERS[request.service]
+        if request.action not in handler.ACTIONS:
             raise AwsError("InvalidAction", f"The sandbox does not serve {request.action}")
         if request.action != "AssumeRoleWithWebIdentity" and request.signed_for != request.service:
             raise AwsError("SignatureDoesNotMatch", f"Credential should be scoped to '{request.service}'", 403)
-        decoded = wire.decode(request)
         with self.account.lock:
-            return action(decoded)
+            return handler(self.account, self.paging, request).answer()

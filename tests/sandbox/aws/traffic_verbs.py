@@ -1,7 +1,7 @@
 """Control verbs that watch and disturb AWS calls."""
 
 from aws.faults import Effect, Fault
-from aws.stand_in import StandIn
+from aws.stand_in import HANDLERS, StandIn
 from verbs import Misuse
 
 
@@ -44,7 +44,7 @@ class TrafficVerbs:
         times: int | None = None,
         rate: float = 1,
     ) -> dict[str, int]:
-        actions = {name for _, name in self._aws.actions}
+        actions = {name for handler in HANDLERS.values() for name in handler.ACTIONS}
         if action is not None and action not in actions:
             raise Misuse(f"unknown action {action!r}; the known ones are {sorted(actions)}")
         if rate > 1:
