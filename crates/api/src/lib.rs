@@ -1,6 +1,9 @@
 //! The two custom resources: `NodeGroupTagPolicy`, which users write, and `NodeGroupTagState`, which the controller
 //! writes. Doc comments on fields become the text of `kubectl explain`.
 
+// Clippy takes the printer columns of one `#[kube]` attribute for duplicates.
+#![allow(clippy::duplicated_attributes)]
+
 pub mod limits;
 mod policy;
 mod schema;

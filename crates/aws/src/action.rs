@@ -36,7 +36,8 @@ impl Action {
     }
 
     pub(crate) fn time_limit(self) -> Duration {
-        let large_reply = matches!(self, Self::DescribeAutoScalingGroups | Self::DescribeInstances | Self::DescribeTags);
+        let large_reply =
+            matches!(self, Self::DescribeAutoScalingGroups | Self::DescribeInstances | Self::DescribeTags);
         Duration::from_secs(if large_reply { 30 } else { 10 })
     }
 }

@@ -22,7 +22,11 @@ impl Aws {
         self.describe(request.set_auto_scaling_group_names(Some(names.to_vec())), asg).await
     }
 
-    async fn describe<T>(&self, request: Describe, keep: impl Fn(AutoScalingGroup) -> Option<T>) -> Result<Vec<T>, Problem> {
+    async fn describe<T>(
+        &self,
+        request: Describe,
+        keep: impl Fn(AutoScalingGroup) -> Option<T>,
+    ) -> Result<Vec<T>, Problem> {
         let page = |token| {
             request.clone().max_records(PAGE as i32).set_next_token(token).send().map_ok(|page| {
                 (page.auto_scaling_groups.into_iter().flatten().filter_map(&keep).collect(), page.next_token)
@@ -68,7 +72,10 @@ impl Aws {
             let send = || self.autoscaling.create_or_update_tags().set_tags(tags()).send();
             self.gate.call(Action::CreateOrUpdateTags, send).await.map(drop)
         } else {
-            self.gate.call(Action::DeleteTags, || self.autoscaling.delete_tags().set_tags(tags()).send()).await.map(drop)
+            self.gate
+                .call(Action::DeleteTags, || self.autoscaling.delete_tags().set_tags(tags()).send())
+                .await
+                .map(drop)
         }
     }
 }

@@ -16,7 +16,9 @@ pub enum Fault {
          the pod. Elsewhere, log in or set AWS_PROFILE."
     )]
     NoCredentials(String),
-    #[error("was refused because AWS does not accept the credentials ({0}). Renew them, and check the clock and region.")]
+    #[error(
+        "was refused because AWS does not accept the credentials ({0}). Renew them, and check the clock and region."
+    )]
     BadCredentials(String),
     #[error("was denied ({0}). Allow it in the IAM role: `nodegroup-tagger iam-policy` prints what is needed.")]
     Denied(String),
@@ -95,7 +97,8 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> 
 
 /// An error and its sources, without the request ids that their debug form holds.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let mut texts: Vec<_> = std::iter::successors(Some(error), |error| (*error).source()).map(|e| e.to_string()).collect();
+    let mut texts: Vec<_> =
+        std::iter::successors(Some(error), |error| (*error).source()).map(|e| e.to_string()).collect();
     texts.retain(|text| !text.contains("request_id"));
     texts.dedup();
     clip(&texts.join(": "), 600)

@@ -99,7 +99,8 @@ impl Reader {
         self.describe_asgs(aws, Vec::new(), &mut asgs).await;
 
         let descriptions = self.groups.values().filter_map(|cached| cached.value.as_ref());
-        let templates = descriptions.filter_map(|d| Some((d.template.clone()?, needs.policies.need_template(&d.group))));
+        let templates =
+            descriptions.filter_map(|d| Some((d.template.clone()?, needs.policies.need_template(&d.group))));
         self.read_templates(aws, templates.collect()).await;
 
         let arn = |asg: &Option<Asg>| asg.as_ref().map(|asg| asg.arn.clone());
@@ -151,7 +152,9 @@ impl Reader {
     fn with_template(&self, description: &Description) -> Arc<Group> {
         let mut group = description.group.clone();
         match description.template.as_ref().and_then(|version| self.templates.get(version)) {
-            Some(Cached { failure: Some(failure), .. }) => group.template = Template::Unreadable(failure.problem.clone()),
+            Some(Cached { failure: Some(failure), .. }) => {
+                group.template = Template::Unreadable(failure.problem.clone())
+            }
             Some(Cached { value: Some(template), .. }) => group.template = Template::Read(template.clone()),
             _ => {}
         }

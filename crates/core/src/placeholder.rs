@@ -15,7 +15,9 @@ enum Piece {
 pub struct Text(Vec<Piece>);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("unknown placeholder {0:?}: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $(")]
+#[error(
+    "unknown placeholder {0:?}: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $("
+)]
 pub struct UnknownPlaceholder(String);
 
 /// What a group lacks to fill a placeholder.

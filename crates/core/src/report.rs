@@ -78,7 +78,8 @@ impl Report {
                 None => policy.selector.may_match(GroupKind::Managed, name),
             };
             if matched {
-                let part = Part { matched, enforced: policy.enforces(), drift: vec![], problems: vec![problem.clone()] };
+                let part =
+                    Part { matched, enforced: policy.enforces(), drift: vec![], problems: vec![problem.clone()] };
                 report.parts.insert(policy.name.clone(), part);
             }
         }
@@ -95,7 +96,8 @@ impl Report {
             self.part(&policy.name).matched = true;
         }
         for (name, part) in &mut self.parts {
-            part.enforced = policies.0.get(name).is_some_and(|stored| stored.policy.as_ref().is_ok_and(|p| p.enforces()));
+            part.enforced =
+                policies.0.get(name).is_some_and(|stored| stored.policy.as_ref().is_ok_and(|p| p.enforces()));
         }
     }
 
@@ -144,7 +146,8 @@ impl Report {
         let mut problems: Vec<_> =
             self.parts.iter().flat_map(|(policy, part)| part.problems.iter().map(move |p| (p, policy))).collect();
         problems.sort();
-        let findings = problems.into_iter().map(|(p, policy)| OfPolicy { policy: policy.clone(), item: self.finding(p) });
+        let findings =
+            problems.into_iter().map(|(p, policy)| OfPolicy { policy: policy.clone(), item: self.finding(p) });
         let drift = self.parts.iter().flat_map(|(policy, part)| {
             part.drift.iter().map(|drift| OfPolicy { policy: policy.clone(), item: drift.clone() })
         });

@@ -31,7 +31,9 @@ impl Selector {
 
     /// Whether a group of which only this much is known might match.
     pub fn may_match(&self, kind: GroupKind, name: &str) -> bool {
-        self.takes_kind(kind) && (self.names.is_empty() || self.names.matches(name)) && !self.exclude_names.matches(name)
+        self.takes_kind(kind)
+            && (self.names.is_empty() || self.names.matches(name))
+            && !self.exclude_names.matches(name)
     }
 
     /// `None` when the answer lies in a launch template that was not read.

@@ -92,7 +92,8 @@ impl Summary {
             }
         };
         let Problem { reason, message } = &self.verdict;
-        let abnormal = |type_, holds| condition(type_, Some(holds), reason.to_string(), if holds { message } else { "" });
+        let abnormal =
+            |type_, holds| condition(type_, Some(holds), reason.to_string(), if holds { message } else { "" });
         let drifted = match self.drift_count {
             0 if self.unsure => condition("Drifted", None, reason.to_string(), message),
             0 => condition("Drifted", Some(false), "NoDrift".to_owned(), ""),

@@ -24,7 +24,10 @@ use crate::kubernetes::{self, CONTROLLER, Failure, limited};
 pub enum Listed {
     Ours(Box<NodeGroupTagState>),
     /// Never written or deleted, and its ASG is left alone.
-    Unusable { problem: Problem, owners: BTreeSet<String> },
+    Unusable {
+        problem: Problem,
+        owners: BTreeSet<String>,
+    },
 }
 
 impl Listed {
@@ -116,7 +119,8 @@ impl States {
 
     pub async fn list_unless_trusted(&self, cluster: &Cluster) -> Result<(), Problem> {
         if !self.is_trusted() {
-            let listing = list(&self.client, cluster).await.map_err(|error| error.problem("list NodeGroupTagStates"))?;
+            let listing =
+                list(&self.client, cluster).await.map_err(|error| error.problem("list NodeGroupTagStates"))?;
             *self.known() = Known { listing, trusted: true };
         }
         Ok(())

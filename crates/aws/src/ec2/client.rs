@@ -85,7 +85,8 @@ impl Client {
         let status = reply.status();
         let body = reply.into_body().collect().await.map_err(|error| Fault::Unreachable(causes(&*error)))?.to_bytes();
         if status.is_success() {
-            return quick_xml::de::from_reader(&*body).map_err(|error| Fault::Server(format!("unreadable reply: {error}")));
+            return quick_xml::de::from_reader(&*body)
+                .map_err(|error| Fault::Server(format!("unreadable reply: {error}")));
         }
         let reply: ErrorReply = quick_xml::de::from_reader(&*body).unwrap_or_default();
         let error = reply.errors.error.into_iter().next().unwrap_or_default();
@@ -100,9 +101,11 @@ impl Client {
         let url = format!("{}/", self.endpoint.trim_end_matches('/'));
         let params = v4::SigningParams::builder().identity(identity).region(&self.region).name("ec2");
         let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build()?.into();
-        let signable = SignableRequest::new("POST", &url, [CONTENT_TYPE].into_iter(), SignableBody::Bytes(body.as_bytes()))?;
+        let signable =
+            SignableRequest::new("POST", &url, [CONTENT_TYPE].into_iter(), SignableBody::Bytes(body.as_bytes()))?;
         let (signature, _) = sign(signable, &params)?.into_parts();
-        let request = http::Request::post(&url).header(CONTENT_TYPE.0, CONTENT_TYPE.1).header("content-length", body.len());
+        let request =
+            http::Request::post(&url).header(CONTENT_TYPE.0, CONTENT_TYPE.1).header("content-length", body.len());
         let mut request = request.body(SdkBody::from(body))?;
         signature.apply_to_request_http1x(&mut request);
         Ok(request.try_into()?)
@@ -112,7 +115,10 @@ impl Client {
 /// EC2's endpoint rules are those of Auto Scaling under another name, so the SDK's partitions serve for both.
 async fn default_endpoint(region: &str, fips: bool, dual_stack: bool) -> Result<String, Problem> {
     let unusable = |error: &(dyn std::error::Error + 'static)| {
-        Problem::new(Reason::NoRegion, format!("Region {region:?} has no endpoint ({}). Check AWS_REGION.", causes(error)))
+        Problem::new(
+            Reason::NoRegion,
+            format!("Region {region:?} has no endpoint ({}). Check AWS_REGION.", causes(error)),
+        )
     };
     let params = Params::builder().region(region).use_fips(fips).use_dual_stack(dual_stack).build();
     let params = params.map_err(|error| unusable(&error))?;

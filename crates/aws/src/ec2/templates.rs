@@ -80,8 +80,10 @@ struct MetadataOptions {
 impl Aws {
     pub(crate) async fn describe_template(&self, wanted: &TemplateVersion) -> Result<LaunchTemplate, Problem> {
         let TemplateVersion { parameter, template, version } = wanted;
-        let problem = |reason, cause| Problem::new(reason, format!("launch template {template}, version {version}: {cause}"));
-        let form = vec![(parameter.to_string(), template.clone()), ("LaunchTemplateVersion.1".to_owned(), version.clone())];
+        let problem =
+            |reason, cause| Problem::new(reason, format!("launch template {template}, version {version}: {cause}"));
+        let form =
+            vec![(parameter.to_string(), template.clone()), ("LaunchTemplateVersion.1".to_owned(), version.clone())];
         let action = Action::DescribeLaunchTemplateVersions;
         let reply = self.gate.call(action, || self.ec2.send::<Reply>(action, form.clone())).await;
         let reply = reply.map_err(|error| problem(error.fault.reason(), error.to_string()))?;
@@ -93,7 +95,8 @@ impl Aws {
 
 impl From<Data> for LaunchTemplate {
     fn from(data: Data) -> Self {
-        let for_instances = items(data.tag_specification_set).filter(|s| s.resource_type.as_deref() == Some("instance"));
+        let for_instances =
+            items(data.tag_specification_set).filter(|s| s.resource_type.as_deref() == Some("instance"));
         Self {
             instance_tags: for_instances.flat_map(|spec| items(spec.tag_set)).map(|tag| (tag.key, tag.value)).collect(),
             disks: items(data.block_device_mapping_set)

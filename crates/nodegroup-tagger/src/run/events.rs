@@ -45,9 +45,11 @@ impl Notice {
 
     /// Logs the problems that are in `after` and were not in `before`, and returns the Events for them.
     pub fn of_new_problems(policy: &str, before: &PolicyStatus, after: &PolicyStatus) -> Vec<Self> {
-        let passes_by_itself = |reason: &str| [Reason::Pending, Reason::Progressing].map(<&str>::from).contains(&reason);
+        let passes_by_itself =
+            |reason: &str| [Reason::Pending, Reason::Progressing].map(<&str>::from).contains(&reason);
         let known = problems(before);
-        let new = problems(after).into_iter().filter(|problem| !known.contains(problem) && !passes_by_itself(problem.0));
+        let new =
+            problems(after).into_iter().filter(|problem| !known.contains(problem) && !passes_by_itself(problem.0));
         let notice = |(reason, note): (&str, String)| {
             tracing::warn!(policy, reason, problem = note, "found a problem");
             Self { warning: true, reason: reason.to_owned(), note }
@@ -58,7 +60,8 @@ impl Notice {
 
 /// The findings, or else what is wrong with the policy as a whole.
 fn problems(status: &PolicyStatus) -> Vec<(&str, String)> {
-    let findings = status.findings.iter().map(|f| (f.reason.as_str(), format!("node group {}: {}", f.node_group, f.message)));
+    let findings =
+        status.findings.iter().map(|f| (f.reason.as_str(), format!("node group {}: {}", f.node_group, f.message)));
     let failing = status.conditions.iter().filter(|c| c.type_ == "Ready" && c.status == "False");
     let of_policy = failing.filter(|_| status.findings.is_empty()).map(|c| (c.reason.as_str(), c.message.clone()));
     findings.chain(of_policy).collect()

@@ -113,7 +113,8 @@ impl Election {
         };
         // A process that was paused may be woken by its work before its timers fire, so the clock is asked each time.
         let mut work = pin!(work);
-        let fenced = poll_fn(|task| if Instant::now() < deadline.get() { work.as_mut().poll(task) } else { Poll::Ready(()) });
+        let fenced =
+            poll_fn(|task| if Instant::now() < deadline.get() { work.as_mut().poll(task) } else { Poll::Ready(()) });
         tokio::select! {
             biased;
             () = expiry => {}

@@ -89,10 +89,12 @@ impl<'a> Passes<'a> {
 
         let pass = Pass { aws, states, snapshot: &snapshot, set, latest, timing: *timing, read_began };
         let applying = subjects.into_iter().map(|subject| {
-            let inherited = || states.with(|listing| match listing.get(&subject.state_name) {
-                Some(Listed::Ours(object)) => Pacing::inherited(&object.spec.ledger, *took_over, *timing),
-                _ => Pacing::default(),
-            });
+            let inherited = || {
+                states.with(|listing| match listing.get(&subject.state_name) {
+                    Some(Listed::Ours(object)) => Pacing::inherited(&object.spec.ledger, *took_over, *timing),
+                    _ => Pacing::default(),
+                })
+            };
             let pacing = pacing.remove(&subject.state_name).unwrap_or_else(inherited);
             pass.apply(pass.plan(subject, pacing))
         });
@@ -131,7 +133,8 @@ impl<'a> Pass<'a> {
     /// A long pass must not go on writing for a policy that has since been paused, changed or deleted.
     fn policies_still_stand(&self, changes: &[Change]) -> bool {
         let latest = self.latest.borrow();
-        let stands = |name| latest.as_ref().is_some_and(|latest| latest.editions.get(name) == self.set.editions.get(name));
+        let stands =
+            |name| latest.as_ref().is_some_and(|latest| latest.editions.get(name) == self.set.editions.get(name));
         changes.iter().all(|change| stands(&change.policy))
     }
 
@@ -173,9 +176,11 @@ impl<'a> Pass<'a> {
     }
 
     async fn delete_states_of_lost_asgs(&self) {
-        let is_lost = |listed: &Listed| matches!(listed, Listed::Ours(o) if state::asg_is_gone(&o.spec, &self.snapshot.fleet));
-        let lost: Vec<_> =
-            self.states.with(|listing| listing.iter().filter(|(_, listed)| is_lost(listed)).map(|(name, _)| name.clone()).collect());
+        let is_lost =
+            |listed: &Listed| matches!(listed, Listed::Ours(o) if state::asg_is_gone(&o.spec, &self.snapshot.fleet));
+        let lost: Vec<_> = self.states.with(|listing| {
+            listing.iter().filter(|(_, listed)| is_lost(listed)).map(|(name, _)| name.clone()).collect()
+        });
         let delete = async |name: String| {
             if let Err(problem) = self.states.delete(&name).await {
                 tracing::warn!(%problem, "the state of an ASG that is gone stays until the next pass");

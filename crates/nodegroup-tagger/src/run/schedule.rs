@@ -59,9 +59,8 @@ pub async fn run(process: &Process, mut latest: Latest, controller: &Controller)
 
 async fn next_set(latest: &mut Latest) -> Option<PolicySet> {
     latest.wait_for(Option::is_some).await.ok()?;
-    let has_finalizers = |set: &Option<PolicySet>| {
-        !set.iter().flat_map(|set| set.policies.0.values()).any(Stored::awaits_finalizer)
-    };
+    let has_finalizers =
+        |set: &Option<PolicySet>| !set.iter().flat_map(|set| set.policies.0.values()).any(Stored::awaits_finalizer);
     let _ = timeout(FINALIZER_WAIT, latest.wait_for(has_finalizers)).await;
     latest.borrow_and_update().clone()
 }

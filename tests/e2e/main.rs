@@ -1,0 +1,31 @@
+//! The real binary against a real kube-apiserver and moto. One program, so that it links once and shares sandboxes.
+
+mod main_job;
+mod refusals;
+mod startup;
+
+use sandbox::Tags;
+
+const TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template";
+
+/// A policy that most tests can start from.
+const TEAM: &str = "{selector: {}, tags: {Team: ml}}";
+
+/// `…` in a key stands for [`TEMPLATE`].
+fn tags<const N: usize>(tags: [(&str, &str, bool); N]) -> Tags {
+    tags.into_iter()
+        .map(|(key, value, propagate)| (key.replace('…', TEMPLATE), (value.to_owned(), propagate)))
+        .collect()
+}
+
+fn some(value: &str) -> Option<String> {
+    Some(value.to_owned())
+}
+
+#[track_caller]
+fn assert_mentions(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
