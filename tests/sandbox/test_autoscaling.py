@@ -101,3 +101,16 @@ def test_a_template_can_sit_in_a_mixed_instances_policy(aws: Driver) -> None:
     [asg] = describe(aws)
     assert "LaunchTemplate" not in asg
     assert asg["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"]["Version"] == "$Latest"
+
+
+def test_a_group_can_name_a_deleted_template(aws: Driver) -> None:
+    aws.control("put-self-managed", name="own", launchTemplate={"id": "lt-0", "version": 2})
+    assert describe(aws)[0]["LaunchTemplate"] == {"LaunchTemplateId": "lt-0", "Version": "2"}
+
+
+def test_a_deletion_between_pages_skips_nothing(aws: Driver) -> None:
+    for name in "ab":
+        aws.control("put-self-managed", name=name)
+    token = aws.autoscaling.describe_auto_scaling_groups(MaxRecords=1)["NextToken"]
+    aws.control("delete-self-managed", name="a")
+    assert [asg["AutoScalingGroupName"] for asg in describe(aws, NextToken=token)] == ["b"]

@@ -70,6 +70,18 @@ def test_a_held_call_waits_for_its_release(aws: Driver, effect: str, drop: bool)
     assert ("k" in aws.control("tags", group="web")) == (applied_early or not drop)
 
 
+def test_a_call_in_flight_cannot_reach_the_account_after_a_reset(aws: Driver) -> None:
+    aws.put_group(asgName="same")
+    aws.control("latency", ms=500)
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(aws.autoscaling.create_or_update_tags, Tags=[asg_tag("same", "k")])
+        eventually(lambda: aws.control("calls"))
+        aws.control("reset")
+        aws.put_group(asgName="same")
+    assert write.exception() is None
+    assert "k" not in aws.control("tags", group="web")
+
+
 def test_calls_are_logged_with_their_latency(aws: Driver) -> None:
     aws.eks.list_clusters()
     aws.control("latency", ms=20)

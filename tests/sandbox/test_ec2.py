@@ -102,3 +102,30 @@ def test_mistakes_of_a_hand_written_client_are_refused(aws: Driver, extra: str, 
     }
     _, body = aws.send("POST", "/", f"Action=DescribeTags&Version=2016-11-15{extra}", headers)
     assert f"<Code>{code}</Code>" in body
+
+
+def test_reserved_tags_do_not_count_towards_the_limit(aws: Driver) -> None:
+    [instance] = launch(aws)
+    aws.ec2.create_tags(Resources=[instance["id"]], Tags=[{"Key": f"k{n}"} for n in range(44)])
+    assert len(aws.control("resource-tags", ids=[instance["id"]])[instance["id"]]) == 51
+    with refused("TagLimitExceeded"):
+        aws.ec2.create_tags(Resources=[instance["id"]], Tags=[TAG])
+
+
+def test_a_terminated_instance_keeps_nothing_and_is_not_replaced(aws: Driver) -> None:
+    [launched] = launch(aws)
+    own = launched["volumes"] + launched["interfaces"]
+    aws.ec2.create_tags(Resources=own, Tags=[TAG])
+    aws.control("terminate-instance", id=launched["id"])
+    [reservation] = aws.ec2.describe_instances()["Reservations"]
+    [instance] = reservation["Instances"]
+    assert instance["State"]["Name"] == "terminated"
+    assert instance["BlockDeviceMappings"] == instance["NetworkInterfaces"] == []
+    assert aws.ec2.describe_tags(Filters=[{"Name": "resource-id", "Values": own}])["Tags"] == []
+
+
+def test_a_long_listing_of_tags_misses_none(aws: Driver) -> None:
+    ids = [instance["volumes"][0] for instance in launch(aws, count=120)]
+    aws.ec2.create_tags(Resources=ids, Tags=[TAG])
+    found = pages(aws.ec2, "describe_tags", Filters=[{"Name": "key", "Values": ["Team"]}], MaxResults=70)
+    assert [tag["ResourceId"] for page in found for tag in page["Tags"]] == sorted(ids)

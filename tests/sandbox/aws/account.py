@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from moto.autoscaling.models import FakeAutoScalingGroup, autoscaling_backends
+from moto.autoscaling.models import autoscaling_backends
 from moto.core.model_instances import reset_model_data
 from moto.ec2.models import ec2_backends
 from moto.eks import models as eks_models
@@ -15,7 +15,7 @@ from moto.eks.utils import validate_role_arn
 from moto.iam.models import iam_backends
 from moto.sts.models import sts_backends
 
-from aws.asgs import AsgTag
+from aws.asgs import Asg, AsgTag
 from aws.ec2_backend import Ec2Backend
 
 ACCOUNT_ID = "123456789012"
@@ -57,7 +57,7 @@ class Account:
     def cluster(self, name: str) -> Cluster:
         return self.eks.clusters.get(name) or self.eks.create_cluster(name, ROLE, {})
 
-    def asg_behind(self, group: Nodegroup) -> FakeAutoScalingGroup | None:
+    def asg_behind(self, group: Nodegroup) -> Asg | None:
         if not group.resources:
             return None
         [asg] = group.resources["autoScalingGroups"]

@@ -1,37 +1,20 @@
 """AWS errors, and how each service spells the common ones."""
 
-import json
-import uuid
 from typing import Literal
-from xml.sax.saxutils import escape
+
+from moto.core.exceptions import ServiceException
 
 from aws.account import ACCOUNT_ID
-from loopback import Reply
 
 Service = Literal["eks", "autoscaling", "ec2", "sts"]
 
 
-class AwsError(Exception):
-    def __init__(self, code: str, message: str, status: int = 400) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
-        self.status = status
+class AwsError(ServiceException):
+    """Carries its status, because moto answers 400 for every code that is missing from the model, as throttling is."""
 
-    def reply(self, service: Service) -> Reply:
-        """Not left to moto, which answers 400 for every code that is missing from the model, as throttling is."""
-        id = str(uuid.uuid4())
-        if service == "eks":
-            headers = {"Content-Type": "application/json", "x-amzn-ErrorType": self.code, "x-amzn-RequestId": id}
-            return Reply(self.status, headers, json.dumps({"message": self.message}).encode())
-        details = f"<Code>{self.code}</Code><Message>{escape(self.message)}</Message>"
-        if service == "ec2":
-            body = '<?xml version="1.0" encoding="UTF-8"?>\n'
-            body += f"<Response><Errors><Error>{details}</Error></Errors><RequestID>{id}</RequestID></Response>"
-        else:
-            details = f"<Type>{'Receiver' if self.status >= 500 else 'Sender'}</Type>{details}"
-            body = f"<ErrorResponse><Error>{details}</Error><RequestId>{id}</RequestId></ErrorResponse>"
-        return Reply(self.status, {"Content-Type": "text/xml", "x-amzn-RequestId": id}, body.encode())
+    def __init__(self, code: str, message: str, status: int = 400) -> None:
+        super().__init__(code, message)
+        self.status = status
 
 
 def invalid(service: Service, message: str) -> AwsError:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from moto.core.exceptions import ServiceException
 from moto.core.request import Request as MotoRequest
 from moto.core.responses import ActionResult, BaseResponse
 from moto.core.utils import camelcase_to_underscores
 
-from aws import quick_xml, wire
+from aws import replies, wire
 from aws.account import Account
 from aws.errors import invalid
 from aws.paging import Paging
@@ -27,22 +26,13 @@ class Handler(BaseResponse):
 
     def answer(self) -> Reply:
         sent = self.request.exchange
+        url = f"http://sandbox{sent.path}"
         try:
-            self.setup_class(
-                MotoRequest.from_primitives(sent.command, f"http://sandbox{sent.path}", sent.headers, sent.body)
-            )
+            self.setup_class(MotoRequest.from_primitives(sent.command, url, sent.headers, sent.body))
         except ValueError as error:
             raise invalid(self.request.service, str(error)) from error
-        try:
-            result = getattr(self, camelcase_to_underscores(self._get_action()))()
-        except ServiceException as error:
-            result = ActionResult(error)
-        if self.request.service == "eks":
-            status, headers, body = self.serialized(result)
-            headers = {name: value for name, value in headers.items() if name != "status"}
-        else:
-            status, headers, body = quick_xml.serialize(self.request, result.result, self.omitted_member)
-        return Reply(status, headers, body.encode() if isinstance(body, str) else body)
+        outcome = getattr(self, camelcase_to_underscores(self._get_action()))()
+        return replies.encode(self.request, outcome.result, self.omitted_member)
 
     def parse_parameters(self, request: MotoRequest) -> None:
         self.params = wire.decode(self.request)

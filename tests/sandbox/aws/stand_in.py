@@ -3,7 +3,9 @@
 import time
 from dataclasses import dataclass, field
 
-from aws import errors, wire
+from moto.core.exceptions import ServiceException
+
+from aws import errors, replies, wire
 from aws.account import Account
 from aws.autoscaling import AutoScaling
 from aws.credentials import Sts, pod_identity_credentials
@@ -57,20 +59,20 @@ class StandIn:
         if self.latency_seconds:
             time.sleep(self.latency_seconds)
         if effect == "throttle":
-            return errors.throttled(service).reply(service)
+            return replies.encode(request, errors.throttled(service))
         if effect == "deny":
-            return errors.denied(service, request.action).reply(service)
+            return replies.encode(request, errors.denied(service, request.action))
         if effect == "error":
-            return errors.internal(service).reply(service)
+            return replies.encode(request, errors.internal(service))
         if effect == "hold-before" and not gate.wait():
             return None
         try:
             reply = self._apply(request)
-        except AwsError as error:
-            reply = error.reply(service)
+        except ServiceException as error:
+            reply = replies.encode(request, error)
         if effect == "hold-after" and not gate.wait():
             return None
-        return errors.internal(service).reply(service) if effect == "lose-reply" else reply
+        return replies.encode(request, errors.internal(service)) if effect == "lose-reply" else reply
 
     def _apply(self, request: wire.Request) -> Reply:
         handler = HANDLERS[request.service]

@@ -1,21 +1,22 @@
-"""moto's XML serializers, without the two steps that take most of the time of a large page."""
+"""Writes replies with moto's serializers, less the two steps that take most of the time of a large XML page."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 from xml.sax.saxutils import escape
 
+from moto.core import serialize as moto
 from moto.core.constants import MISSING
-from moto.core.serialize import (
-    AttributePickerContext,
-    EC2Serializer,
-    QuerySerializer,
-    ResponseSerializer,
-    XFormedAttributePicker,
-)
+from moto.core.model import OperationModel
 
+from aws.errors import AwsError
 from aws.wire import MODELS, Request
+from loopback import Reply
+
+# AWS's API models leave out common errors, such as throttling.
+warnings.filterwarnings("ignore", r"Exception\(AwsError\) with code \w+ does not match an error shape")
 
 NEEDS_ESCAPING = re.compile('[&<>"\r]')
 
@@ -25,11 +26,15 @@ Member = tuple[str, Any, tuple[str, ...]]
 _members: dict[tuple[type, object], list[Member]] = {}
 
 
-def serialize(request: Request, result: object, omitted_member: str | None) -> tuple[int, dict[str, str], str | bytes]:
-    serializer = (_Ec2 if request.service == "ec2" else _Query)(MODELS[request.service].operation_model(request.action))
+def encode(request: Request, result: object, omitted_member: str | None = None) -> Reply:
+    model = MODELS[request.service]
+    operation = OperationModel({}, model) if isinstance(result, AwsError) else model.operation_model(request.action)
+    kind: Any = {"eks": moto.RestJSONSerializer, "ec2": _Ec2}.get(request.service, _Query)
+    serializer = kind(operation, value_picker=moto.XFormedAttributePicker())
     serializer.omitted_member = omitted_member
     response = serializer.serialize(result)
-    return response["status_code"], dict(response["headers"]), response["body"]
+    status = result.status if isinstance(result, AwsError) else response["status_code"]
+    return Reply(status, response["headers"], response["body"].encode())
 
 
 def _members_of(value: object, shape: Any) -> list[Member]:
@@ -39,7 +44,7 @@ def _members_of(value: object, shape: Any) -> list[Member]:
         _members[key] = []
         for name, member in shape.members.items():
             member.parent = shape
-            aliases = XFormedAttributePicker().get_possible_keys(AttributePickerContext(value, name, member))
+            aliases = moto.XFormedAttributePicker().get_possible_keys(moto.AttributePickerContext(value, name, member))
             _members[key].append((name, member, tuple(dict.fromkeys(aliases))))
     return _members[key]
 
@@ -59,7 +64,7 @@ def _xml(name: str, value: object) -> str:
     return f"<{name}{attributes}>{content}</{name}>" if content else f"<{name}{attributes}/>"
 
 
-class _Quick(ResponseSerializer):
+class _Quick(moto.ResponseSerializer):
     omitted_member: str | None = None
 
     def _serialize_type_structure(self, serialized: Any, value: Any, shape: Any, key: str) -> None:
@@ -77,11 +82,11 @@ class _Quick(ResponseSerializer):
             self._default_serialize(serialized, members, shape, key)
 
 
-class _Query(_Quick, QuerySerializer):
+class _Query(_Quick, moto.QuerySerializer):
     def _serialize_body(self, body: Mapping[str, Any]) -> str:
         return _xml(*next(iter(body.items())))
 
 
-class _Ec2(_Quick, EC2Serializer):
+class _Ec2(_Quick, moto.EC2Serializer):
     def _serialize_body(self, body: Mapping[str, Any]) -> str:
         return '<?xml version="1.0" encoding="UTF-8"?>\n' + _xml(*next(iter(body.items())))
