@@ -40,7 +40,10 @@ impl CachedCredentials {
             let chain = self.chain.as_ref().ok_or("no provider is set up")?;
             let credentials = chain.provide_credentials().await.map_err(|error| match error {
                 CredentialsError::CredentialsNotLoaded(_) => "none of the standard sources has any".to_owned(),
-                error => causes(&error),
+                error => match std::env::var("AWS_ROLE_ARN") {
+                    Ok(role) => format!("sts:AssumeRoleWithWebIdentity of {role:?} failed: {}", causes(&error)),
+                    Err(_) => causes(&error),
+                },
             })?;
             let left = credentials.expiry().map_or(DEFAULT_LIFETIME, |at| at.duration_since(now).unwrap_or_default());
             *cached = Some((credentials.clone(), now + left.saturating_sub(RENEW_BEFORE_EXPIRY).max(left / 2)));

@@ -7,6 +7,7 @@ mod ec2;
 mod eks;
 mod error;
 mod gate;
+pub mod iam;
 mod reader;
 
 use std::{num::NonZeroU32, sync::Arc};

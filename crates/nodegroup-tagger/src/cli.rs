@@ -3,8 +3,9 @@
 use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use jiff::SignedDuration;
 use nodegroup_tagger_aws::Budget;
+
+use crate::{flags, iam_policy};
 
 /// Keeps the Auto Scaling groups (ASGs) of EKS node groups tagged, as NodeGroupTagPolicy objects say.
 #[derive(Parser)]
@@ -19,6 +20,14 @@ pub enum Command {
     /// Run the controller
     #[command(after_help = RUN_EXAMPLES)]
     Run(RunOptions),
+
+    /// Print the least IAM policy for the controller's role, or the role's trust policy
+    #[command(after_help = iam_policy::EXAMPLES)]
+    IamPolicy(iam_policy::Options),
+
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(nodegroup-tagger completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 const RUN_EXAMPLES: &str = "\
@@ -34,15 +43,15 @@ pub struct RunOptions {
     pub target: Target,
 
     /// The namespace that holds the Lease [default: the controller's own]
-    #[arg(long, env = "NODEGROUP_TAGGER_NAMESPACE", value_parser = namespace)]
+    #[arg(long, env = "NODEGROUP_TAGGER_NAMESPACE", value_parser = flags::namespace)]
     pub namespace: Option<String>,
 
     /// How often the ASGs' tags are read
-    #[arg(long, env = "NODEGROUP_TAGGER_POLL_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = interval)]
+    #[arg(long, env = "NODEGROUP_TAGGER_POLL_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = flags::interval)]
     pub poll_interval: Duration,
 
     /// How often every node group is described afresh
-    #[arg(long, env = "NODEGROUP_TAGGER_RESYNC_INTERVAL", default_value = "5m", value_name = "TIME", value_parser = interval)]
+    #[arg(long, env = "NODEGROUP_TAGGER_RESYNC_INTERVAL", default_value = "5m", value_name = "TIME", value_parser = flags::interval)]
     pub resync_interval: Duration,
 
     /// Where /healthz, /readyz and /metrics are served
@@ -58,11 +67,11 @@ pub struct RunOptions {
 #[derive(Args)]
 pub struct Target {
     /// The EKS cluster's name
-    #[arg(long, env = "NODEGROUP_TAGGER_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name)]
+    #[arg(long, env = "NODEGROUP_TAGGER_CLUSTER_NAME", value_name = "NAME", value_parser = flags::cluster_name)]
     pub cluster_name: String,
 
     /// The namespace of Cluster Autoscaler's priority ConfigMap
-    #[arg(long, env = "NODEGROUP_TAGGER_AUTOSCALER_NAMESPACE", default_value = "kube-system", value_name = "NAMESPACE", value_parser = namespace)]
+    #[arg(long, env = "NODEGROUP_TAGGER_AUTOSCALER_NAMESPACE", default_value = "kube-system", value_name = "NAMESPACE", value_parser = flags::namespace)]
     pub autoscaler_namespace: String,
 
     /// Calls a second to each AWS service, once the burst is spent
@@ -84,27 +93,4 @@ impl Target {
 pub enum LogFormat {
     Json,
     Text,
-}
-
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    parsed.filter(|duration| allowed.contains(duration)).ok_or("give a time from 100ms to 24h, such as 30s or 5m")
-}
-
-/// Whether `text` has 1 to `longest` characters, each a letter, a digit or one of `others`, and starts with neither.
-fn is_name(text: &str, longest: usize, others: &str) -> bool {
-    text.len() <= longest
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
-}
-
-fn cluster_name(text: &str) -> Result<String, &'static str> {
-    let rule = "give the cluster's name, not its ARN: up to 100 letters, digits, '-' and '_'";
-    is_name(text, 100, "-_").then(|| text.to_owned()).ok_or(rule)
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let valid = is_name(text, 63, "-") && text == text.to_ascii_lowercase();
-    valid.then(|| text.to_owned()).ok_or("a namespace has up to 63 lower-case letters, digits and '-'")
 }

@@ -1,15 +1,20 @@
 //! The command line. Each command has its own module; this one only chooses.
 
 mod cli;
+mod flags;
+mod iam_policy;
 mod kubernetes;
 mod policies;
 mod run;
 mod snapshot;
 mod states;
 
-use std::process::ExitCode;
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::cli::{Cli, Command};
 
@@ -19,11 +24,25 @@ const ERROR: u8 = 2;
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(options) => block_on(run::run(options)),
+        Command::IamPolicy(options) => print(&format!("{:#}\n", iam_policy::document(options)), ExitCode::SUCCESS),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), kubernetes::CONTROLLER, &mut script);
+            print(&String::from_utf8_lossy(&script), ExitCode::SUCCESS)
+        }
     };
     outcome.unwrap_or_else(|error| {
         anstream::eprintln!("error: {error:#}");
         ExitCode::from(ERROR)
     })
+}
+
+/// Keeps colours only for a terminal that wants them. A reader that leaves early, as `head` does, is no error.
+fn print(text: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(code),
+    }
 }
 
 /// The command runs on this thread. One worker serves connections and probes, however many cores the node has.

@@ -25,7 +25,7 @@ PYTHON = pypi("python", "moto==5.2.7", "boto3==1.45.8", "botocore==1.45.8", "cry
 ETCD = conda("etcd", "etcd==3.4.16")
 API_SERVERS = {
     "current": conda("kube-apiserver", "kubernetes-server==1.34.3"),
-    "oldest": conda("kube-apiserver", "kubernetes-server==1.29.4"),
+    "oldest": conda("kube-apiserver", "kubernetes-server==1.30.3"),
 }
 
 TOOLS = {

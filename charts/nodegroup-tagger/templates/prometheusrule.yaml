@@ -1,0 +1,35 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- $ours := printf "job=%q, namespace=%q" (include "nodegroup-tagger.fullname" .) .Release.Namespace }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- merge (include "nodegroup-tagger.metadata" . | fromYaml) (pick .Values.prometheusRule "labels") | toYaml | nindent 2 }}
+spec:
+  groups:
+    - name: nodegroup-tagger
+      rules:
+        - alert: NodeGroupTagsDrifted
+          expr: max(nodegroup_tagger_drift{ {{- $ours }}, mode="Enforce"}) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Enforced tags have differed for 30 minutes. See status.drift in kubectl get ngtp -o yaml.
+        - alert: NodeGroupTaggingFails
+          expr: |
+            max(
+              nodegroup_tagger_node_groups{ {{- $ours }}, state="Failed"}
+              or nodegroup_tagger_policies{ {{- $ours }}, state="Stalled"}
+            ) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A node group cannot be tagged, or a policy is invalid. See kubectl describe ngtp.
+        - alert: NodeGroupTaggerStale
+          expr: |
+            time() - max(nodegroup_tagger_last_good_pass_timestamp_seconds{ {{- $ours }}}) > {{ int64 .Values.prometheusRule.staleAfterSeconds }}
+            or max(absent(nodegroup_tagger_last_good_pass_timestamp_seconds{ {{- $ours }}}))
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: No replica reads the node groups. See the pods of nodegroup-tagger and their logs.
+{{- end }}

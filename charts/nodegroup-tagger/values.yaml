@@ -1,0 +1,95 @@
+# The EKS cluster's name. Required.
+clusterName: ""
+# The cluster's AWS region. IRSA and Pod Identity set it if this is empty.
+region: ""
+
+image:
+  # Where you pushed the image that you built from the Dockerfile.
+  repository: nodegroup-tagger
+  # The chart's appVersion if empty.
+  tag: ""
+  # Such as sha256:... It beats the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads. Any others stand by, and take over at once when it stops.
+replicaCount: 1
+
+serviceAccount:
+  create: true
+  # The release's full name if empty.
+  name: ""
+  # For IRSA: eks.amazonaws.com/role-arn. Pod Identity needs none.
+  annotations: {}
+rbac:
+  create: true
+crds:
+  # They are upgraded with the release, and stay when it is uninstalled.
+  install: true
+
+# The flags of `nodegroup-tagger run`.
+pollInterval: 30s
+resyncInterval: 5m
+awsRate: 10
+awsBurst: 100
+# json or text.
+logFormat: json
+# In an IPv6 cluster, "[::]:8080".
+httpAddress: 0.0.0.0:8080
+# Holds Cluster Autoscaler's priority ConfigMap.
+autoscalerNamespace: kube-system
+# Holds the Lease. The release's namespace if empty.
+leaseNamespace: ""
+
+# docs/performance.md has the figures behind these.
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 192Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Together these pass the "restricted" Pod Security profile.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+# These two need the Prometheus Operator's CRDs. The alerts select the series that the ServiceMonitor scrapes.
+serviceMonitor:
+  enabled: false
+  interval: 60s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Keep this well above pollInterval.
+  staleAfterSeconds: 900
+
+nameOverride: ""
+fullnameOverride: ""
