@@ -5,7 +5,7 @@ use aws_sdk_autoscaling::{
     types::{self, AutoScalingGroup},
 };
 use futures::TryFutureExt;
-use nodegroup_tagger_core::{api::Tag, fleet::Asg, ledger::Change, plan::Plan, reason::Problem};
+use nodegroup_tagger_core::{api::Tag, change::Change, fleet::Asg, plan::Plan, reason::Problem};
 
 use crate::{
     Action, Aws,
@@ -22,7 +22,7 @@ impl Aws {
         self.describe(request.set_auto_scaling_group_names(Some(names.to_vec())), asg).await
     }
 
-    async fn describe<T>(
+    pub(crate) async fn describe<T>(
         &self,
         request: Describe,
         keep: impl Fn(AutoScalingGroup) -> Option<T>,
@@ -85,7 +85,7 @@ fn is_about_a_tag(said: &str) -> bool {
     said.starts_with("ValidationError") && !said.contains("not found")
 }
 
-fn asg(group: AutoScalingGroup) -> Option<Asg> {
+pub fn asg(group: AutoScalingGroup) -> Option<Asg> {
     let tag = |tag: types::TagDescription| {
         let propagate = tag.propagate_at_launch.unwrap_or_default();
         Some((tag.key?, Tag { value: tag.value.unwrap_or_default(), propagate }))
@@ -95,5 +95,6 @@ fn asg(group: AutoScalingGroup) -> Option<Asg> {
         arn: group.auto_scaling_group_arn?,
         tags: group.tags.into_iter().flatten().filter_map(tag).collect(),
         instance_ids: group.instances.into_iter().flatten().filter_map(|instance| instance.instance_id).collect(),
+        ..Asg::default()
     })
 }

@@ -9,6 +9,7 @@ mod error;
 mod gate;
 pub mod iam;
 mod reader;
+mod self_managed;
 
 use std::{num::NonZeroU32, sync::Arc};
 

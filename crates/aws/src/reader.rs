@@ -8,13 +8,14 @@ use std::{
 
 use futures::future::join_all;
 use nodegroup_tagger_core::{
+    api::ResourceKind::{Instances, NetworkInterfaces, Volumes},
     fleet::{Asg, Cluster, Fleet, Group, LaunchTemplate, Observed, Template},
     pacing::{Backoff, Timing},
     policy::Policies,
     reason::Problem,
 };
 
-use crate::{Aws, autoscaling::PAGE, ec2::TemplateVersion, eks::Description};
+use crate::{Aws, autoscaling::PAGE, ec2::TemplateVersion, eks::Description, self_managed::is_self_managed};
 
 pub struct Needs<'a> {
     pub policies: &'a Policies,
@@ -98,14 +99,29 @@ impl Reader {
         self.describe(aws, |name, g| !fresh.contains(name) && g.failure.is_none() && lost_its_asg(g)).await;
         self.describe_asgs(aws, Vec::new(), &mut asgs).await;
 
-        let descriptions = self.groups.values().filter_map(|cached| cached.value.as_ref());
+        // One that has a state is followed until its tags are released, also when no policy asks for its kind.
+        let has_state = asgs.values().flatten().flatten().any(|asg| is_self_managed(asg, &cluster.name));
+        let self_managed = match has_state || needs.policies.need_self_managed() {
+            true => aws.describe_self_managed(&cluster.name).await?,
+            false => Vec::new(),
+        };
+        let (self_managed, their_asgs): (Vec<_>, Vec<_>) = self_managed.into_iter().unzip();
+        asgs.extend(their_asgs.into_iter().map(|asg| (asg.name.clone(), Ok(Some(asg)))));
+
+        let descriptions = self.groups.values().filter_map(|cached| cached.value.as_ref()).chain(&self_managed);
         let templates =
             descriptions.filter_map(|d| Some((d.template.clone()?, needs.policies.need_template(&d.group))));
         self.read_templates(aws, templates.collect()).await;
 
         let arn = |asg: &Option<Asg>| asg.as_ref().map(|asg| asg.arn.clone());
         let described = asgs.iter().filter_map(|(name, asg)| Some((name.clone(), arn(asg.as_ref().ok()?)))).collect();
-        let groups = self.groups.iter().flat_map(|(name, cached)| self.observed(name, cached, &mut asgs)).collect();
+        let mut groups: Vec<_> =
+            self.groups.iter().flat_map(|(name, cached)| self.observed(name, cached, &mut asgs)).collect();
+        groups.extend(self_managed.iter().filter_map(|description| {
+            let asg = asgs.remove(description.asg_names.first()?)?.ok()??;
+            Some(Observed::Read { group: self.with_template(description), asg })
+        }));
+        read_resources(aws, needs.policies, &mut groups).await;
         Ok(Fleet { cluster, groups, described })
     }
 
@@ -174,5 +190,20 @@ impl Reader {
         });
         let observed: Vec<_> = observed.collect();
         if observed.is_empty() { vec![Observed::NoAsgYet(group.clone())] } else { observed }
+    }
+}
+
+async fn read_resources(aws: &Aws, policies: &Policies, groups: &mut [Observed]) {
+    let wanted = groups.iter().filter_map(|observed| {
+        let Observed::Read { group, asg } = observed else { return None };
+        let kinds =
+            [Instances, Volumes, NetworkInterfaces].into_iter().filter(|kind| policies.need_resources(group, *kind));
+        Some((asg.name.clone(), Vec::from_iter(kinds))).filter(|(_, kinds)| !kinds.is_empty())
+    });
+    let mut found = aws.describe_resources(&wanted.collect()).await;
+    for observed in groups {
+        if let Observed::Read { asg, .. } = observed {
+            asg.resources = found.remove(&asg.name).unwrap_or_default();
+        }
     }
 }

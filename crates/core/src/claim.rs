@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    api::{Discovery, Source, Tag},
+    api::{Discovery, Source, StateSpec, Tag},
     fleet::{Cluster, Group, Template},
     keys::{self, Facet},
-    ledger::Ledger,
     policy::Policy,
     reason::{Problem, Reason},
     report::Report,
@@ -56,7 +55,7 @@ impl Claim<'_> {
 pub struct Subject<'a> {
     pub cluster: &'a Cluster,
     pub group: &'a Group,
-    pub ledger: &'a Ledger,
+    pub state: &'a StateSpec,
 }
 
 pub fn is_inherited(source: Source) -> bool {
@@ -107,7 +106,7 @@ fn inherited(policy: &Policy, subject: Subject, claim: &mut impl FnMut(String, S
         Template::Read(template) => &template.instance_tags,
         // Any copy may come from the template, or must not propagate because of it.
         Template::NotNeeded | Template::Unreadable(_) => {
-            let copied = subject.ledger.iter().filter(|(_, entry)| is_inherited(entry.source));
+            let copied = subject.state.ledger.iter().filter(|(_, entry)| is_inherited(entry.source));
             for key in copied.map(|(key, _)| key).chain(group_tags.map(|(key, _)| key)) {
                 claim(key.clone(), Source::NodeGroupTags, Want::AsIs);
             }

@@ -32,7 +32,7 @@ pub fn winners<'a>(stances: &Stances<'a>, subject: Subject, report: &mut Report)
     for mut claim in all {
         if let Some(winner) = won.get(&claim.key) {
             if claim.is_spelled_out() && claim.want != winner.want {
-                report.find(&claim.policy.name, lost(&claim, winner));
+                report.find(&claim.policy.name, lost(&format!("tag {:?}", claim.key), claim.policy, winner.policy));
             }
         } else if let Some(problem) = unwritable(&claim, &subject.group.template) {
             report.find(&claim.policy.name, problem);
@@ -54,17 +54,18 @@ fn has_excludes(policy: &Policy) -> bool {
     !policy.inherit_exclude.is_empty() || policy.template.as_ref().is_some_and(|template| !template.exclude.is_empty())
 }
 
-fn lost(loser: &Claim, winner: &Claim) -> Problem {
-    let (key, name, precedence) = (&loser.key, &winner.policy.name, winner.policy.spec.precedence);
-    if precedence == loser.policy.spec.precedence {
+/// For a policy that spelled out another value for `what` than the winner has.
+pub fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
+    let (name, precedence) = (&winner.name, winner.spec.precedence);
+    if precedence == loser.spec.precedence {
         let message = format!(
-            "policy {name} spells out tag {key:?} differently at the same precedence, and comes first. \
+            "policy {name} spells out {what} differently at the same precedence, and comes first. \
              Remove one of the two, or raise the precedence of the one that should win."
         );
         Problem::new(Reason::Conflict, message)
     } else {
         let message = format!(
-            "policy {name} wins tag {key:?} with precedence {precedence}. \
+            "policy {name} wins {what} with precedence {precedence}. \
              If that is not intended, raise this policy's precedence."
         );
         Problem::new(Reason::Overridden, message)

@@ -1,15 +1,16 @@
 //! What is read from AWS, as plain values.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    api::{GroupKind, Tag, Taint},
+    api::{GroupKind, ResourceKind, Tag, Taint},
+    change::Change,
     keys,
     reason::Problem,
 };
+
+/// The AMI type of a group whose launch template names the image, as every self-managed one does.
+pub const CUSTOM_AMI: &str = "CUSTOM";
 
 /// An ASG's tags, by key.
 pub type Tags = BTreeMap<String, Tag>;
@@ -92,6 +93,41 @@ pub struct Asg {
     pub tags: Tags,
     /// Read only for self-managed groups, whose nodes have no label to be found by.
     pub instance_ids: Vec<String>,
+    pub resources: Resources,
+}
+
+/// A group's live instances and what dies with them, as far as `alsoTag` asks for them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Resources {
+    Read(Vec<Resource>),
+    Unreadable(Problem),
+}
+
+impl Resources {
+    /// Takes it that the changes in `done` are made, and that the ids in `gone` no longer exist.
+    pub fn assume(&mut self, done: &[Change], gone: &[String]) {
+        let Self::Read(resources) = self else { return };
+        resources.retain(|resource| !gone.contains(&resource.id));
+        let mut by_id: BTreeMap<_, _> = resources.iter_mut().map(|it| (Some(it.id.as_str()), &mut it.tags)).collect();
+        for change in done {
+            if let (Some(tags), Some(want)) = (by_id.get_mut(&change.resource.as_deref()), &change.want) {
+                tags.insert(change.key.clone(), want.value.clone());
+            }
+        }
+    }
+}
+
+impl Default for Resources {
+    fn default() -> Self {
+        Self::Read(Vec::new())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub id: String,
+    pub kind: ResourceKind,
+    pub tags: BTreeMap<String, String>,
 }
 
 /// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like "no tags".
@@ -100,15 +136,6 @@ pub enum Observed {
     Read { group: Arc<Group>, asg: Asg },
     NoAsgYet(Arc<Group>),
     Unreadable { name: String, last_known: Option<Arc<Group>>, problem: Problem },
-}
-
-impl Observed {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Read { group, .. } | Self::NoAsgYet(group) => &group.name,
-            Self::Unreadable { name, .. } => name,
-        }
-    }
 }
 
 /// One read of the whole cluster.
@@ -121,7 +148,9 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn names(&self) -> BTreeSet<&str> {
-        self.groups.iter().map(Observed::name).collect()
+    pub fn asgs(&self) -> impl Iterator<Item = &Asg> {
+        self.groups
+            .iter()
+            .filter_map(|observed| if let Observed::Read { asg, .. } = observed { Some(asg) } else { None })
     }
 }

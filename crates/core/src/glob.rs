@@ -7,8 +7,8 @@ use wildmatch::WildMatch;
 pub struct Globs(Vec<WildMatch>);
 
 impl Globs {
-    pub fn new(patterns: &[String]) -> Self {
-        Self(patterns.iter().map(|pattern| WildMatch::new(pattern)).collect())
+    pub fn new(patterns: &[impl AsRef<str>]) -> Self {
+        Self(patterns.iter().map(|pattern| WildMatch::new(pattern.as_ref())).collect())
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -1,11 +1,12 @@
 //! The ownership rules: what may happen to one key, given its ledger entry, its live tag and who wants it.
 //!
-//! `docs/ownership.md` states them for users. Change one only with the simulation in `tests/simulation` on your side.
+//! `docs/ownership.md` states them for users. Change one only with the simulation in `tests/planner/simulation` on your side.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use crate::{
-    api::{Entry, ExistingTags, Owner, Source, Tag, Written},
+    api::{Entry, ExistingTags, Owner, Tag, Written},
+    change::{Change, Purpose},
     claim::{Claim, Want},
     contest::Winners,
     fleet::{Group, Tags},
@@ -88,42 +89,6 @@ pub(crate) struct Step {
     pub goal: Goal,
 }
 
-/// A write that a plan calls for.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub key: String,
-    pub policy: String,
-    pub source: Source,
-    pub found: Option<Tag>,
-    pub want: Option<Tag>,
-    pub purpose: Purpose,
-}
-
-/// For Events and log lines. Keys and values are quoted, so that they cannot pass for anything else.
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = &self.key;
-        match (&self.found, &self.want) {
-            (_, None) => write!(f, "removed {key:?}"),
-            (None, Some(want)) => write!(f, "set {key:?} to {:?}", want.value),
-            (Some(found), Some(want)) if found.value == want.value => {
-                write!(f, "set PropagateAtLaunch of {key:?} to {}", want.propagate)
-            }
-            (Some(found), Some(want)) => write!(f, "changed {key:?} from {:?} to {:?}", found.value, want.value),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    /// A first write, or a new value.
-    Apply,
-    /// Restores a confirmed entry that someone else changed.
-    Repair,
-    /// Gives the key up.
-    Release,
-}
-
 /// The goal for every key that has an entry or a winner.
 pub(crate) fn steps(
     ledger: &Ledger,
@@ -146,7 +111,9 @@ pub(crate) fn steps(
                 let unsure = claim.is_some() || (winners.incomplete && !keys::is_for_autoscaler(key));
                 match (tenure, acting) {
                     (Tenure::Frozen(why), _) => {
-                        acting.inspect(|claim| report_frozen(claim, live, &entry.owner, why, report));
+                        if let Some(claim) = acting.filter(|claim| wanted(claim, live).as_ref() != live) {
+                            report.find(&claim.policy.name, frozen(&format!("tag {key:?}"), &entry.owner, why));
+                        }
                         (entry, Goal::Leave)
                     }
                     (_, Some(claim)) => hand_over(entry, claim, live),
@@ -222,14 +189,12 @@ fn release(key: &str, entry: Entry, live: Option<&Tag>, group: &Group) -> (Entry
     (entry, Goal::Release(back))
 }
 
-fn report_frozen(claim: &Claim, live: Option<&Tag>, owner: &Owner, why: &str, report: &mut Report) {
-    if wanted(claim, live).as_ref() != live {
-        let message = format!(
-            "tag {:?} is not changed: it belongs to policy {}, which {why}. Make that policy enforce again, or delete it.",
-            claim.key, owner.policy
-        );
-        report.find(&claim.policy.name, Problem::new(Reason::Frozen, message));
-    }
+/// For a policy that would change `what`, if its owner allowed.
+pub(crate) fn frozen(what: &str, Owner { policy, .. }: &Owner, why: &str) -> Problem {
+    let message = format!(
+        "{what} is not changed: it belongs to policy {policy}, which {why}. Make that policy enforce again, or delete it."
+    );
+    Problem::new(Reason::Frozen, message)
 }
 
 impl Step {
@@ -251,6 +216,7 @@ impl Step {
             _ => Purpose::Apply,
         };
         (found != want).then(|| Change {
+            resource: None,
             key: self.key.clone(),
             policy: self.entry.owner.policy.clone(),
             source: self.entry.source,

@@ -7,8 +7,9 @@ use std::{
 
 use crate::{
     api::Written,
+    change::{Change, Purpose},
     fleet::Tags,
-    ledger::{self, Change, Ledger, Purpose},
+    ledger::{self, Ledger},
     reason::Problem,
 };
 

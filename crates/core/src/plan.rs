@@ -2,20 +2,26 @@
 
 use std::borrow::Cow;
 
+use jiff::Timestamp;
+
 use crate::{
+    also_tag,
     api::{GroupKind, StateSpec, Wanted},
     budget,
+    change::{Change, Purpose},
     claim::{Subject, Want},
     contest,
-    fleet::{Asg, Cluster, Group, Tags},
+    fleet::{Asg, Cluster, Group, Resources, Tags},
     keys,
-    ledger::{self, Change, Goal, Purpose, Step},
+    ledger::{self, Goal, Step},
+    node::Node,
     pacing::{CONTESTED_AFTER, Recent},
     policy::Policies,
+    priority::{self, Line},
     reason::{Problem, Reason},
     report::Report,
     stance::{Run, Stances},
-    state,
+    state, template,
 };
 
 /// Auto Scaling takes this many tags in one call.
@@ -29,6 +35,10 @@ pub struct Input<'a> {
     pub asg: &'a Asg,
     /// The ASG's tags: as read, or as assumed while a write settles.
     pub tags: &'a Tags,
+    pub resources: &'a Resources,
+    pub line: &'a Line,
+    pub nodes: &'a [&'a Node],
+    pub now: Timestamp,
     pub stored: Option<&'a StateSpec>,
     pub recent: &'a Recent,
 }
@@ -39,6 +49,10 @@ pub struct Plan {
     pub state: StateSpec,
     /// Deletions first: they make room for the rest.
     pub changes: Vec<Change>,
+    /// To the ASG's line in the priority ConfigMap.
+    pub rank: Option<Change>,
+    /// To instances, volumes and network interfaces.
+    pub on_resources: Vec<Change>,
     /// What the policies in Audit would change.
     pub rehearsed: Vec<Change>,
     pub report: Report,
@@ -48,6 +62,10 @@ impl Plan {
     /// The changes, one slice for each AWS call, in order. No call may follow a deletion that failed.
     pub fn calls(&self) -> impl Iterator<Item = &[Change]> {
         self.changes.chunk_by(|a, b| a.want.is_some() == b.want.is_some()).flat_map(|run| run.chunks(TAGS_PER_CALL))
+    }
+
+    pub fn all_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(&self.rank).chain(&self.on_resources)
     }
 
     pub fn needs_state(&self) -> bool {
@@ -66,6 +84,7 @@ pub fn plan(input: Input) -> Plan {
         group.to_mut().tags = own.into_iter().map(|(key, tag)| (key, tag.value)).collect();
     }
     let input = Input { group: &group, ..input };
+    state.learned = template::learn(state.learned, input);
 
     let mut plan = run(input, &state, Run::Real);
     let held_back: Vec<_> = input
@@ -80,7 +99,8 @@ pub fn plan(input: Input) -> Plan {
         for name in &held_back {
             plan.report.parts.extend(rehearsal.report.parts.remove_entry(*name));
         }
-        plan.rehearsed = rehearsal.changes.into_iter().filter(|change| held_back.contains(&&change.policy)).collect();
+        plan.rehearsed =
+            rehearsal.all_changes().filter(|change| held_back.contains(&&change.policy)).cloned().collect();
     }
     plan.report.asg = Some(input.asg.name.clone());
     plan.report.mark_matches(input.policies, input.group);
@@ -91,16 +111,21 @@ fn run(input: Input, state: &StateSpec, run: Run) -> Plan {
     let Input { cluster, policies, group, tags, recent, .. } = input;
     let mut report = Report::new(&group.name);
     let stances = Stances::new(policies, group, run);
-    let subject = Subject { cluster, group, ledger: &state.ledger };
+    let subject = Subject { cluster, group, state };
 
     let winners = contest::winners(&stances, subject, &mut report);
     let mut steps = ledger::steps(&state.ledger, tags, &winners, &stances, group, &mut report);
     budget::fit(&mut steps, tags, group, &mut report);
+    let on_resources = also_tag::changes(input, &stances, &winners, &steps, &mut report);
     steps.iter_mut().for_each(|step| slow_down_if_contested(step, recent, &mut report));
 
     let mut changes: Vec<_> = steps.iter().filter_map(Step::change).collect();
     changes.sort_by_key(|change| change.want.is_some());
     changes.iter().for_each(|change| report.drift(change));
+    let (priority_owner, rank) = priority::plan(state.priority_owner.clone(), input.line, &stances, &mut report);
+    template::advise(input, state, &stances, &winners, &mut report);
+
+    report.node_seen = state.learned.is_some();
     report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
     for (key, claim) in &winners.claims {
         if let Want::Tag(tag) = &claim.want {
@@ -109,8 +134,9 @@ fn run(input: Input, state: &StateSpec, run: Run) -> Plan {
         }
     }
 
-    let state = StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), ..state.clone() };
-    Plan { state, changes, rehearsed: Vec::new(), report }
+    let state =
+        StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), priority_owner, ..state.clone() };
+    Plan { state, changes, rank, on_resources, rehearsed: Vec::new(), report }
 }
 
 fn slow_down_if_contested(step: &mut Step, recent: &Recent, report: &mut Report) {

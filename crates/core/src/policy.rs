@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use crate::validate::{Field, Invalid};
 use crate::{
-    api::{self, DeletionPolicy, GroupKind, Mode, PolicySpec},
+    api::{self, DeletionPolicy, GroupKind, Mode, PolicySpec, ResourceKind},
     fleet::Group,
     glob::Globs,
     keys,
@@ -75,13 +75,18 @@ impl Policy {
         self.spec.autoscaler.as_ref()?.expander_priority
     }
 
-    fn needs_template(&self, group: &Group) -> bool {
-        // A self-managed group's own tags depend on its ledger, so only its name can rule it out this early.
-        let selected = match group.kind {
+    /// `None` if the answer lies in what has not been read yet.
+    fn selects_before_planning(&self, group: &Group) -> Option<bool> {
+        match group.kind {
             GroupKind::Managed => self.selector.matches(group),
+            // Its own tags depend on its ledger, so only its name can rule it out this early.
             GroupKind::SelfManaged if self.selector.may_match(group.kind, &group.name) => None,
             GroupKind::SelfManaged => Some(false),
-        };
+        }
+    }
+
+    fn needs_template(&self, group: &Group) -> bool {
+        let selected = self.selects_before_planning(group);
         let for_selection = selected.is_none() && self.spec.selector.instance_types.is_some();
         let for_tags = self.inherits()
             || self.template.is_some()
@@ -134,6 +139,10 @@ impl Policies {
 
     pub fn need_template(&self, group: &Group) -> bool {
         self.active().any(|policy| policy.needs_template(group))
+    }
+
+    pub fn need_resources(&self, group: &Group, kind: ResourceKind) -> bool {
+        self.active().any(|it| it.spec.also_tag.contains(&kind) && it.selects_before_planning(group) != Some(false))
     }
 
     pub fn need_self_managed(&self) -> bool {

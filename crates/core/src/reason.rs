@@ -34,6 +34,8 @@ pub enum Reason {
     Shadowed,
     StartupTaint,
     UnknownDisk,
+    UnknownWindowsBuild,
+    OddNode,
     NoNodeGroups,
     Audited,
     InSync,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    api::{Drift, DriftKind, Finding, GroupKind, GroupState, OfPolicy, StateStatus, Wanted, limits},
+    api::{Drift, Finding, GroupKind, GroupState, OfPolicy, StateStatus, Wanted, limits},
+    change::Change,
     fleet::{Group, Template},
-    ledger::Change,
     policy::Policies,
     reason::{Problem, Reason},
 };
@@ -29,13 +29,15 @@ pub struct Report {
 pub struct Part {
     pub matched: bool,
     pub enforced: bool,
+    /// All of the ASG's, and the first of `drift_elsewhere`.
     pub drift: Vec<Drift>,
+    drift_elsewhere: usize,
     pub problems: Vec<Problem>,
 }
 
 impl Part {
     pub fn drift_count(&self) -> usize {
-        self.drift.len()
+        self.drift.len() + self.drift_elsewhere.saturating_sub(limits::REPORTED)
     }
 
     /// The problems that keep the policy from being Ready.
@@ -79,7 +81,7 @@ impl Report {
             };
             if matched {
                 let part =
-                    Part { matched, enforced: policy.enforces(), drift: vec![], problems: vec![problem.clone()] };
+                    Part { matched, enforced: policy.enforces(), problems: vec![problem.clone()], ..Part::default() };
                 report.parts.insert(policy.name.clone(), part);
             }
         }
@@ -119,13 +121,19 @@ impl Report {
     }
 
     pub(crate) fn drift(&mut self, change: &Change) {
-        let drift = drift(&self.node_group, change);
-        self.part(&change.policy).drift.push(drift);
+        let drift = change.as_drift(&self.node_group);
+        let part = self.part(&change.policy);
+        if change.resource.is_some() {
+            part.drift_elsewhere += 1;
+        }
+        if change.resource.is_none() || part.drift_elsewhere <= limits::REPORTED {
+            part.drift.push(drift);
+        }
     }
 
     /// Tells each policy whose changes are still to be made why they are not.
-    pub fn held_up(&mut self, changes: &[Change], problem: &Problem) {
-        changes.iter().for_each(|change| self.find(&change.policy, problem.clone()));
+    pub fn held_up<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>, problem: &Problem) {
+        changes.into_iter().for_each(|change| self.find(&change.policy, problem.clone()));
     }
 
     pub fn tell_all(&mut self, problem: &Problem) {
@@ -159,22 +167,5 @@ impl Report {
             drift: drift.take(MOST_IN_A_STATE).collect(),
             findings: findings.take(MOST_IN_A_STATE).collect(),
         }
-    }
-}
-
-pub fn drift(node_group: &str, change: &Change) -> Drift {
-    let kind = match (&change.found, &change.want) {
-        (None, _) => DriftKind::Missing,
-        (_, None) => DriftKind::Stale,
-        (Some(found), Some(want)) if found.value == want.value => DriftKind::Propagation,
-        _ => DriftKind::Changed,
-    };
-    Drift {
-        node_group: node_group.to_owned(),
-        resource: None,
-        key: change.key.clone(),
-        kind,
-        want: change.want.as_ref().map(|tag| tag.value.clone()),
-        found: change.found.as_ref().map(|tag| tag.value.clone()),
     }
 }

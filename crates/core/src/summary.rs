@@ -62,7 +62,7 @@ impl Summary {
             parts.iter().flat_map(|(report, part)| part.problems.iter().map(move |p| (p, *report))).collect();
         problems.sort_by_key(|(problem, report)| (problem.reason, &report.node_group));
         let drift = parts.iter().flat_map(|(_, part)| &part.drift);
-        let drift_count = drift.clone().count();
+        let drift_count = parts.iter().map(|(_, part)| part.drift_count()).sum();
         Self {
             groups,
             drift: drift.take(REPORTED).cloned().collect(),

@@ -92,5 +92,10 @@ pub fn document(options: Options) -> Value {
         Kind::NetworkInterfaces => ResourceKind::NetworkInterfaces,
     };
     let Options { tag_keys, self_managed, read_only, .. } = options;
-    place.permissions(&Uses { also_tag: options.also_tag.iter().map(kind).collect(), tag_keys, self_managed, read_only })
+    place.permissions(&Uses {
+        also_tag: options.also_tag.iter().map(kind).collect(),
+        tag_keys,
+        self_managed,
+        read_only,
+    })
 }

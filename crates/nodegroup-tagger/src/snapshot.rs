@@ -1,22 +1,37 @@
 //! All that a plan is made from. The controller and the `plan` command both plan through here.
 
-use std::collections::BTreeSet;
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
+use jiff::Timestamp;
 use nodegroup_tagger_core::{
-    fleet::{Asg, Fleet, Group, Observed, Tags},
+    api::GroupKind,
+    fleet::{Asg, Fleet, Group, Observed, Resources, Tags},
+    node::Node,
     pacing::Recent,
     plan::{self, Input, Plan},
     policy::Policies,
+    priority::Line,
     reason::Problem,
     report::Report,
     state,
 };
 
-use crate::states::{Listed, Listing};
+use crate::{
+    priorities::Priorities,
+    states::{Listed, Listing, ours},
+};
 
 pub struct Snapshot<'a> {
     pub policies: &'a Policies,
     pub fleet: Fleet,
+    pub priorities: Priorities,
+    nodes_by_group: HashMap<&'a str, Vec<&'a Node>>,
+    nodes_by_instance: HashMap<&'a str, &'a Node>,
+    now: Timestamp,
 }
 
 /// An ASG that was read, and whose state is usable or absent.
@@ -24,17 +39,43 @@ pub struct Subject<'a> {
     pub group: &'a Group,
     pub asg: &'a Asg,
     pub state_name: String,
+    nodes: Vec<&'a Node>,
+    /// These two follow the writes of a pass.
+    pub line: Line,
+    pub resources: Cow<'a, Resources>,
 }
 
 pub fn asgs_with_state(states: &Listing) -> Vec<String> {
-    let asg = |listed: &Listed| match listed {
-        Listed::Ours(object) => Some(object.spec.asg_name.clone()),
-        Listed::Unusable { .. } => None,
-    };
-    states.values().filter_map(asg).collect()
+    ours(states).map(|(_, state)| state.asg_name.clone()).collect()
 }
 
-impl Snapshot<'_> {
+impl<'a> Snapshot<'a> {
+    pub fn new(policies: &'a Policies, fleet: Fleet, nodes: &'a [Arc<Node>], priorities: Priorities) -> Self {
+        let (mut nodes_by_group, mut nodes_by_instance) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        for node in nodes.iter().map(Arc::as_ref) {
+            node.node_group().inspect(|group| nodes_by_group.entry(*group).or_default().push(node));
+            nodes_by_instance.extend(node.instance_id.as_deref().map(|id| (id, node)));
+        }
+        Self { policies, fleet, priorities, nodes_by_group, nodes_by_instance, now: Timestamp::now() }
+    }
+
+    fn subject<'s>(&'s self, group: &'s Group, asg: &'s Asg, state_name: String) -> Subject<'s> {
+        let nodes = match group.kind {
+            GroupKind::Managed => self.nodes_by_group.get(group.name.as_str()).cloned().unwrap_or_default(),
+            GroupKind::SelfManaged => {
+                asg.instance_ids.iter().filter_map(|id| self.nodes_by_instance.get(id.as_str()).copied()).collect()
+            }
+        };
+        Subject {
+            group,
+            asg,
+            state_name,
+            nodes,
+            line: self.priorities.line(&asg.name),
+            resources: Cow::Borrowed(&asg.resources),
+        }
+    }
+
     /// The ASGs that can be planned, and a report on each group that cannot.
     pub fn sort(&self, states: &Listing) -> (Vec<Subject<'_>>, Vec<Report>) {
         let (mut subjects, mut reports) = (Vec::new(), Vec::new());
@@ -52,7 +93,7 @@ impl Snapshot<'_> {
                         Some(listed @ Listed::Unusable { problem, .. }) => {
                             reports.push(self.unplanned(&group.name, Some(group), listed.owners(), problem));
                         }
-                        _ => subjects.push(Subject { group, asg, state_name }),
+                        _ => subjects.push(self.subject(group, asg, state_name)),
                     }
                 }
             }
@@ -69,12 +110,10 @@ impl Snapshot<'_> {
     }
 
     pub fn plan(&self, subject: &Subject, tags: &Tags, states: &Listing, recent: &Recent) -> Plan {
-        let stored = match states.get(&subject.state_name) {
-            Some(Listed::Ours(object)) => Some(&object.spec),
-            _ => None,
-        };
-        let (cluster, policies) = (&self.fleet.cluster, self.policies);
-        plan::plan(Input { cluster, policies, group: subject.group, asg: subject.asg, tags, stored, recent })
+        let Subject { group, asg, state_name, nodes, line, resources } = subject;
+        let (cluster, stored) = (&self.fleet.cluster, states.get(state_name).and_then(Listed::spec));
+        let Self { policies, now, .. } = *self;
+        plan::plan(Input { cluster, policies, group, asg, tags, resources, line, nodes, now, stored, recent })
     }
 
     /// The policies with something left to release on an ASG that the controller may write to.

@@ -31,6 +31,13 @@ pub enum Listed {
 }
 
 impl Listed {
+    pub fn spec(&self) -> Option<&StateSpec> {
+        match self {
+            Self::Ours(object) => Some(&object.spec),
+            Self::Unusable { .. } => None,
+        }
+    }
+
     /// The policies that may have something left to release here.
     pub fn owners(&self) -> BTreeSet<&str> {
         match self {
@@ -42,6 +49,11 @@ impl Listed {
 
 /// By name.
 pub type Listing = BTreeMap<String, Listed>;
+
+/// The usable states, by name.
+pub fn ours(listing: &Listing) -> impl Iterator<Item = (&String, &StateSpec)> {
+    listing.iter().filter_map(|(name, listed)| Some((name, listed.spec()?)))
+}
 
 pub async fn list(client: &Client, cluster: &Cluster) -> Result<Listing, Failure> {
     let api = kubernetes::untyped::<NodeGroupTagState>(client);
@@ -126,7 +138,11 @@ impl States {
         Ok(())
     }
 
-    fn ours(&self, name: &str) -> Option<NodeGroupTagState> {
+    pub fn spec(&self, name: &str) -> Option<StateSpec> {
+        self.known().listing.get(name)?.spec().cloned()
+    }
+
+    fn object(&self, name: &str) -> Option<NodeGroupTagState> {
         match self.known().listing.get(name)? {
             Listed::Ours(object) => Some((**object).clone()),
             Listed::Unusable { .. } => None,
@@ -135,14 +151,14 @@ impl States {
 
     /// Always asks the API server, even with nothing new: only its answer proves that the record is still there.
     pub async fn record(&self, name: &str, spec: StateSpec) -> Result<(), Problem> {
-        let mut object = self.ours(name).unwrap_or_else(|| NodeGroupTagState::new(name, StateSpec::default()));
+        let mut object = self.object(name).unwrap_or_else(|| NodeGroupTagState::new(name, StateSpec::default()));
         object.spec = spec;
         self.write(object).await
     }
 
     /// Writes only if something differs. Without `spec`, a state that exists keeps its own and no other is made.
     pub async fn update(&self, name: &str, spec: Option<StateSpec>, status: StateStatus) -> Result<(), Problem> {
-        let old = self.ours(name);
+        let old = self.object(name);
         let Some(spec) = spec.or_else(|| Some(old.as_ref()?.spec.clone())) else { return Ok(()) };
         let metadata = match old {
             Some(old) if old.spec == spec && old.status.as_ref() == Some(&status) => return Ok(()),
@@ -173,7 +189,7 @@ impl States {
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), Problem> {
-        let Some(object) = self.ours(name) else { return Ok(()) };
+        let Some(object) = self.object(name) else { return Ok(()) };
         let preconditions = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
         let api = Api::<NodeGroupTagState>::all(self.client.clone());
         match limited(api.delete(name, &DeleteParams::default().preconditions(preconditions))).await {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from moto.core.exceptions import ServiceException
 
 from aws import errors, replies, wire
-from aws.account import Account
+from aws.account import REGION, Account
 from aws.autoscaling import AutoScaling
 from aws.credentials import Sts, pod_identity_credentials
 from aws.ec2 import Ec2
@@ -80,5 +80,7 @@ class StandIn:
             raise AwsError("InvalidAction", f"The sandbox does not serve {request.action}")
         if request.action != "AssumeRoleWithWebIdentity" and request.signed_for != request.service:
             raise AwsError("SignatureDoesNotMatch", f"Credential should be scoped to '{request.service}'", 403)
+        if request.service == "eks" and request.region != REGION:
+            raise AwsError("ResourceNotFoundException", f"No cluster found in {request.region}.", 404)
         with self.account.lock:
             return handler(self.account, self.paging, request).answer()

@@ -20,7 +20,7 @@ EKS_ROUTES = {
     "ListNodegroups": re.compile(r"/clusters/(?P<clusterName>[^/]+)/node-groups"),
     "DescribeNodegroup": re.compile(r"/clusters/(?P<clusterName>[^/]+)/node-groups/(?P<nodegroupName>[^/]+)"),
 }
-CREDENTIAL_SCOPE = re.compile(r"AWS4-HMAC-SHA256 Credential=([^/]+)/\d{8}/[^/]+/([^/]+)/aws4_request")
+CREDENTIAL_SCOPE = re.compile(r"AWS4-HMAC-SHA256 Credential=([^/]+)/\d{8}/([^/]+)/([^/]+)/aws4_request")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Request:
     action: str
     params: dict[str, str]
     access_key: str
+    region: str | None
     signed_for: str | None
 
 
@@ -37,18 +38,18 @@ def read(exchange: Exchange) -> Request:
     path, _, query = exchange.path.partition("?")
     params = dict(parse_qsl(query, keep_blank_values=True))
     scope = CREDENTIAL_SCOPE.match(exchange.headers.get("Authorization", ""))
-    access_key, signed_for = (scope[1], scope[2]) if scope else ("", None)
+    access_key, region, signed_for = (scope[1], scope[2], scope[3]) if scope else ("", None, None)
     if path == "/":
         if exchange.headers.get_content_type() == "application/x-www-form-urlencoded":
             params.update(parse_qsl(exchange.body.decode(errors="replace"), keep_blank_values=True))
         service = QUERY_VERSIONS.get(params.get("Version"))
         action = params.get("Action", "") + ("" if service else " of that version")
-        return Request(exchange, service or "sts", action, params, access_key, signed_for)
+        return Request(exchange, service or "sts", action, params, access_key, region, signed_for)
     for action, route in EKS_ROUTES.items():
         if exchange.command == "GET" and (match := route.fullmatch(path)):
             params.update({name: unquote(value) for name, value in match.groupdict().items()})
-            return Request(exchange, "eks", action, params, access_key, signed_for)
-    return Request(exchange, "eks", f"{exchange.command} {path}", params, access_key, signed_for)
+            return Request(exchange, "eks", action, params, access_key, region, signed_for)
+    return Request(exchange, "eks", f"{exchange.command} {path}", params, access_key, region, signed_for)
 
 
 def decode(request: Request) -> dict[str, Any]:

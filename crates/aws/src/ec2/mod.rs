@@ -1,6 +1,7 @@
 //! The few EC2 calls that are needed, signed and parsed here. aws-sdk-ec2 takes over 8 GB of memory to build.
 
 mod client;
+mod resources;
 mod templates;
 
 use serde::Deserialize;

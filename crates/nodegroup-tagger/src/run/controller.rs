@@ -24,9 +24,8 @@ use kube::{
 };
 use nodegroup_tagger_core::{
     api::{FINALIZER, NodeGroupTagPolicy, PolicyStatus, Repair, limits::REPAIRS},
-    ledger::Purpose,
+    change::{Change, Purpose},
     reason::Problem,
-    report,
     summary::Summary,
 };
 use serde::Deserialize;
@@ -141,7 +140,7 @@ impl Controller {
                 let news = all.entry(policy.clone()).or_default();
                 news.notices.push(Notice::of_changes(policy, &write.node_group, &changes));
                 let repairs = changes.iter().filter(|change| change.purpose == Purpose::Repair);
-                let repair = |change| Repair { time: time.clone(), drift: report::drift(&write.node_group, change) };
+                let repair = |change: &Change| Repair { time: time.clone(), drift: change.as_drift(&write.node_group) };
                 news.repairs.extend(repairs.copied().map(repair));
                 news.repairs.drain(..news.repairs.len().saturating_sub(REPAIRS));
             }

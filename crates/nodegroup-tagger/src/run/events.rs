@@ -13,7 +13,7 @@ use kube::{
 };
 use nodegroup_tagger_core::{
     api::PolicyStatus,
-    ledger::{Change, Purpose},
+    change::{Change, Purpose},
     reason::{Reason, clip, counted},
 };
 
@@ -21,6 +21,8 @@ use crate::kubernetes::{CONTROLLER, limited};
 
 /// Events at a time for one policy. A policy over a thousand groups must not flood the API server.
 const MOST_AT_ONCE: usize = 20;
+/// Enough for every change to an ASG, which come first. Those to its instances may be thousands.
+const MOST_NAMED: usize = 100;
 const LONGEST_NOTE: usize = 1024;
 
 pub struct Notice {
@@ -38,7 +40,9 @@ impl Notice {
             () if all(Purpose::Repair) => "Repaired",
             () => "Tagged",
         };
-        let changes = changes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let mut texts: Vec<_> = changes.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+        texts.extend((changes.len() > MOST_NAMED).then(|| format!("and {} more", changes.len() - MOST_NAMED)));
+        let changes = texts.join(", ");
         tracing::info!(policy, node_group, reason, changes, "changed tags");
         Self { warning: false, reason: reason.to_owned(), note: format!("node group {node_group}: {changes}") }
     }

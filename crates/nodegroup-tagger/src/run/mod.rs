@@ -8,7 +8,9 @@ mod leader;
 mod metrics;
 mod outcome;
 mod pass;
+mod ranking;
 mod schedule;
+mod turn;
 
 use std::{io::IsTerminal, process::ExitCode, sync::Arc};
 
@@ -23,8 +25,11 @@ use tokio::{
 };
 use tracing_subscriber::EnvFilter;
 
-use self::{controller::Controller, health::Health, leader::Election, metrics::Metrics};
-use crate::cli::{LogFormat, RunOptions};
+use self::{controller::Controller, health::Health, leader::Election, metrics::Metrics, pass::Passes};
+use crate::{
+    cli::{LogFormat, RunOptions},
+    nodes,
+};
 
 /// What outlives a term as leader.
 struct Process {
@@ -83,7 +88,9 @@ pub async fn run(options: RunOptions) -> anyhow::Result<ExitCode> {
 async fn lead(process: &Process) {
     let (policies, latest_policies) = watch::channel(None);
     let (controller, controlling) = Controller::start(&process.client, policies);
-    tokio::join!(controlling, schedule::run(process, latest_policies, &controller));
+    let (nodes, latest_nodes) = watch::channel(None);
+    let passing = schedule::run(process, Passes::new(process, latest_nodes), latest_policies, &controller);
+    tokio::join!(controlling, nodes::watch(&process.client, nodes), passing);
 }
 
 fn start_logging(format: LogFormat) {

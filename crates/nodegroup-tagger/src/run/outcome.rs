@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodegroup_tagger_core::{ledger::Change, report::Report};
+use nodegroup_tagger_core::{change::Change, report::Report};
 
 #[derive(Default)]
 pub struct Outcome {

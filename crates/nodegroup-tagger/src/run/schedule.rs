@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use nodegroup_tagger_core::{ledger::Purpose, policy::Stored, summary::summarise};
+use nodegroup_tagger_core::{change::Purpose, policy::Stored, summary::summarise};
 use tokio::{
     sync::watch,
     time::{timeout, timeout_at},
@@ -19,9 +19,9 @@ const FINALIZER_WAIT: Duration = Duration::from_secs(2);
 
 pub type Latest = watch::Receiver<Option<PolicySet>>;
 
-pub async fn run(process: &Process, mut latest: Latest, controller: &Controller) {
+pub async fn run(process: &Process, mut passes: Passes<'_>, mut latest: Latest, controller: &Controller) {
     let Process { options, health, metrics, .. } = process;
-    let (mut passes, mut complaint) = (Passes::new(process), Complaint::default());
+    let mut complaint = Complaint::default();
     let (mut before, mut resync_at) = (PolicySet::default(), Instant::now());
     while let Some(set) = next_set(&mut latest).await {
         let began = Instant::now();
