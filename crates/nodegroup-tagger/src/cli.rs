@@ -5,7 +5,7 @@ use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use nodegroup_tagger_aws::Budget;
 
-use crate::{flags, iam_policy};
+use crate::{flags, iam_policy, preview};
 
 /// Keeps the Auto Scaling groups (ASGs) of EKS node groups tagged, as NodeGroupTagPolicy objects say.
 #[derive(Parser)]
@@ -20,6 +20,10 @@ pub enum Command {
     /// Run the controller
     #[command(after_help = RUN_EXAMPLES)]
     Run(RunOptions),
+
+    /// Show what the controller would change
+    #[command(after_help = preview::EXAMPLES)]
+    Plan(preview::Options),
 
     /// Print the least IAM policy for the controller's role, or the role's trust policy
     #[command(after_help = iam_policy::EXAMPLES)]

@@ -28,8 +28,11 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {
-    let valid = is_name(text, 253, "-.") && text == text.to_ascii_lowercase();
-    valid.then(|| text.to_owned()).ok_or("a name has up to 253 lower-case letters, digits, '-' and '.'")
+    let valid = text.len() <= 253 && text.split('.').all(|part| is_name(part, 253, "-") && !part.ends_with('-'));
+    let valid = valid && text == text.to_ascii_lowercase();
+    valid.then(|| text.to_owned()).ok_or(
+        "a name has 1 to 253 lower-case letters, digits, '-' and '.', and starts and ends with a letter or digit",
+    )
 }
 
 pub fn region(text: &str) -> Result<String, &'static str> {

@@ -6,6 +6,7 @@ mod iam_policy;
 mod kubernetes;
 mod nodes;
 mod policies;
+mod preview;
 mod priorities;
 mod run;
 mod snapshot;
@@ -26,6 +27,7 @@ const ERROR: u8 = 2;
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(options) => block_on(run::run(options)),
+        Command::Plan(options) => block_on(preview::run(options)),
         Command::IamPolicy(options) => print(&format!("{:#}\n", iam_policy::document(options)), ExitCode::SUCCESS),
         Command::Completions { shell } => {
             let mut script = Vec::new();

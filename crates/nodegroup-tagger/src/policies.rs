@@ -8,7 +8,8 @@ use nodegroup_tagger_core::{
     policy::{Field, Invalid, Policies, Policy, Stored},
     reason::clip,
 };
-use serde_json::Value;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
 /// Tells one edition of a policy from the next.
@@ -78,13 +79,37 @@ pub fn stored(object: &DynamicObject) -> Stored {
 }
 
 pub fn parse(name: &str, spec: &Value) -> Result<Policy, Invalid> {
-    let spec = serde_path_to_error::deserialize(spec).map_err(|error| {
-        let field = error.path().iter().fold(Field::spec(), |field, segment| match segment {
-            Segment::Seq { index } => field.at(index),
-            Segment::Map { key } => field.at(key),
-            Segment::Enum { .. } | Segment::Unknown => field,
-        });
-        field.breaks(clip(&error.inner().to_string(), 600))
+    Policy::new(name, deserialize(&Field::spec(), spec)?)
+}
+
+/// `value` is what an object has at `field`.
+pub fn deserialize<T: DeserializeOwned + Serialize>(field: &Field, value: &Value) -> Result<T, Invalid> {
+    let parsed: T = serde_path_to_error::deserialize(value).map_err(|error| {
+        let (field, found) =
+            error.path().iter().fold((field.clone(), value), |(field, value), segment| match segment {
+                Segment::Seq { index } => (field.at(index), &value[index]),
+                Segment::Map { key } => (field.at(key), &value[key]),
+                Segment::Enum { .. } | Segment::Unknown => (field, value),
+            });
+        let cause = error.inner().to_string();
+        match found {
+            Value::Number(_) | Value::Bool(_) if cause.ends_with("expected a string") => {
+                field.breaks(format!("must be a string, and is read as {found}: add quotes"))
+            }
+            _ => field.breaks(clip(&cause.replace(char::is_control, " "), 600)),
+        }
     })?;
-    Policy::new(name, spec)
+    no_list_for_a_map(field, value, &json!(parsed)).map(|()| parsed)
+}
+
+/// serde takes a list for a struct, and the API server does not.
+fn no_list_for_a_map(field: &Field, given: &Value, parsed: &Value) -> Result<(), Invalid> {
+    match given {
+        Value::Array(_) if parsed.is_object() => Err(field.breaks("must be a map, not a list")),
+        Value::Array(items) => {
+            items.iter().enumerate().try_for_each(|(n, it)| no_list_for_a_map(&field.at(n), it, &parsed[n]))
+        }
+        Value::Object(map) => map.iter().try_for_each(|(key, it)| no_list_for_a_map(&field.at(key), it, &parsed[key])),
+        _ => Ok(()),
+    }
 }
