@@ -68,7 +68,7 @@ impl fmt::Display for Ranks {
 }
 
 /// What a pass knows of one ASG's line.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Line {
     Read(Option<i32>),
     /// The ConfigMap, in this namespace, is someone else's.

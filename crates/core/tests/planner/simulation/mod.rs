@@ -1,0 +1,113 @@
+//! Seeded histories of policy edits, other writers, stale reads, failed writes and crashes. A failure is shrunk, and
+//! printed with its seed. `SIMULATION_HISTORIES` and `SIMULATION_SEED` choose how many of each test, and which.
+
+mod history;
+mod run;
+
+use std::{collections::BTreeSet, fmt::Debug};
+
+use nodegroup_tagger_core::priority::Line;
+use proptest::{
+    collection::vec,
+    prelude::*,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+
+use self::{
+    history::{Change, Kinds, POLICIES, change, change_in_aws, pass, spec, steps},
+    run::Run,
+};
+
+fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
+    let (cases, seed) = (setting("SIMULATION_HISTORIES", 600), setting("SIMULATION_SEED", 1));
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed.into()),
+        max_shrink_iters: 20_000,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let result = TestRunner::new(config).run(&histories, |history| {
+        check(history);
+        Ok(())
+    });
+    if let Err(failure) = result {
+        panic!("with SIMULATION_SEED={seed} SIMULATION_HISTORIES={cases}: {failure}");
+    }
+}
+
+/// The checks are those of [`run::Auditor`] and [`Run::settle`], which every other test here makes too.
+#[test]
+fn any_history_removes_only_what_was_recorded_keeps_to_fifty_tags_and_settles() {
+    simulate(steps(Kinds::Any), |steps| {
+        let mut run = Run::new();
+        run.play(&steps);
+        run.settle();
+    });
+}
+
+#[test]
+fn crashes_and_failed_writes_do_not_change_where_it_ends() {
+    simulate(vec((change(Kinds::Any), vec(pass(), 0..4)), 1..16), |history| {
+        let (mut calm, mut troubled) = (Run::new(), Run::new());
+        for (change, passes) in &history {
+            for run in [&mut calm, &mut troubled] {
+                run.change(change);
+            }
+            passes.iter().for_each(|pass| troubled.pass(pass));
+            for run in [&mut calm, &mut troubled] {
+                run.settle();
+            }
+            assert_eq!(troubled.world.asg.tags, calm.world.asg.tags);
+            assert_eq!(troubled.world.state, calm.world.state);
+        }
+    });
+}
+
+#[test]
+fn the_order_of_applying_policies_does_not_change_the_tags() {
+    let policies = POLICIES.map(|name| spec(Just(name), Kinds::Overwriting));
+    simulate((vec(change_in_aws(), 0..10), policies, Just([0, 1, 2]).prop_shuffle()), |(setup, policies, order)| {
+        let (mut at_once, mut one_by_one) = (Run::new(), Run::new());
+        for run in [&mut at_once, &mut one_by_one] {
+            setup.iter().for_each(|change| run.change(change));
+        }
+        for (policy, next) in policies.iter().zip(order) {
+            at_once.change(&Change::Apply(policy.clone()));
+            one_by_one.change(&Change::Apply(policies[next].clone()));
+            one_by_one.settle();
+        }
+        at_once.settle();
+        assert_eq!(one_by_one.world.report.wanted, at_once.world.report.wanted);
+        // While a launch template cannot be read, what is there stays, whoever wrote it.
+        if !matches!(at_once.world.group.template, nodegroup_tagger_core::fleet::Template::Unreadable(_)) {
+            assert_eq!(one_by_one.world.asg.tags, at_once.world.asg.tags);
+        }
+    });
+}
+
+#[test]
+fn deleting_every_policy_leaves_the_asg_as_if_the_controller_had_never_run() {
+    simulate((steps(Kinds::Reversible), vec(pass(), 0..4)), |(steps, passes)| {
+        let mut run = Run::new();
+        run.play(&steps);
+        POLICIES.iter().for_each(|name| run.change(&Change::Delete(name)));
+        passes.iter().for_each(|pass| run.pass(pass));
+        run.settle();
+
+        let Run { world, auditor, .. } = &run;
+        let (live, expected) = (&world.asg.tags, &auditor.without_us);
+        let is_excused = |key: &String| {
+            let lacks_a_slot = live.len() == 50 && !live.contains_key(key);
+            auditor.unseen.contains(key) || auditor.left_the_group.contains(key) || lacks_a_slot
+        };
+        let keys: BTreeSet<_> = live.keys().chain(expected.keys()).filter(|key| !is_excused(key)).collect();
+        keys.into_iter().for_each(|key| assert_eq!(live.get(key), expected.get(key), "{key}"));
+        assert_eq!(world.line, Line::Read(None));
+        assert!(
+            live.len() == 50 || (world.policies.0.is_empty() && world.state.is_none()),
+            "a finalizer or a state stays"
+        );
+    });
+}

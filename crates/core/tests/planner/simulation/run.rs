@@ -1,0 +1,188 @@
+//! Plays a history, checks at each step what must hold in every one, and keeps the ASG as it would be without us.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use nodegroup_tagger_core::{
+    api::{Effect, StateSpec, Tag, Taint},
+    change,
+    fleet::{LaunchTemplate, Tags, Template},
+    plan::Plan,
+    reason::Reason,
+};
+
+use super::history::{Change, Pass, Step};
+use crate::world::{TIMING, Witness, World, key, map, problem};
+
+#[derive(Clone)]
+pub struct Run {
+    pub world: World,
+    pub auditor: Auditor,
+    backup: Option<StateSpec>,
+    /// The ASG's tags from each of these moments on.
+    past: Vec<(Duration, Tags)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Auditor {
+    /// The ASG's tags with only the other writers' changes.
+    pub without_us: Tags,
+    /// Keys whose last foreign write we could not see.
+    pub unseen: BTreeSet<String>,
+    /// Keys of labels and taints that left the node group.
+    pub left_the_group: BTreeSet<String>,
+    /// Every tag that a stored ledger has called ours.
+    recorded: BTreeMap<String, Vec<Tag>>,
+}
+
+/// Written here again, so that a fault in the planner's own cannot hide itself.
+fn is_recorded(state: Option<&StateSpec>, key: &str, tag: Option<&Tag>) -> bool {
+    let entry = state.and_then(|state| state.ledger.get(key));
+    entry.is_some_and(|it| it.confirmed.iter().chain(&it.unconfirmed).any(|written| written.tag.as_ref() == tag))
+}
+
+impl Witness for Auditor {
+    fn planned(&mut self, read: &Tags, plan: &Plan) {
+        let mut used = read.len();
+        for change in &plan.changes {
+            used = used + usize::from(change.found.is_none()) - usize::from(change.want.is_none());
+            assert!(used <= 50, "a plan takes the ASG over 50 tags, at {}", change.key);
+        }
+    }
+
+    fn stores(&mut self, world: &World, read: &Tags, state: &StateSpec) {
+        for (key, entry) in &state.ledger {
+            let written = entry.confirmed.iter().chain(&entry.unconfirmed).filter_map(|written| written.tag.clone());
+            let recorded = self.recorded.entry(key.clone()).or_default();
+            recorded.extend(written.filter(|tag| !recorded.contains(tag)).collect::<Vec<_>>());
+            let live = world.asg.tags.get(key);
+            if live != read.get(key) && live == self.without_us.get(key) && is_recorded(Some(state), key, live) {
+                self.unseen.insert(key.clone());
+            }
+        }
+    }
+
+    fn writes(&mut self, world: &World, change: &change::Change) {
+        let (key, live) = (&change.key, world.asg.tags.get(&change.key));
+        let entry = world.state.as_ref().and_then(|state| state.ledger.get(key));
+        let entry = entry.unwrap_or_else(|| panic!("{key} is written with no record"));
+        let policy = world.policies.0.get(&change.policy).and_then(|stored| stored.policy.as_ref().ok());
+        assert!(policy.is_some_and(|it| it.enforces()), "{key} is written on the word of no valid, enforcing policy");
+        let may_write = |name: &str| !world.policies.0[name].awaits_finalizer();
+        assert!(may_write(&change.policy), "{key} is written before the finalizer is on");
+        if let (Some(found), None) = (&change.found, &change.want) {
+            let was_ours = self.recorded.get(key).is_some_and(|tags| tags.contains(found));
+            let is_kept_for_later =
+                entry.previous.as_ref() == Some(found) && is_recorded(world.state.as_ref(), key, None);
+            assert!(was_ours || is_kept_for_later, "{key}={found:?} is removed, and was never recorded");
+        }
+        if live != change.found.as_ref() && live == self.without_us.get(key) {
+            self.unseen.insert(key.clone());
+        }
+    }
+}
+
+impl Run {
+    pub fn new() -> Self {
+        let world = World::new();
+        let auditor = Auditor { without_us: world.asg.tags.clone(), ..Auditor::default() };
+        Self { past: vec![(Duration::ZERO, world.asg.tags.clone())], world, auditor, backup: None }
+    }
+
+    pub fn play(&mut self, steps: &[Step]) {
+        for step in steps {
+            match step {
+                Step::Outside(change) => self.change(change),
+                Step::Pass(pass) => self.pass(pass),
+            }
+        }
+    }
+
+    pub fn change(&mut self, change: &Change) {
+        let world = &mut self.world;
+        match change {
+            Change::Apply(spec) => _ = world.apply_policy(spec.0.clone()),
+            Change::Delete(name) => _ = world.delete(name),
+            Change::Invalidate(name) => _ = world.invalidate(name),
+            Change::Vanish(name) => _ = world.policies.0.remove(*name),
+            Change::Label(value) => {
+                let had = !world.group.labels.is_empty();
+                self.auditor.left_the_group.extend((had && value.is_none()).then(|| key("…/label/tier")));
+                world.group.labels = value.map(|value| map([("tier", value)])).unwrap_or_default();
+            }
+            Change::Taint(value) => {
+                let had = !world.group.taints.is_empty();
+                self.auditor.left_the_group.extend((had && value.is_none()).then(|| key("…/taint/use")));
+                let taint =
+                    |value: &str| Taint { key: "use".to_owned(), value: value.to_owned(), effect: Effect::NoSchedule };
+                world.group.taints = Vec::from_iter(value.map(taint));
+            }
+            Change::GroupTag(key, Some(value)) => _ = world.group.tags.insert((*key).to_owned(), (*value).to_owned()),
+            Change::GroupTag(key, None) => _ = world.group.tags.remove(*key),
+            Change::Template(Some(tag)) => {
+                _ = world.with_template(LaunchTemplate { instance_tags: map([*tag]), ..Default::default() })
+            }
+            Change::Template(None) => world.group.template = Template::Unreadable(problem(Reason::Throttled)),
+            Change::OtherWriter(key, tag) => self.foreign_write(key, tag.as_ref()),
+            Change::Crowd(free) => {
+                let filler = crate::world::tag("x", false);
+                for n in 0..50 {
+                    if self.world.asg.tags.len() + free < 50 {
+                        self.foreign_write(&format!("foreign-{n}"), Some(&filler));
+                    }
+                }
+            }
+            Change::Uncrowd => (0..3).for_each(|n| self.foreign_write(&format!("foreign-{n}"), None)),
+            Change::LoseLedger => world.state = None,
+            Change::BackUpLedger => self.backup = world.state.clone(),
+            Change::RestoreLedger => world.state = self.backup.clone(),
+        }
+        self.note_the_tags();
+    }
+
+    fn foreign_write(&mut self, key: &str, tag: Option<&Tag>) {
+        let live = &mut self.world.asg.tags;
+        if tag.is_some() && !live.contains_key(key) && live.len() == 50 {
+            return;
+        }
+        for tags in [live, &mut self.auditor.without_us] {
+            tags.remove(key);
+            tags.extend(tag.map(|tag| (key.to_owned(), tag.clone())));
+        }
+        self.auditor.unseen.remove(key);
+        if is_recorded(self.world.state.as_ref(), key, tag) {
+            self.auditor.unseen.insert(key.to_owned());
+        }
+    }
+
+    fn note_the_tags(&mut self) {
+        if self.past.last().is_none_or(|(_, tags)| *tags != self.world.asg.tags) {
+            self.past.push((self.world.elapsed, self.world.asg.tags.clone()));
+        }
+    }
+
+    pub fn pass(&mut self, pass: &Pass) {
+        let world = &mut self.world;
+        world.elapsed += Duration::from_secs(pass.after_seconds);
+        if pass.restarts_first {
+            world.restart();
+        }
+        if !pass.finalizers_are_late {
+            world.add_finalizers();
+        }
+        let as_of = world.elapsed.saturating_sub(Duration::from_secs(pass.stale_seconds));
+        let (_, read) = self.past.iter().rfind(|(since, _)| *since <= as_of).expect("the past starts at 0");
+        world.pass(read, pass.mishap, &mut self.auditor);
+        self.note_the_tags();
+    }
+
+    /// Leaves the controller in peace, and checks that it then plans nothing.
+    pub fn settle(&mut self) {
+        self.world.settle_every(TIMING.resync, &mut self.auditor);
+        let plan = self.world.plan(&self.world.asg.tags);
+        assert_eq!(Vec::from_iter(plan.all_changes()), Vec::<&change::Change>::new(), "a settled world plans changes");
+        self.past = vec![(Duration::ZERO, self.world.asg.tags.clone())];
+    }
+}
