@@ -14,7 +14,9 @@ use crate::{
 /// The order in which tags get a slot.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
-    DiscoveryOrPutBack,
+    /// Before discovery, or a key that we add could take the slot of one that we removed.
+    PutBack,
+    Discovery,
     Taint,
     SpelledOut,
     OtherTemplate,
@@ -25,8 +27,9 @@ enum Rank {
 
 fn rank(step: &Step) -> Rank {
     match (step.entry.source, Facet::of(&step.key)) {
-        _ if matches!(step.goal, Goal::Release(_)) => Rank::DiscoveryOrPutBack,
-        (Source::Discovery, _) => Rank::DiscoveryOrPutBack,
+        _ if matches!(step.goal, Goal::Release(_)) => Rank::PutBack,
+        (Source::Discovery, _) if step.entry.previous.is_some() => Rank::PutBack,
+        (Source::Discovery, _) => Rank::Discovery,
         (_, Some((Facet::Taint, _))) => Rank::Taint,
         (Source::Tags | Source::GroupOnlyTags | Source::Declared, _) => Rank::SpelledOut,
         (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => Rank::Inherited,

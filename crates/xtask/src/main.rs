@@ -24,6 +24,15 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         only: Vec<String>,
     },
+    /// Run the ownership simulation at length
+    Simulate {
+        /// How many histories each of its tests plays
+        #[arg(long, default_value = "100000")]
+        histories: u32,
+        /// Chooses which
+        #[arg(long, default_value = "1")]
+        seed: u32,
+    },
     /// Write the generated files
     Generate {
         /// Write nothing, and fail if one is stale
@@ -44,6 +53,10 @@ fn main() -> Result<()> {
             }
             run(cargo().args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(only))
         }
+        Task::Simulate { histories, seed } => run(cargo()
+            .args(["test", "--release", "--package", "nodegroup-tagger-core", "--test", "planner", "simulation"])
+            .env("SIMULATION_HISTORIES", histories.to_string())
+            .env("SIMULATION_SEED", seed.to_string())),
         Task::Generate { check } => generate::all(check),
     }
 }

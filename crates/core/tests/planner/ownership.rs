@@ -233,3 +233,11 @@ fn discovery_adds_the_missing_key_and_leaves_the_other_as_it_is() {
     world.untagged(enabled).tagged(cluster, "true").apply("p", "autoscaler: {discovery: Enabled}").settle();
     assert_eq!([&world.asg.tags[enabled], &world.asg.tags[cluster]], [&tag("true", false), &tag("true", true)]);
 }
+
+#[test]
+fn a_discovery_key_that_we_removed_gets_its_slot_back_before_one_that_was_never_there() {
+    let (mut world, enabled) = (World::new(), "k8s.io/cluster-autoscaler/enabled");
+    let before = world.untagged(enabled).with_foreign_tags(46).asg.tags.clone();
+    world.apply("p", "deletionPolicy: Delete, autoscaler: {discovery: Disabled}").settle();
+    assert_eq!(world.apply("p", "autoscaler: {discovery: Enabled}").settle().asg.tags, before);
+}

@@ -4,9 +4,12 @@
 mod history;
 mod run;
 
-use std::{collections::BTreeSet, fmt::Debug};
+use std::fmt::Debug;
 
-use nodegroup_tagger_core::priority::Line;
+use nodegroup_tagger_core::{
+    fleet::{Tags, Template},
+    priority::Line,
+};
 use proptest::{
     collection::vec,
     prelude::*,
@@ -37,6 +40,12 @@ fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
     }
 }
 
+fn assert_same(one: &Tags, other: &Tags, is_excused: impl Fn(&String) -> bool) {
+    for key in one.keys().chain(other.keys()).filter(|key| !is_excused(key)) {
+        assert_eq!(one.get(key), other.get(key), "{key}");
+    }
+}
+
 /// The checks are those of [`run::Auditor`] and [`Run::settle`], which every other test here makes too.
 #[test]
 fn any_history_removes_only_what_was_recorded_keeps_to_fifty_tags_and_settles() {
@@ -59,7 +68,7 @@ fn crashes_and_failed_writes_do_not_change_where_it_ends() {
             for run in [&mut calm, &mut troubled] {
                 run.settle();
             }
-            assert_eq!(troubled.world.asg.tags, calm.world.asg.tags);
+            assert_same(&troubled.world.asg.tags, &calm.world.asg.tags, |_| false);
             assert_eq!(troubled.world.state, calm.world.state);
         }
     });
@@ -81,8 +90,8 @@ fn the_order_of_applying_policies_does_not_change_the_tags() {
         at_once.settle();
         assert_eq!(one_by_one.world.report.wanted, at_once.world.report.wanted);
         // While a launch template cannot be read, what is there stays, whoever wrote it.
-        if !matches!(at_once.world.group.template, nodegroup_tagger_core::fleet::Template::Unreadable(_)) {
-            assert_eq!(one_by_one.world.asg.tags, at_once.world.asg.tags);
+        if !matches!(at_once.world.group.template, Template::Unreadable(_)) {
+            assert_same(&one_by_one.world.asg.tags, &at_once.world.asg.tags, |_| false);
         }
     });
 }
@@ -102,8 +111,7 @@ fn deleting_every_policy_leaves_the_asg_as_if_the_controller_had_never_run() {
             let lacks_a_slot = live.len() == 50 && !live.contains_key(key);
             auditor.unseen.contains(key) || auditor.left_the_group.contains(key) || lacks_a_slot
         };
-        let keys: BTreeSet<_> = live.keys().chain(expected.keys()).filter(|key| !is_excused(key)).collect();
-        keys.into_iter().for_each(|key| assert_eq!(live.get(key), expected.get(key), "{key}"));
+        assert_same(live, expected, is_excused);
         assert_eq!(world.line, Line::Read(None));
         assert!(
             live.len() == 50 || (world.policies.0.is_empty() && world.state.is_none()),
