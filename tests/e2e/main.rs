@@ -1,6 +1,17 @@
 //! The real binary against a real kube-apiserver and moto. One program, so that it links once and shares sandboxes.
 
+mod also_tag;
+mod autoscaler;
+mod chart;
+mod crashes;
+mod ec2_model;
+mod faults;
+mod iam;
+mod leader;
 mod main_job;
+mod manual;
+mod plan;
+mod plan_input;
 mod refusals;
 mod startup;
 

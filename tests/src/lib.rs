@@ -6,6 +6,8 @@
 mod aws;
 mod controller;
 mod kubernetes;
+mod nodes;
+mod proxy;
 mod servers;
 mod tools;
 mod wait;
@@ -14,6 +16,8 @@ pub use crate::{
     aws::{Aws, Call, Tags},
     controller::{Controller, Launch},
     kubernetes::{Kubernetes, condition},
+    nodes::node,
+    proxy::Proxy,
     servers::{CLUSTER, Sandbox, Shared},
     tools::{binary, launcher, output, repository, tool},
     wait::{wait_for, wait_for_equal, wait_until},

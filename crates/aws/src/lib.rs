@@ -19,6 +19,7 @@ use nodegroup_tagger_core::reason::{Problem, Reason};
 
 pub use crate::{
     action::Action,
+    ec2::default_endpoint as ec2_endpoint,
     reader::{Needs, Reader},
 };
 use crate::{credentials::CachedCredentials, gate::Gate};

@@ -48,6 +48,7 @@ class Account:
             self.autoscaling = autoscaling_backends[ACCOUNT_ID][REGION]
             self.eks = eks_backends[ACCOUNT_ID][REGION]
             self.cluster(DEFAULT_CLUSTER)
+        self.credentials_seconds = 3600
         self.self_managed: dict[str, str] = {}
         """The cluster of each self-managed ASG, which a test may strip of its tags."""
         self.planned: dict[str, PlannedAsg] = {}

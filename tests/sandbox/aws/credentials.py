@@ -19,6 +19,7 @@ class Sts(Handler, TokenResponse):
         for name in ("RoleArn", "RoleSessionName", "WebIdentityToken"):
             if not self.params.get(name):
                 raise invalid("sts", f"{name} must be given")
+        self.params.setdefault("DurationSeconds", self.account.credentials_seconds)
         return super().assume_role_with_web_identity()
 
 

@@ -30,6 +30,9 @@ class TrafficVerbs:
     def latency(self, ms: float) -> None:
         self._aws.latency_seconds = ms / 1000
 
+    def credentials_lifetime(self, seconds: int) -> None:
+        self._aws.account.credentials_seconds = seconds
+
     def page_size(self, size: int | None = None, empty_first_page: bool = False) -> None:
         if size == 0:
             raise Misuse("size must be 1 or more, or null")

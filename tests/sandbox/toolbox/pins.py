@@ -36,6 +36,8 @@ TOOLS = {
     "kustomize": conda("kustomize", "kustomize==5.8.1"),
     # conda-forge's prometheus package leaves promtool out. Debian has it in one of these two, depending on the release.
     "promtool": Tool("promtool", "apt", ("promtool", "prometheus")),
+    # The language version that Argo CD runs health checks in.
+    "lua": conda("lua", "lua==5.1.5"),
     "cargo-deny": conda("cargo-deny", "cargo-deny==0.19.0"),
     "actionlint": conda("actionlint", "actionlint==1.7.12"),
     "ruff": pypi("ruff", "ruff==0.17.8"),

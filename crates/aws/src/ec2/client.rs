@@ -113,7 +113,7 @@ impl Client {
 }
 
 /// EC2's endpoint rules are those of Auto Scaling under another name, so the SDK's partitions serve for both.
-async fn default_endpoint(region: &str, fips: bool, dual_stack: bool) -> Result<String, Problem> {
+pub async fn default_endpoint(region: &str, fips: bool, dual_stack: bool) -> Result<String, Problem> {
     let unusable = |error: &(dyn std::error::Error + 'static)| {
         Problem::new(
             Reason::NoRegion,

@@ -6,7 +6,10 @@ mod templates;
 
 use serde::Deserialize;
 
-pub use self::{client::Client, templates::TemplateVersion};
+pub use self::{
+    client::{Client, default_endpoint},
+    templates::TemplateVersion,
+};
 
 /// How EC2 writes a list.
 #[derive(Deserialize)]

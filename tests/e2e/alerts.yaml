@@ -1,0 +1,52 @@
+# For `promtool test rules`, beside the chart's rendered rules. A value is one minute.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: passing trouble, Audit drift and a standby raise nothing
+    interval: 1m
+    input_series:
+      - series: nodegroup_tagger_drift{job="it-nodegroup-tagger", namespace="ops", mode="Enforce"}
+        values: 3x20 0x40
+      - series: nodegroup_tagger_drift{job="it-nodegroup-tagger", namespace="ops", mode="Audit"}
+        values: 9x60
+      - series: nodegroup_tagger_node_groups{job="it-nodegroup-tagger", namespace="ops", state="Failed"}
+        values: 1x10 0x50
+      - series: nodegroup_tagger_last_good_pass_timestamp_seconds{job="it-nodegroup-tagger", namespace="ops", pod="leader"}
+        values: 0+60x60
+      - series: nodegroup_tagger_last_good_pass_timestamp_seconds{job="it-nodegroup-tagger", namespace="ops", pod="standby"}
+        values: 0x60
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: lasting drift, a failing group and passes that stop
+    interval: 1m
+    input_series:
+      - series: nodegroup_tagger_drift{job="it-nodegroup-tagger", namespace="ops", mode="Enforce"}
+        values: 3x60
+      - series: nodegroup_tagger_node_groups{job="it-nodegroup-tagger", namespace="ops", state="Failed"}
+        values: 1x60
+      - series: nodegroup_tagger_last_good_pass_timestamp_seconds{job="it-nodegroup-tagger", namespace="ops"}
+        values: 60x60
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{alertname="NodeGroupTagsDrifted"}', value: 1}
+          - {labels: '{alertname="NodeGroupTaggingFails"}', value: 1}
+          - {labels: '{alertname="NodeGroupTaggerStale"}', value: 1}
+
+  - name: a stalled policy, and no replica that reports passes
+    interval: 1m
+    input_series:
+      - series: nodegroup_tagger_node_groups{job="it-nodegroup-tagger", namespace="ops", state="Failed"}
+        values: 0x60
+      - series: nodegroup_tagger_policies{job="it-nodegroup-tagger", namespace="ops", state="Stalled"}
+        values: 1x60
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="NodeGroupTaggingFails"}', value: 1}
+          - {labels: '{alertname="NodeGroupTaggerStale"}', value: 1}
