@@ -137,8 +137,7 @@ fn priorities_follow_a_replaced_group_and_leave_every_group_usable() {
 fn a_hand_written_config_map_is_untouched_until_the_suggested_command_is_run() {
     let it = Sandbox::shared();
     it.aws.put_group(json!({"name": "spot", "capacityType": "SPOT", "asgName": "asg"}));
-    let theirs =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"priorities": "10: ['.*spot.*']", "note": "theirs"}});
+    let theirs = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cluster-autoscaler-priority-expander"}, "data": {"priorities": "10: ['.*spot.*']", "note": "theirs"}});
     let theirs = it.kube.try_apply(Kubernetes::PRIORITIES, &theirs).unwrap();
     it.kube.apply("spot", SPOT_FIRST);
     let controller = it.controller();

@@ -10,8 +10,8 @@ const UNTIL_DELETED: &str = "{selector: {}, deletionPolicy: Delete, tags: {Team:
 
 #[track_caller]
 fn assert_only_bad_fails(it: &Sandbox, reason: &str, words: &[&str]) {
-    let status = it.kube.wait_for_reason("cost", reason);
-    assert_eq!([&status["failed"], &status["inSync"]], [1, 1], "{status:#}");
+    let status = it.kube.status_when("cost", "one of each", |status| status["failed"] == 1 && status["inSync"] == 1);
+    assert_eq!(condition(&status, "Ready")["reason"], reason);
     assert_eq!([&status["findings"][0]["nodeGroup"], &status["findings"][0]["reason"]], ["bad", reason]);
     assert_mentions(&condition(&status, "Ready")["message"], &[&["node group bad"], words].concat());
     assert_eq!(it.aws.value("good", "Team"), some("ml"));

@@ -45,6 +45,25 @@ fn every_example_and_every_policy_in_the_manual_is_accepted_and_becomes_ready() 
     }
 }
 
+#[test]
+fn the_commands_for_uninstalling_keep_the_tags_or_remove_them() {
+    let mut scripts = code_blocks("sh");
+    scripts.retain(|script| script.contains("kubectl delete ngtp --all"));
+    for (script, left) in scripts.iter().zip([&["Env", "Team"][..], &[]]) {
+        let it = Sandbox::shared();
+        it.aws.add_groups(["web"]);
+        it.kube.apply("retain", TEAM);
+        it.kube.apply("delete", "{selector: {}, deletionPolicy: Delete, tags: {Env: prod}}");
+        let controller = it.controller();
+        it.kube.wait_for_reason("delete", "InSync");
+        let path = format!("{}:/usr/bin:/bin", tool("kubectl").parent().unwrap().display());
+        output(it.command("/bin/sh").env("PATH", path).args(["-ec", script]));
+        controller.wait_for_passes(2);
+        assert_eq!(Vec::from_iter(it.aws.added_tags("web").into_keys()), left);
+    }
+    assert_eq!(scripts.len(), 2);
+}
+
 fn fields(schema: &Value, path: &str, all: &mut Vec<String>) {
     for (name, schema) in schema["properties"].as_object().into_iter().flatten() {
         all.push(format!("{path}{name}"));

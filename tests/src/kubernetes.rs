@@ -161,7 +161,8 @@ impl Kubernetes {
         events
     }
 
-    pub(crate) fn reset(&self) {
+    /// Removes all that a controller or a test may have made, but for CRDs and RBAC.
+    pub fn reset(&self) {
         for policy in self.list(Self::POLICIES) {
             let path = format!("{}/{}", Self::POLICIES, policy["metadata"]["name"].as_str().unwrap());
             self.send("PATCH", &path, &json!({"metadata": {"finalizers": null}}));

@@ -2,14 +2,15 @@
 
 use std::{error::Error, fmt::Debug, time::Duration};
 
-use futures::{Stream, StreamExt, future};
+use futures::{Stream, StreamExt, stream};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},
-    runtime::{WatchStreamExt, watcher},
+    runtime::watcher,
 };
 use nodegroup_tagger_core::reason::{Problem, Reason, clip};
 use serde::de::DeserializeOwned;
+use tokio::time::{sleep, timeout};
 
 /// Names the controller as a field manager, as the source of Events and as its Lease.
 pub const CONTROLLER: &str = "nodegroup-tagger";
@@ -19,6 +20,10 @@ pub const PAGE: u32 = 100;
 
 /// kube's client retries some failures many times, and has no limit of its own.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// The API server ends each watch after this long, so a connection that is silent for [`LONGEST_SILENCE`] is dead.
+const WATCH_SECONDS: u32 = 50;
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -76,7 +81,7 @@ impl Failure {
 }
 
 pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    tokio::time::timeout(TIME_LIMIT, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
+    timeout(TIME_LIMIT, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
 }
 
 /// Untyped, so that one object which does not deserialize cannot fail a whole list or watch.
@@ -106,42 +111,36 @@ pub fn watch<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
     config: watcher::Config,
     what: &'static str,
 ) -> impl Stream<Item = watcher::Event<K>> {
-    let mut complaint = Complaint::default();
-    let events = watcher(api, config.page_size(PAGE)).backoff(Pause::default());
-    events.filter_map(move |event| {
-        let failure = match event {
-            Ok(event) => {
-                if !matches!(event, watcher::Event::Init) {
-                    complaint.clear();
+    let start = move || watcher(api.clone(), config.clone().page_size(PAGE).timeout(WATCH_SECONDS)).boxed();
+    let state = (start(), start, Complaint::default(), false);
+    stream::unfold(state, move |(mut events, start, mut complaint, mut is_listing)| async move {
+        loop {
+            // The watcher would wait for a page of its list for ever.
+            let next = if is_listing { timeout(TIME_LIMIT, events.next()).await } else { Ok(events.next().await) };
+            let failure = match next {
+                Ok(None) => return None,
+                Ok(Some(Ok(event))) => {
+                    is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
+                    if !matches!(event, watcher::Event::Init) {
+                        complaint.clear();
+                    }
+                    return Some((event, (events, start, complaint, is_listing)));
                 }
-                return future::ready(Some(event));
-            }
-            Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) => error,
-            // A watch that ends or expires is routine.
-            Err(error) => {
-                tracing::debug!(what, %error, "restarting a watch");
-                return future::ready(None);
-            }
-        };
-        complaint.raise(&Failure::Failed(failure).problem(&format!("watch {what}")));
-        future::ready(None)
+                Ok(Some(Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)))) => {
+                    Some(Failure::Failed(error))
+                }
+                // A watch that ends or expires is routine.
+                Ok(Some(Err(_))) => None,
+                Err(_) => {
+                    events = start();
+                    Some(Failure::TimedOut)
+                }
+            };
+            failure.inspect(|failure| complaint.raise(&failure.problem(&format!("watch {what}"))));
+            // kube's own back-off grows to a minute, which would outlast a Lease.
+            sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
+        }
     })
-}
-
-/// The wait between a watch's attempts. kube's default grows to a minute, which would outlast a Lease.
-#[derive(Default)]
-struct Pause;
-
-impl Iterator for Pause {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        Some(Duration::from_millis(fastrand::u64(1000..3000)))
-    }
-}
-
-impl kube::runtime::utils::Backoff for Pause {
-    fn reset(&mut self) {}
 }
 
 /// Logs a problem when it is new, and not again while it lasts.

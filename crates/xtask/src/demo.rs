@@ -1,7 +1,7 @@
 //! The main job, from start to end, with the real controller in the sandbox.
 
-use anyhow::Result;
-use sandbox::{CLUSTER, Sandbox, output, repository, tool, wait_for_equal};
+use anyhow::{Result, ensure};
+use sandbox::{CLUSTER, Sandbox, binary, output, repository, tool, wait_for_equal};
 use serde_json::json;
 
 const POLICY: &str = "manifests/examples/everything.yaml";
@@ -24,9 +24,17 @@ pub fn show(keep: bool) -> Result<()> {
     step(&format!("Cluster {CLUSTER} has three node groups. Their ASGs have these tags, besides EKS's own five"));
     print_tags(&sandbox);
 
-    step("Starting the controller, and applying a policy");
-    let _controller = sandbox.launch().set("POLL_INTERVAL", "2s").start();
+    step("A policy, and what it would change");
     println!("{}", std::fs::read_to_string(repository().join(POLICY))?);
+    let arguments = ["plan", "--cluster-name", CLUSTER, "-f", POLICY];
+    println!("$ nodegroup-tagger {}", arguments.join(" "));
+    let mut plan = sandbox.command(binary());
+    let looks = std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR");
+    let planned = plan.current_dir(repository()).envs(looks).args(arguments).status()?;
+    ensure!(planned.code() == Some(1), "plan found no changes to show");
+
+    step("Starting the controller, and applying the policy");
+    let _controller = sandbox.launch().set("POLL_INTERVAL", "2s").start();
     kubectl(&["apply", "-f", POLICY]);
     kubectl(&["wait", "--for=condition=Ready", "--timeout=90s", "ngtp/everything"]);
     print_tags(&sandbox);

@@ -1,5 +1,6 @@
 //! The project's own commands: `cargo xtask --help`.
 
+mod bench;
 mod demo;
 mod generate;
 
@@ -24,6 +25,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         only: Vec<String>,
     },
+    /// Measure the release binary. All parts take about 35 minutes
+    Bench { parts: Vec<bench::Part> },
     /// Run the ownership simulation at length
     Simulate {
         /// How many histories each of its tests plays
@@ -52,6 +55,11 @@ fn main() -> Result<()> {
                 run(launcher().arg("selftest"))?;
             }
             run(cargo().args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(only))
+        }
+        Task::Bench { parts } => {
+            run(cargo().args(["build", "--release", "--locked", "--package", "nodegroup-tagger"]))?;
+            let target = std::env::current_exe()?.ancestors().nth(2).context("not in a target folder")?.to_owned();
+            bench::run(&target.join("release/nodegroup-tagger"), &parts)
         }
         Task::Simulate { histories, seed } => run(cargo()
             .args(["test", "--release", "--package", "nodegroup-tagger-core", "--test", "planner", "simulation"])

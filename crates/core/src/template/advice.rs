@@ -23,8 +23,9 @@ pub fn advise(input: Input, state: &StateSpec, stances: &Stances, winners: &Winn
         return;
     }
     let group = input.group;
-    let about_names: Vec<_> = underived(group, winners).chain(stale_tags(input, state, winners)).collect();
-    let general: Vec<_> = startup_taints(group).chain(odd_node(input)).collect();
+    let about_names: Vec<_> =
+        underived(group, winners).chain(stale_tags(input, state, winners)).chain(startup_taints(group)).collect();
+    let general = odd_node(input);
     let storage_unread = winners.claims.get(&Facet::Resource.key(STORAGE)).filter(|claim| claim.want == Want::AsIs);
     storage_unread.inspect(|claim| report.needs_template(&claim.policy.name, group));
 
@@ -103,15 +104,15 @@ fn is_borne_out(Input { group, nodes, now, .. }: Input, facet: Facet, name: &str
 }
 
 /// The autoscaler skips a taint that has no value, and knows its own two prefixes.
-fn startup_taints(group: &Group) -> impl Iterator<Item = Problem> {
+fn startup_taints(group: &Group) -> impl Iterator<Item = (&str, Problem)> {
     let read_from_eks = group.taints.iter().filter(|it| it.key.ends_with("/agent-not-ready") && !it.value.is_empty());
     read_from_eks.map(|taint| {
         let message = format!(
             "Cluster Autoscaler reads the start-up taint {:?} from EKS, and then wakes this group for no pod. \
-             Give that key to its --startup-taint flag.",
+             Give that key to its --startup-taint flag, and then list it under autoscaler.nodeTemplate.exclude.",
             taint.key
         );
-        Problem::new(Reason::StartupTaint, message)
+        (taint.key.as_str(), Problem::new(Reason::StartupTaint, message))
     })
 }
 

@@ -105,6 +105,8 @@ fn a_start_up_taint_with_a_value_needs_the_autoscalers_flag() {
     world.group.taints = vec![taint("node.cilium.io/agent-not-ready", "true", Effect::NoExecute)];
     world.assert_template([]);
     world.assert_finding("zero", Reason::StartupTaint, &["node.cilium.io/agent-not-ready", "--startup-taint"]);
+    world.apply("zero", "autoscaler: {nodeTemplate: {exclude: ['*/agent-not-ready']}}").settle();
+    assert_eq!(world.findings("zero"), [""; 0]);
 }
 
 #[test]

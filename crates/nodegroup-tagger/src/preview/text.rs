@@ -78,7 +78,7 @@ fn entries(f: &mut fmt::Formatter<'_>, entries: &[Entry], indent: &str) -> fmt::
     Ok(())
 }
 
-fn line(Entry { action, resource, key, before, after, policy, source }: &Entry) -> String {
+fn line(Entry { action, resource, key, before, after, policy, source, release }: &Entry) -> String {
     let (sign, colour) = match action {
         Action::Add => ('+', AnsiColor::Green),
         Action::Change => ('~', AnsiColor::Yellow),
@@ -94,6 +94,8 @@ fn line(Entry { action, resource, key, before, after, policy, source }: &Entry) 
         _ => "",
     };
     let source = match source {
+        _ if *release && after.is_some() => "no longer wanted, so the earlier tag is put back",
+        _ if *release => "no longer wanted",
         Source::Tags => "tags",
         Source::GroupOnlyTags => "groupOnlyTags",
         Source::NodeGroupTags => "the node group's tags",

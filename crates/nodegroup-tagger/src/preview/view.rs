@@ -2,7 +2,7 @@
 
 use nodegroup_tagger_core::{
     api::{Source, Tag},
-    change::Change,
+    change::{Change, Purpose},
     plan::Plan,
     policy::Policies,
     reason::Reason,
@@ -49,6 +49,8 @@ pub struct Entry {
     pub after: Option<Tag>,
     pub policy: String,
     pub source: Source,
+    /// The policy gives the key up, and `after` is what was there before it.
+    pub release: bool,
 }
 
 #[derive(Serialize)]
@@ -73,13 +75,22 @@ impl Total {
 }
 
 fn entries<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Entry> {
-    let entry = |Change { resource, key, policy, source, found, want, .. }: Change| {
+    let entry = |Change { resource, key, policy, source, found, want, purpose }: Change| {
         let action = match (&found, &want) {
             (None, _) => Action::Add,
             (_, None) => Action::Remove,
             _ => Action::Change,
         };
-        Entry { action, resource, key, before: found, after: want, policy, source }
+        Entry {
+            action,
+            resource,
+            key,
+            before: found,
+            after: want,
+            policy,
+            source,
+            release: purpose == Purpose::Release,
+        }
     };
     let mut entries: Vec<_> = changes.cloned().map(entry).collect();
     entries.sort_by(|a, b| (&a.resource, &a.key).cmp(&(&b.resource, &b.key)));

@@ -20,6 +20,7 @@ use self::{
     history::{Change, Kinds, POLICIES, change, change_in_aws, pass, spec, steps},
     run::Run,
 };
+use crate::world::TIMING;
 
 fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
@@ -63,6 +64,8 @@ fn crashes_and_failed_writes_do_not_change_where_it_ends() {
         for (change, passes) in &history {
             for run in [&mut calm, &mut troubled] {
                 run.change(change);
+                // Reads may miss our writes. One that missed this change would be a different history.
+                run.world.elapsed += TIMING.settle;
             }
             passes.iter().for_each(|pass| troubled.pass(pass));
             for run in [&mut calm, &mut troubled] {
