@@ -21,9 +21,8 @@ pub const PAGE: u32 = 100;
 /// kube's client retries some failures many times, and has no limit of its own.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-/// The API server ends each watch after this long, so a connection that is silent for [`LONGEST_SILENCE`] is dead.
-const WATCH_SECONDS: u32 = 50;
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// The API server ends each watch after this long, and the watcher takes a longer silence for a dead connection.
+const WATCH_SECONDS: u32 = 60;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -112,7 +111,7 @@ pub fn watch<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
     what: &'static str,
 ) -> impl Stream<Item = watcher::Event<K>> {
     let start = move || watcher(api.clone(), config.clone().page_size(PAGE).timeout(WATCH_SECONDS)).boxed();
-    let state = (start(), start, Complaint::default(), false);
+    let state = (start(), start, Complaint::default(), true);
     stream::unfold(state, move |(mut events, start, mut complaint, mut is_listing)| async move {
         loop {
             // The watcher would wait for a page of its list for ever.

@@ -28,7 +28,6 @@ use tracing_subscriber::EnvFilter;
 use self::{controller::Controller, health::Health, leader::Election, metrics::Metrics, pass::Passes};
 use crate::{
     cli::{LogFormat, RunOptions},
-    kubernetes::LONGEST_SILENCE,
     nodes,
 };
 
@@ -46,10 +45,8 @@ pub async fn run(options: RunOptions) -> anyhow::Result<ExitCode> {
     start_logging(options.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-    let mut config =
-        Config::infer().await.context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
+    let config = Config::infer().await.context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
     let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-    config.read_timeout = Some(LONGEST_SILENCE);
     let client = Client::try_from(config).context("the Kubernetes settings cannot be used")?;
 
     let (health, metrics) = (Arc::new(Health::new()), Arc::new(Metrics::new()));
