@@ -93,7 +93,7 @@ fn two_replicas_with_only_the_charts_permissions_tag_and_fail_over() {
         .apply("cost", "{selector: {}, deletionPolicy: Delete, tags: {Team: ml}, autoscaler: {expanderPriority: 5}}");
     let (mut first, first_proxy) = replica(&it, &pod, "first");
     it.kube.wait_for_reason("cost", "InSync");
-    it.kube.wait_for_reason("everything", "Audited");
+    it.kube.wait_for_reason("first-look", "Audited");
     let (second, second_proxy) = replica(&it, &pod, "second");
     second.wait_for_log("standing by");
     assert_eq!((it.aws.value("web", "Team"), second.http("/readyz").0), (some("ml"), 200));
@@ -164,6 +164,8 @@ fn a_missing_or_misspelt_value_fails_the_install_and_is_named() {
             ("clustername=prod", "clustername"),
             ("clusterName=prod,serviceAccount.annotation.a=b", "annotation"),
             ("clusterName=prod,pollInterval=30", "pollInterval"),
+            ("clusterName=prod,pollInterval=0s", "pollInterval"),
+            ("clusterName=prod,image.repository=example/tagger:v1", "repository"),
             ("clusterName=arn:aws:eks:x", "clusterName"),
             ("clusterName=prod,extraEnv[0].name=AWS_EC2_METADATA_DISABLED", "AWS_EC2_METADATA_DISABLED"),
         ] {

@@ -95,6 +95,18 @@ fn while_the_groups_or_their_tags_cannot_be_read_nothing_is_removed() {
 }
 
 #[test]
+fn one_tag_that_aws_refuses_is_named_and_the_rest_of_its_call_is_written() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    it.aws.fault(json!({"action": "CreateOrUpdateTags", "contains": "unwelcome", "effect": "refuse"}));
+    it.kube.apply("cost", "{selector: {}, tags: {A: x, B: unwelcome, C: x, D: x, E: x}}");
+    let _controller = it.controller();
+    let status = it.kube.wait_for_reason("cost", "AwsError");
+    assert_mentions(status["findings"][0]["message"].as_str().unwrap(), &["tag \"B\"", "ValidationError"]);
+    assert_eq!(Vec::from_iter(it.aws.added_tags("web").into_keys()), ["A", "C", "D", "E"]);
+}
+
+#[test]
 fn a_call_that_hangs_is_given_up() {
     let it = Sandbox::shared();
     it.aws.add_groups(["bad", "good"]);

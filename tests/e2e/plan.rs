@@ -128,6 +128,15 @@ fn a_group_that_cannot_be_read_is_an_error_and_the_others_are_still_shown() {
 }
 
 #[test]
+fn a_tag_that_cannot_be_written_is_no_change_but_the_last_line_tells_of_it() {
+    let it = Sandbox::shared();
+    it.aws.put_group(json!({"name": "web", "asgTags": (0..45).map(|n| (format!("k{n}"), "x")).collect::<Value>()}));
+    let (code, output, _) = ran(&mut plan(&it, &[("cost", TEAM)]));
+    let last = "No changes in 1 node group. Wanted tags cannot be written: see 1 finding.";
+    assert_eq!((code, output.lines().last().unwrap()), (0, last));
+}
+
+#[test]
 fn colour_is_for_those_who_want_it() {
     let it = Sandbox::shared();
     it.aws.add_groups(["web"]);

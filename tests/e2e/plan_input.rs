@@ -44,7 +44,6 @@ fn a_policy_is_read_however_it_was_saved() {
         object.to_string(),
         format!("{object:#}").replace("  ", "\t").replace('🏔', r"\ud83c\udfd4"),
         format!("# comment\n---\n---\nkind: Namespace\n---\n{POLICY}---\n# nothing\n...\n---\n{POLICY}"),
-        format!("{POLICY}    Blank:\n  inherit:\n"),
         json!({"apiVersion": "v1", "kind": "List", "items": [{"kind": "Secret"}, object]}).to_string(),
         get("get ngtp -o yaml"),
         get("get ngtp cost -o json --show-managed-fields"),
@@ -85,6 +84,11 @@ fn a_refusal_has_the_file_the_line_and_the_field() {
         ("Zürich 🏔", "4711", "FILE:10: spec.tags.Place: must be a string, and is read as 4711: add quotes"),
         ("Zürich 🏔", "no", "FILE:10: spec.tags.Place: must be a string, and is read as false: add quotes"),
         ("Zürich 🏔", "0189", "FILE:10: spec.tags.Place: must be a string"),
+        (
+            "{}",
+            "{}\n  autoscaler: {nodeTemplate: {resources: {cpu: 1.5}}}",
+            "cpu: must be a string, and is read as 1.5",
+        ),
         ("Place", "aws:x", "FILE:10: spec.tags[\"aws:x\"]: the key is reserved"),
         ("  tags:", "  tag:", "FILE:9: spec.tag: unknown field `tag`"),
         ("  selector: {}\n", "", "FILE:7: spec: missing field `selector`"),
@@ -122,4 +126,13 @@ fn what_is_too_large_or_would_grow_without_end_is_refused() {
         let (code, _, error) = plan_of(&it, bomb);
         assert!(code == 2 && error.starts_with("error: FILE: ") && error.len() < 1000, "{error}");
     }
+}
+
+#[test]
+fn a_blank_field_is_dropped_as_the_api_server_does_and_pointed_out() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    let (code, output, _) = plan_of(&it, POLICY.replace("selector: {}", "selector:\n    names:"));
+    assert_eq!(code, 1);
+    assert_mentions(output, &["+ Place", ":7: spec.selector.names is blank"]);
 }

@@ -91,3 +91,14 @@ fn without_a_cluster_it_ends_and_says_how_to_name_one() {
     assert_eq!(ended.status.code(), Some(2));
     assert_mentions(String::from_utf8_lossy(&ended.stderr), &["set KUBECONFIG"]);
 }
+
+#[test]
+fn a_proxy_for_the_way_to_aws_does_not_keep_it_from_the_api_server() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    it.kube.apply("cost", TEAM);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let launch = it.launch().env("HTTPS_PROXY", format!("http://{}", silent.local_addr().unwrap()));
+    let _controller = launch.env("NO_PROXY", "example.com,127.0.0.0/8").start();
+    it.kube.wait_for_reason("cost", "InSync");
+}

@@ -867,6 +867,7 @@ spec:
             - clusterArn
             - nodeGroup
             type: object
+            x-kubernetes-map-type: atomic
           status:
             description: The group's full report, over all policies.
             nullable: true
@@ -994,6 +995,7 @@ spec:
             - state
             - tagsUsed
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: NodeGroupTagState

@@ -27,7 +27,8 @@ use crate::{Drift, Finding};
 )]
 // A controller that does not know a field would drop it at its next write, so it refuses the state instead.
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(!deny_unknown_fields)]
+// Atomic, or the API server would track an owner for each field of each entry, at much cost in CPU and bytes.
+#[schemars(!deny_unknown_fields, extend("x-kubernetes-map-type" = "atomic"))]
 pub struct StateSpec {
     /// The node group's name.
     pub node_group: String,
@@ -150,6 +151,7 @@ pub struct Learned {
 /// The group's full report, over all policies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct StateStatus {
     /// `Failed`, `Pending`, `Drifted` or `InSync`: the worst over all policies.
     pub state: GroupState,

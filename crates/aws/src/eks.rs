@@ -27,7 +27,7 @@ pub struct Description {
 }
 
 impl Aws {
-    pub(crate) async fn describe_cluster(&self, name: &str) -> Result<Cluster, Problem> {
+    pub async fn describe_cluster(&self, name: &str) -> Result<Cluster, Problem> {
         let reply = self.gate.call(Action::DescribeCluster, || self.eks.describe_cluster().name(name).send()).await;
         let arn = reply.map_err(|error| self.cluster_problem(name, error))?.cluster.and_then(|cluster| cluster.arn);
         let arn = arn.ok_or_else(|| Problem::new(Reason::AwsError, "EKS described the cluster without an ARN."))?;

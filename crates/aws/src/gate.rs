@@ -11,11 +11,13 @@ use crate::{
     error::{CallError, Fault},
 };
 
+/// EKS has no batch describe, and every write waits for the last of them.
+const EKS_IN_FLIGHT: usize = 32;
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Gate {
-    /// One for each service.
+    /// In the order of `Service`.
     lanes: [(DefaultDirectRateLimiter, Semaphore); 3],
     credentials: CachedCredentials,
     observer: Observer,
@@ -24,7 +26,8 @@ pub struct Gate {
 impl Gate {
     pub fn new(budget: Budget, credentials: CachedCredentials, observer: Observer) -> Self {
         let quota = Quota::per_second(budget.per_second).allow_burst(budget.burst);
-        let lanes = std::array::from_fn(|_| (RateLimiter::direct(quota), Semaphore::new(IN_FLIGHT)));
+        let lanes =
+            [EKS_IN_FLIGHT, IN_FLIGHT, IN_FLIGHT].map(|most| (RateLimiter::direct(quota), Semaphore::new(most)));
         Self { lanes, credentials, observer }
     }
 

@@ -24,7 +24,7 @@ pub use crate::{
 };
 use crate::{credentials::CachedCredentials, gate::Gate};
 
-/// Calls in flight to one service.
+/// Calls in flight to Auto Scaling, or to EC2.
 pub const IN_FLIGHT: usize = 16;
 
 /// Hears of every attempt at a call, with the reason if it failed.

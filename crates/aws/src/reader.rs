@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use nodegroup_tagger_core::{
     api::ResourceKind::{Instances, NetworkInterfaces, Volumes},
     fleet::{Asg, Cluster, Fleet, Group, LaunchTemplate, Observed, Template},
@@ -17,9 +17,10 @@ use nodegroup_tagger_core::{
 
 use crate::{Aws, autoscaling::PAGE, ec2::TemplateVersion, eks::Description, self_managed::is_self_managed};
 
-pub struct Needs<'a> {
-    pub policies: &'a Policies,
-    /// The ASGs that have a state, which are described whether or not a node group still names them.
+/// What a read needs to be told before it gets to the ASGs.
+pub struct Needs {
+    pub cluster: Cluster,
+    /// These are described whether or not a node group still names them.
     pub asgs_with_state: Vec<String>,
 }
 
@@ -56,7 +57,6 @@ type Asgs = BTreeMap<String, Result<Option<Asg>, Problem>>;
 pub struct Reader {
     cluster_name: String,
     timing: Timing,
-    cluster: Option<Cluster>,
     groups: BTreeMap<String, Cached<Description>>,
     templates: BTreeMap<TemplateVersion, Cached<Arc<LaunchTemplate>>>,
 }
@@ -64,7 +64,7 @@ pub struct Reader {
 impl Reader {
     pub fn new(cluster_name: &str, timing: Timing) -> Self {
         let cluster_name = cluster_name.to_owned();
-        Self { cluster_name, timing, cluster: None, groups: BTreeMap::new(), templates: BTreeMap::new() }
+        Self { cluster_name, timing, groups: BTreeMap::new(), templates: BTreeMap::new() }
     }
 
     /// Makes the next read describe every node group afresh.
@@ -73,25 +73,18 @@ impl Reader {
         self.templates.retain(|version, cached| version.is_numbered() && cached.failure.is_none());
     }
 
-    pub async fn cluster(&mut self, aws: &Aws) -> Result<Cluster, Problem> {
-        match &self.cluster {
-            Some(cluster) => Ok(cluster.clone()),
-            None => Ok(self.cluster.insert(aws.describe_cluster(&self.cluster_name).await?).clone()),
-        }
-    }
-
-    /// Fails only if the groups cannot be listed. Any other failure marks just the groups that it concerns.
-    pub async fn read(&mut self, aws: &Aws, needs: Needs<'_>) -> Result<Fleet, Problem> {
-        let cluster = self.cluster(aws).await?;
-        let listed = aws.list_node_groups(&cluster.name).await?;
-        let mut known = std::mem::take(&mut self.groups);
-        self.groups = listed.into_iter().map(|name| (name.clone(), known.remove(&name).unwrap_or_default())).collect();
-
-        let now = Instant::now();
-        let unfinished = |cached: &Cached<Description>| cached.value.as_ref().is_none_or(|group| group.unfinished);
-        let fresh = self.describe(aws, |_, g| g.is_due(now) || (g.failure.is_none() && unfinished(g))).await;
+    /// Fails only if `needs` does, or the groups cannot be listed. Any other failure marks just the groups that it
+    /// concerns.
+    pub async fn read(
+        &mut self,
+        aws: &Aws,
+        policies: &Policies,
+        needs: impl Future<Output = Result<Needs, Problem>>,
+    ) -> Result<Fleet, Problem> {
+        let (needs, fresh) = join(needs, self.list_and_describe(aws)).await;
+        let (Needs { cluster, asgs_with_state }, fresh) = (needs?, fresh?);
         let mut asgs = Asgs::new();
-        self.describe_asgs(aws, needs.asgs_with_state, &mut asgs).await;
+        self.describe_asgs(aws, asgs_with_state, &mut asgs).await;
 
         // A group that lost its ASG may have been made again under its name.
         let is_gone = |name: &String| matches!(asgs.get(name), Some(Ok(None)));
@@ -101,7 +94,7 @@ impl Reader {
 
         // One that has a state is followed until its tags are released, also when no policy asks for its kind.
         let has_state = asgs.values().flatten().flatten().any(|asg| is_self_managed(asg, &cluster.name));
-        let self_managed = match has_state || needs.policies.need_self_managed() {
+        let self_managed = match has_state || policies.need_self_managed() {
             true => aws.describe_self_managed(&cluster.name).await?,
             false => Vec::new(),
         };
@@ -109,8 +102,7 @@ impl Reader {
         asgs.extend(their_asgs.into_iter().map(|asg| (asg.name.clone(), Ok(Some(asg)))));
 
         let descriptions = self.groups.values().filter_map(|cached| cached.value.as_ref()).chain(&self_managed);
-        let templates =
-            descriptions.filter_map(|d| Some((d.template.clone()?, needs.policies.need_template(&d.group))));
+        let templates = descriptions.filter_map(|d| Some((d.template.clone()?, policies.need_template(&d.group))));
         self.read_templates(aws, templates.collect()).await;
 
         let arn = |asg: &Option<Asg>| asg.as_ref().map(|asg| asg.arn.clone());
@@ -121,8 +113,19 @@ impl Reader {
             let asg = asgs.remove(description.asg_names.first()?)?.ok()??;
             Some(Observed::Read { group: self.with_template(description), asg })
         }));
-        read_resources(aws, needs.policies, &mut groups).await;
+        read_resources(aws, policies, &mut groups).await;
         Ok(Fleet { cluster, groups, described })
+    }
+
+    /// Returns the names of the groups that were described.
+    async fn list_and_describe(&mut self, aws: &Aws) -> Result<BTreeSet<String>, Problem> {
+        let listed = aws.list_node_groups(&self.cluster_name).await?;
+        let mut known = std::mem::take(&mut self.groups);
+        self.groups = listed.into_iter().map(|name| (name.clone(), known.remove(&name).unwrap_or_default())).collect();
+
+        let now = Instant::now();
+        let unfinished = |cached: &Cached<Description>| cached.value.as_ref().is_none_or(|group| group.unfinished);
+        Ok(self.describe(aws, |_, g| g.is_due(now) || (g.failure.is_none() && unfinished(g))).await)
     }
 
     /// Describes the groups that are `due`, and returns their names.

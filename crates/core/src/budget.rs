@@ -61,7 +61,7 @@ fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
     for (policy, keys) in refuse(losers, give_up, report) {
         let message = format!(
             "no room for {} ({}): the ASG may have {TAGS}, and {foreign} are from other tools. \
-             Remove some, or list keys under inherit.exclude or autoscaler.nodeTemplate.exclude.",
+             Remove some there or from the policy, or list copied keys under inherit.exclude or autoscaler.nodeTemplate.exclude.",
             counted(keys.len(), "tag"),
             some_of(&keys),
         );

@@ -145,7 +145,7 @@ fn verdict(stored: &Stored, parts: &[(&Report, &Part)], matched: usize, drift: u
     } else if enforced {
         Problem::new(Reason::InSync, format!("{} in sync.", counted(matched, "node group")))
     } else {
-        let (groups, changes) = (counted(matched, "node group"), counted(drift, "change"));
-        Problem::new(Reason::Audited, format!("{groups} read. Enforce would make {changes}."))
+        let (groups, differences) = (counted(matched, "node group"), counted(drift, "difference"));
+        Problem::new(Reason::Audited, format!("{groups} read, with {differences} from the policy."))
     }
 }

@@ -86,6 +86,12 @@ pub fn document(options: Options) -> Value {
     if place.region.is_none() || place.account.is_none() {
         anstream::eprintln!("note: give both --region and --account-id for the narrowest policy");
     }
+    let reaches_any = options.also_tag.iter().any(|kind| !matches!(kind, Kind::Instances));
+    if reaches_any && options.tag_keys.is_empty() && !options.read_only {
+        anstream::eprintln!(
+            "note: this allows tagging any volume or network interface; limit the keys with --tag-keys"
+        );
+    }
     let kind = |kind: &Kind| match kind {
         Kind::Instances => ResourceKind::Instances,
         Kind::Volumes => ResourceKind::Volumes,

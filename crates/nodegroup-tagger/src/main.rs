@@ -32,7 +32,9 @@ fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), kubernetes::CONTROLLER, &mut script);
-            print(&String::from_utf8_lossy(&script), ExitCode::SUCCESS)
+            // For bash, clap_complete spells a hyphen in the program's name in two ways, and completes no flag.
+            let script = String::from_utf8_lossy(&script).replace("nodegroup__subcmd__tagger", "nodegroup__tagger");
+            print(&script, ExitCode::SUCCESS)
         }
     };
     outcome.unwrap_or_else(|error| {

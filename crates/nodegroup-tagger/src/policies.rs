@@ -93,7 +93,9 @@ pub fn deserialize<T: DeserializeOwned + Serialize>(field: &Field, value: &Value
             });
         let cause = error.inner().to_string();
         match found {
-            Value::Number(_) | Value::Bool(_) if cause.ends_with("expected a string") => {
+            Value::Number(_) | Value::Bool(_)
+                if cause.ends_with("expected a string") || cause.ends_with("IntOrString") =>
+            {
                 field.breaks(format!("must be a string, and is read as {found}: add quotes"))
             }
             _ => field.breaks(clip(&cause.replace(char::is_control, " "), 600)),

@@ -16,6 +16,13 @@ fn a_bad_flag_is_named_with_its_rule() {
         ("run --cluster-name a --aws-rate 0", "--aws-rate", "zero"),
         ("run --cluster-name a --namespace Ops", "--namespace", "lower-case"),
         ("run --cluster-name a --log-format xml", "--log-format", "json, text"),
+        ("plan --cluster-name a --no-cluster", "--filename", "required"),
+        ("iam-policy --cluster-name *", "--cluster-name", "letters, digits"),
+        ("iam-policy --cluster-name a --account-id 123", "--account-id", "12 digits"),
+        ("iam-policy --cluster-name a --region Ireland", "--region", "eu-west-1"),
+        ("iam-policy --cluster-name a --trust", "--oidc-issuer", "required"),
+        ("iam-policy --cluster-name a --trust --oidc-issuer https://a.example/id", "--account-id", "required"),
+        ("iam-policy --cluster-name a --trust --oidc-issuer None", "--oidc-issuer", "describe-cluster"),
     ] {
         let output = run(arguments);
         let message = String::from_utf8_lossy(&output.stderr);
@@ -32,4 +39,13 @@ fn each_flag_of_run_is_also_a_variable() {
     for flag in flags {
         assert!(help.contains(&format!("NODEGROUP_TAGGER_{}=", flag.to_uppercase().replace('-', "_"))), "{flag}");
     }
+}
+
+#[test]
+fn bash_completes_a_flag() {
+    let script = String::from_utf8(run("completions bash").stdout).unwrap();
+    let ask = r#"COMP_WORDS=(nodegroup-tagger plan --no-) COMP_CWORD=2
+        $(complete -p nodegroup-tagger | grep -o '_nodegroup[^ ]*') nodegroup-tagger --no- plan; echo "$COMPREPLY" "#;
+    let completed = Command::new("bash").args(["-c", &format!("{script}\n{ask}")]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&completed.stdout), "--no-cluster\n");
 }

@@ -8,7 +8,7 @@ from typing import Literal
 from aws.wire import Request
 from gate import Gate
 
-Effect = Literal["throttle", "deny", "error", "hold-before", "hold-after", "lose-reply"]
+Effect = Literal["throttle", "deny", "refuse", "error", "hold-before", "hold-after", "lose-reply"]
 
 
 @dataclass

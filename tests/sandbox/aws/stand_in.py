@@ -62,6 +62,8 @@ class StandIn:
             return replies.encode(request, errors.throttled(service))
         if effect == "deny":
             return replies.encode(request, errors.denied(service, request.action))
+        if effect == "refuse":
+            return replies.encode(request, errors.invalid(service, "The request is not valid"))
         if effect == "error":
             return replies.encode(request, errors.internal(service))
         if effect == "hold-before" and not gate.wait():

@@ -81,7 +81,7 @@ fn stale_tags<'a>(input: Input<'a>, state: &StateSpec, winners: &Winners) -> imp
         let command = ["aws", "autoscaling", "delete-tags", "--region", input.cluster.region(), "--tags", &tags];
         let command = shlex::try_join(command).ok()?;
         let message = format!(
-            "tag {key:?} is not this controller's, and {cause}. If it is right, declare it under \
+            "tag {key:?} is kept up by no policy, and {cause}. If it is right, declare it under \
              autoscaler.nodeTemplate. If not, run: {command}"
         );
         Some((name, Problem::new(Reason::StaleTemplateTag, message)))

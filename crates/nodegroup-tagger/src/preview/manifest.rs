@@ -17,11 +17,14 @@ use super::{
 };
 use crate::{flags, policies};
 
-/// By name, each with the place where it was found.
-type Found = BTreeMap<String, (String, Policy)>;
+pub struct Found {
+    pub policy: Policy,
+    pub notes: Vec<String>,
+    place: String,
+}
 
-pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Policy>> {
-    let (mut found, mut names) = (Found::new(), Vec::new());
+pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>> {
+    let (mut found, mut names) = (BTreeMap::new(), Vec::new());
     for file in files {
         let Text { name, content } = file?;
         for document in yaml::documents(&content).with_context(|| name.clone())? {
@@ -30,10 +33,10 @@ pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Policy>
         names.push(name);
     }
     ensure!(names.is_empty() || !found.is_empty(), "there is no NodeGroupTagPolicy in {}", names.join(", "));
-    Ok(found.into_values().map(|(_, policy)| policy).collect())
+    Ok(found.into_values().collect())
 }
 
-fn collect(file: &str, document: &Spanned<Tree>, found: &mut Found) -> Result<()> {
+fn collect(file: &str, document: &Spanned<Tree>, found: &mut BTreeMap<String, Found>) -> Result<()> {
     let (object, start) = (&document.value, document.referenced.line());
     let located = |invalid: Invalid| anyhow!("{file}:{}: {invalid}", object.line(&invalid.field.0).unwrap_or(start));
     let (kind, version) = (object.text("kind"), object.text("apiVersion").unwrap_or_default());
@@ -45,10 +48,16 @@ fn collect(file: &str, document: &Spanned<Tree>, found: &mut Found) -> Result<()
         }
         (Some(kind), _) if kind == NodeGroupTagPolicy::kind(&()) => {
             let (place, policy) = (format!("{file}:{start}"), policy(&object.value()).map_err(located)?);
-            if let Some((other, _)) = found.get(&policy.name).filter(|(_, earlier)| earlier.spec != policy.spec) {
+            if let Some(Found { place: other, .. }) = found.get(&policy.name).filter(|it| it.policy.spec != policy.spec)
+            {
                 bail!("{place}: policy {} is also at {other}, and differs: keep one of the two", policy.name);
             }
-            found.insert(policy.name.clone(), (place, policy));
+            // The API server drops these too. In a selector, that matches more groups than were meant.
+            let blanks = object.child("spec").map(|(_, spec)| spec.blanks(&Field::spec())).unwrap_or_default();
+            let notes = blanks
+                .iter()
+                .map(|(line, field)| format!("{file}:{line}: {field} is blank, which is the same as leaving it out."));
+            found.insert(policy.name.clone(), Found { notes: notes.collect(), policy, place });
         }
         (Some(kind), _) if !is_of_our_group || kind == NodeGroupTagState::kind(&()) => {}
         (Some(_), _) => return Err(located(Field::default().at("kind").breaks("must be NodeGroupTagPolicy"))),

@@ -22,11 +22,11 @@ use clap::{Args, ValueEnum};
 use nodegroup_tagger_aws::{Aws, Needs, Reader};
 use nodegroup_tagger_core::{
     pacing::{Recent, Timing},
-    policy::{Policy, Stored},
+    policy::Stored,
     reason::counted,
 };
 
-use self::{cluster::InCluster, view::View};
+use self::{cluster::InCluster, manifest::Found, view::View};
 use crate::{
     ERROR,
     cli::Target,
@@ -35,7 +35,8 @@ use crate::{
 };
 
 pub const EXAMPLES: &str = "\
-Needs only read access, and writes nothing. Exits with 0 for no change, 1 for changes and 2 for an error.
+Needs only read access, and writes nothing. AWS is found as the AWS CLI finds it: AWS_PROFILE, AWS_REGION.
+Exits with 0 for no change, 1 for changes and 2 for an error.
 
 Examples:
   nodegroup-tagger plan --cluster-name prod -f policy.yaml --no-cluster
@@ -69,7 +70,7 @@ enum Format {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let policies = manifest::policies(files::read(&options.files))?;
+    let from_files = manifest::policies(files::read(&options.files))?;
     let calls = Arc::new(AtomicUsize::new(0));
     let progress = async {
         loop {
@@ -78,7 +79,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         }
     };
     let view = tokio::select! {
-        view = preview(&options, policies, calls.clone()) => view?,
+        view = preview(&options, from_files, calls.clone()) => view?,
         never = progress => never,
     };
     let code = ExitCode::from(if view.complete { u8::from(view.total.any()) } else { ERROR });
@@ -88,14 +89,15 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
 }
 
-async fn preview(options: &Options, from_files: Vec<Policy>, calls: Arc<AtomicUsize>) -> Result<View> {
+async fn preview(options: &Options, from_files: Vec<Found>, calls: Arc<AtomicUsize>) -> Result<View> {
     let target = &options.target;
     let aws = Aws::from_environment(target.budget(), Arc::new(move |_, _| _ = calls.fetch_add(1, Relaxed))).await?;
     let mut reader = Reader::new(&target.cluster_name, Timing::new(Duration::ZERO, Duration::ZERO));
-    let cluster = reader.cluster(&aws).await?;
+    let cluster = aws.describe_cluster(&target.cluster_name).await?;
 
     let mut known = if options.no_cluster { InCluster::unread() } else { InCluster::read(&cluster).await? };
-    for policy in from_files {
+    for Found { policy, notes, .. } in from_files {
+        known.notes.extend(notes);
         known.policies.0.insert(
             policy.name.clone(),
             Stored { policy: Ok(Arc::new(policy)), deleting: false, has_finalizer: false },
@@ -106,7 +108,8 @@ async fn preview(options: &Options, from_files: Vec<Policy>, calls: Arc<AtomicUs
     let priorities = known.priorities(&target.autoscaler_namespace).await;
     let InCluster { policies, states, nodes, notes, .. } = known;
 
-    let fleet = reader.read(&aws, Needs { policies: &policies, asgs_with_state: asgs_with_state(&states) }).await?;
+    let needs = Needs { cluster: cluster.clone(), asgs_with_state: asgs_with_state(&states) };
+    let fleet = reader.read(&aws, &policies, async { Ok(needs) }).await?;
     let snapshot = Snapshot::new(&policies, fleet, &nodes, priorities);
     let (subjects, unplanned) = snapshot.sort(&states);
     let plans = subjects.iter().map(|subject| snapshot.plan(subject, &subject.asg.tags, &states, &Recent::default()));

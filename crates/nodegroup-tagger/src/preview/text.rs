@@ -35,7 +35,7 @@ impl fmt::Display for Diff<'_> {
         }
         notes.iter().try_for_each(|note| writeln!(f, "Note: {}\n", note.replace(char::is_control, " ")))?;
 
-        let Total { add, change, remove, audited } = total;
+        let Total { add, change, remove, audited, blocked } = total;
         let (changed, all) =
             (node_groups.iter().filter(|it| !it.changes.is_empty()).count(), counted(node_groups.len(), "node group"));
         match total.any() {
@@ -44,6 +44,9 @@ impl fmt::Display for Diff<'_> {
                 "{BOLD}Plan:{BOLD:#} {add} to add, {change} to change, {remove} to remove, in {changed} of {all}."
             )?,
             false => write!(f, "{BOLD}No changes{BOLD:#} in {all}.")?,
+        }
+        if *blocked > 0 {
+            write!(f, " Wanted tags cannot be written: see {}.", counted(*blocked, "finding"))?;
         }
         if *audited > 0 {
             write!(f, " Audit holds back {}.", counted(*audited, "change"))?;

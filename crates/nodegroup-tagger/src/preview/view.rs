@@ -6,7 +6,7 @@ use nodegroup_tagger_core::{
     plan::Plan,
     policy::Policies,
     reason::Reason,
-    report::Report,
+    report::{Part, Report},
     summary::summarise,
 };
 use serde::Serialize;
@@ -66,6 +66,8 @@ pub struct Total {
     pub change: usize,
     pub remove: usize,
     pub audited: usize,
+    /// Findings that keep a wanted tag from being written.
+    pub blocked: usize,
 }
 
 impl Total {
@@ -138,8 +140,15 @@ impl View {
         let count =
             |action| node_groups.iter().flat_map(|group| &group.changes).filter(|it| it.action == action).count();
         let audited = node_groups.iter().map(|group| group.audited.len()).sum();
-        let total =
-            Total { add: count(Action::Add), change: count(Action::Change), remove: count(Action::Remove), audited };
+        let blockers = reports.iter().flat_map(|report| report.parts.values()).flat_map(Part::blockers);
+        let blocked = blockers.filter(|problem| !problem.reason.is_fault()).count();
+        let total = Total {
+            add: count(Action::Add),
+            change: count(Action::Change),
+            remove: count(Action::Remove),
+            audited,
+            blocked,
+        };
         let mut problems = reports.iter().flat_map(|report| report.parts.values()).flat_map(|part| &part.problems);
         let complete = !problems.any(|problem| problem.reason.is_fault());
         Self { format_version: 1, cluster: cluster.to_owned(), complete, node_groups, notes, total }

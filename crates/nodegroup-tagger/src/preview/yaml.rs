@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Result, anyhow};
+use nodegroup_tagger_core::policy::Field;
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, SeqAccess, Visitor},
@@ -42,6 +43,16 @@ impl Tree {
                 .filter(|(_, it)| !it.is_null())
                 .collect(),
         }
+    }
+
+    /// The line and field of each member that [`Self::value`] drops.
+    pub fn blanks(&self, field: &Field) -> Vec<(u64, Field)> {
+        let Self::Map(members) = self else { return Vec::new() };
+        let blanks = members.iter().flat_map(|(key, value)| match value {
+            Self::Scalar(Value::Null) => vec![(key.referenced.line(), field.at(key.value.key()))],
+            _ => value.blanks(&field.at(key.value.key())),
+        });
+        blanks.collect()
     }
 
     fn key(&self) -> String {

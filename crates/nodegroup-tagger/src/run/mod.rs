@@ -1,5 +1,6 @@
 //! The `run` command: serves probes and metrics, waits for the Lease, and leads until it is told to stop.
 
+mod client;
 mod controller;
 mod events;
 mod health;
@@ -47,7 +48,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<ExitCode> {
 
     let config = Config::infer().await.context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
     let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-    let client = Client::try_from(config).context("the Kubernetes settings cannot be used")?;
+    let client = client::connect(config).context("the Kubernetes settings cannot be used")?;
 
     let (health, metrics) = (Arc::new(Health::new()), Arc::new(Metrics::new()));
     let listener = TcpListener::bind(options.http_address).await;

@@ -8,11 +8,15 @@ use std::{
 use futures::{StreamExt, stream};
 use nodegroup_tagger_aws::{IN_FLIGHT, Needs, Reader};
 use nodegroup_tagger_core::{
+    fleet::Cluster,
     pacing::{Pacing, Timing},
     reason::{Problem, Reason},
     state,
 };
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{OnceCell, watch},
+    time::timeout,
+};
 
 use super::{
     Process,
@@ -39,6 +43,7 @@ pub struct Passes<'a> {
     nodes: watch::Receiver<Option<Nodes>>,
     timing: Timing,
     took_over: Instant,
+    cluster: OnceCell<Cluster>,
     reader: Reader,
     states: States,
     /// By state name.
@@ -50,7 +55,16 @@ impl<'a> Passes<'a> {
         let timing = Timing::new(process.options.poll_interval, process.options.resync_interval);
         let reader = Reader::new(&process.options.target.cluster_name, timing);
         let states = States::new(&process.client);
-        Self { process, nodes, timing, took_over: Instant::now(), reader, states, memories: BTreeMap::new() }
+        Self {
+            process,
+            nodes,
+            timing,
+            took_over: Instant::now(),
+            cluster: OnceCell::new(),
+            reader,
+            states,
+            memories: BTreeMap::new(),
+        }
     }
 
     pub fn forget_what_was_read(&mut self) {
@@ -67,7 +81,7 @@ impl<'a> Passes<'a> {
     }
 
     pub async fn run(&mut self, set: &PolicySet, latest: &Latest) -> Result<Outcome, Problem> {
-        let Self { process, nodes, timing, took_over, reader, states, memories } = self;
+        let Self { process, nodes, timing, took_over, cluster, reader, states, memories } = self;
         let (aws, policies) = (process.aws.as_ref().map_err(Clone::clone)?, &set.policies);
 
         let _ = timeout(NODE_LIST_WAIT, nodes.wait_for(Option::is_some)).await;
@@ -75,8 +89,13 @@ impl<'a> Passes<'a> {
         let unlisted = "The nodes have not been listed yet. If this lasts, the controller's log says why.";
         let nodes = nodes.ok_or_else(|| Problem::new(Reason::KubernetesError, unlisted))?;
         let read_began = Instant::now();
-        states.list_unless_trusted(&reader.cluster(aws).await?).await?;
-        let fleet = reader.read(aws, Needs { policies, asgs_with_state: states.with(asgs_with_state) }).await?;
+        let needs = async {
+            let cluster =
+                cluster.get_or_try_init(|| aws.describe_cluster(&process.options.target.cluster_name)).await?;
+            states.list_unless_trusted(cluster).await?;
+            Ok(Needs { cluster: cluster.clone(), asgs_with_state: states.with(asgs_with_state) })
+        };
+        let fleet = reader.read(aws, policies, needs).await?;
         let priorities = match states.with(|listing| priorities::are_in_use(policies, listing)) {
             true => Priorities::read(&process.client, &process.options.target.autoscaler_namespace).await,
             false => Priorities::none(),
