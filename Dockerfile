@@ -10,7 +10,7 @@ COPY . .
 RUN find . -type f ! -name Cargo.toml ! -name Cargo.lock ! -name lib.rs ! -name main.rs -delete \
     && find . -type d -empty -delete \
     && find . -name lib.rs -exec truncate --size 0 {} + \
-    && find . -name main.rs -exec sh -c 'echo "fn main() {}" > "$0"' {} \;
+    && for main in $(find . -name main.rs); do echo 'fn main() {}' > "$main"; done
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src

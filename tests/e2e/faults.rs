@@ -183,6 +183,20 @@ fn a_policy_paused_in_the_middle_of_a_long_pass_stops_writing() {
 }
 
 #[test]
+fn a_change_is_logged_at_once_though_its_pass_never_ends() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    it.kube.apply("cost", TEAM);
+    let proxy = Proxy::new(&it);
+    proxy.fault(json!({"effect": "hold-before", "method": "PUT", "pathContains": "nodegrouptagstates"}));
+    let controller = it.launch().env("KUBECONFIG", proxy.kubeconfig()).start();
+    proxy.wait_until_holding();
+    let line = controller.log().pop().unwrap();
+    assert_eq!([&line["policy"], &line["node_group"], &line["changes"]], ["cost", "web", r#"set "Team" to "ml""#]);
+    proxy.fault(json!({"effect": "none", "drop": true}));
+}
+
+#[test]
 fn it_goes_on_after_the_api_server_restarts() {
     let it = Sandbox::start();
     it.aws.add_groups(["web"]);

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use tokio::{sync::Semaphore, time};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time,
+};
 
 use crate::{
     Action, Budget, IN_FLIGHT, Observer,
@@ -17,8 +20,8 @@ const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Gate {
-    /// In the order of `Service`.
-    lanes: [(DefaultDirectRateLimiter, Semaphore); 3],
+    /// In the order of `Service`. Callers queue for a bucket, or each token would wake them all.
+    lanes: [(Mutex<DefaultDirectRateLimiter>, Semaphore); 3],
     credentials: CachedCredentials,
     observer: Observer,
 }
@@ -26,8 +29,8 @@ pub struct Gate {
 impl Gate {
     pub fn new(budget: Budget, credentials: CachedCredentials, observer: Observer) -> Self {
         let quota = Quota::per_second(budget.per_second).allow_burst(budget.burst);
-        let lanes =
-            [EKS_IN_FLIGHT, IN_FLIGHT, IN_FLIGHT].map(|most| (RateLimiter::direct(quota), Semaphore::new(most)));
+        let lanes = [EKS_IN_FLIGHT, IN_FLIGHT, IN_FLIGHT]
+            .map(|most| (Mutex::new(RateLimiter::direct(quota)), Semaphore::new(most)));
         Self { lanes, credentials, observer }
     }
 
@@ -42,7 +45,7 @@ impl Gate {
         let mut attempt = 1;
         loop {
             let result = async {
-                bucket.until_ready().await;
+                bucket.lock().await.until_ready().await;
                 self.credentials.get().await?;
                 // Boxed, because the SDK's futures are large and many callers wait here at once.
                 let reply = time::timeout(action.time_limit(), Box::pin(send())).await;

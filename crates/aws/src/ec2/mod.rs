@@ -2,6 +2,7 @@
 
 mod client;
 mod resources;
+mod tagging;
 mod templates;
 
 use serde::Deserialize;

@@ -10,8 +10,6 @@ use std::{
 };
 
 use futures::{StreamExt, future, stream};
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
@@ -23,8 +21,7 @@ use kube::{
     },
 };
 use nodegroup_tagger_core::{
-    api::{FINALIZER, NodeGroupTagPolicy, PolicyStatus, Repair, limits::REPAIRS},
-    change::{Change, Purpose},
+    api::{FINALIZER, NodeGroupTagPolicy, PolicyStatus},
     reason::Problem,
     summary::Summary,
 };
@@ -33,11 +30,12 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    events::{self, Notice},
+    events,
+    news::{self, News},
     outcome::Outcome,
 };
 use crate::{
-    kubernetes::{self, CONTROLLER, Complaint, Failure, limited},
+    kubernetes::{self, CONTROLLER, Failure, limited},
     policies::{self, Edition, PolicySet},
 };
 
@@ -49,19 +47,6 @@ pub struct Controller {
     api: Api<DynamicObject>,
     queue: mpsc::UnboundedSender<String>,
     news: Mutex<BTreeMap<String, News>>,
-}
-
-/// What there is to tell of one policy.
-#[derive(Default)]
-struct News {
-    /// With the edition that the pass saw.
-    summary: Option<(Edition, Summary)>,
-    /// A pass saw the policy deleted, and no state holds anything of it.
-    released: bool,
-    /// Not yet in the status; oldest first.
-    repairs: Vec<Repair>,
-    notices: Vec<Notice>,
-    complaint: Complaint,
 }
 
 fn kind() -> ApiResource {
@@ -127,34 +112,7 @@ impl Controller {
 
     /// Takes the outcome of a pass over `set`.
     pub fn publish(&self, set: &PolicySet, summaries: BTreeMap<String, Summary>, outcome: &Outcome) {
-        let (mut all, time) = (self.news(), Time(Timestamp::now()));
-        let same_policy = |name: &String, news: &mut News| {
-            let (now, before) = (set.editions.get(name), news.summary.as_ref());
-            now.is_some_and(|now| before.is_none_or(|(before, _)| before.uid == now.uid))
-        };
-        all.retain(same_policy);
-        for write in &outcome.writes {
-            let mut by_policy: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            write.changes.iter().for_each(|change| by_policy.entry(&change.policy).or_default().push(change));
-            for (policy, changes) in by_policy {
-                let news = all.entry(policy.clone()).or_default();
-                news.notices.push(Notice::of_changes(policy, &write.node_group, &changes));
-                let repairs = changes.iter().filter(|change| change.purpose == Purpose::Repair);
-                let repair = |change: &Change| Repair { time: time.clone(), drift: change.as_drift(&write.node_group) };
-                news.repairs.extend(repairs.copied().map(repair));
-                news.repairs.drain(..news.repairs.len().saturating_sub(REPAIRS));
-            }
-        }
-        for (name, summary) in summaries {
-            let news = all.entry(name.clone()).or_default();
-            let owns_nothing = outcome.owners.as_ref().is_some_and(|owners| !owners.contains(&name));
-            let released = set.policies.0[&name].deleting && owns_nothing;
-            let summary = Some((set.editions[&name].clone(), summary));
-            if news.summary != summary || news.released != released || !news.notices.is_empty() {
-                (news.summary, news.released) = (summary, released);
-                self.enqueue(&name);
-            }
-        }
+        news::take_in(&mut self.news(), set, summaries, outcome).iter().for_each(|name| self.enqueue(name));
     }
 
     async fn reconcile(&self, policy: &DynamicObject) -> Result<Action, Problem> {
@@ -179,10 +137,7 @@ impl Controller {
         let notices = self.news().get_mut(&name).map(|news| std::mem::take(&mut news.notices));
         events::publish(&self.client, &policy.object_ref(&kind()), notices.unwrap_or_default()).await;
 
-        let is_released = |news: &News| {
-            news.released && news.summary.as_ref().is_some_and(|(edition, _)| *edition == Edition::of(policy))
-        };
-        let may_own_tags = !self.news().get(&name).is_some_and(is_released);
+        let may_own_tags = !self.news().get(&name).is_some_and(|news| news.has_released(&Edition::of(policy)));
         if stored.has_finalizer && !stored.wants_finalizer(may_own_tags) && status != Ok(true) {
             self.set_finalizer(policy, false).await?;
         }
@@ -193,24 +148,14 @@ impl Controller {
     async fn write_status(&self, policy: &DynamicObject) -> Result<bool, Problem> {
         let (name, edition) = (policy.name_any(), Edition::of(policy));
         let before = PolicyStatus::deserialize(&policy.data["status"]).unwrap_or_default();
-        let (mut after, repairs) = match self.news().get(&name) {
-            Some(News { summary: Some((seen, summary)), repairs, .. }) if *seen == edition => {
-                (summary.status(&before, edition.generation, Timestamp::now()), repairs.clone())
-            }
-            _ => return Ok(false),
-        };
-        after.last_handled_reconcile_at = edition.requested_at.or(after.last_handled_reconcile_at);
-        after.recent_repairs = repairs.iter().rev().chain(&before.recent_repairs).take(REPAIRS).cloned().collect();
-        if after == before {
-            return Ok(false);
-        }
+        let after = self.news().get(&name).and_then(|news| news.status(&edition, &before));
+        let Some(after) = after.filter(|after| *after != before) else { return Ok(false) };
         let mut updated = policy.clone();
         updated.data["status"] = json!(after);
         let parameters = PostParams { field_manager: Some(CONTROLLER.to_owned()), ..PostParams::default() };
         let reply = limited(self.api.replace_status(&name, &parameters, &updated)).await;
         if let (Ok(_), Some(news)) = (&reply, self.news().get_mut(&name)) {
-            news.repairs.retain(|repair| !repairs.contains(repair));
-            news.notices.extend(Notice::of_new_problems(&name, &before, &after));
+            news.status_was_written(&name, &before, &after);
         }
         unless_overtaken(reply, &format!("write the status of policy {name}")).map(|()| true)
     }

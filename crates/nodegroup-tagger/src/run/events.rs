@@ -2,6 +2,8 @@
 //!
 //! kube's recorder is not used: it merges Events that differ only in their note, as most of these do.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
@@ -32,18 +34,9 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// Logs one policy's changes to one group, and returns the Event for them.
-    pub fn of_changes(policy: &str, node_group: &str, changes: &[&Change]) -> Self {
-        let all = |purpose| changes.iter().all(|change| change.purpose == purpose);
-        let reason = match () {
-            () if all(Purpose::Release) => "Released",
-            () if all(Purpose::Repair) => "Repaired",
-            () => "Tagged",
-        };
-        let mut texts: Vec<_> = changes.iter().take(MOST_NAMED).map(ToString::to_string).collect();
-        texts.extend((changes.len() > MOST_NAMED).then(|| format!("and {} more", changes.len() - MOST_NAMED)));
-        let changes = texts.join(", ");
-        tracing::info!(policy, node_group, reason, changes, "changed tags");
+    /// For one policy's changes to one group.
+    pub fn of_changes(node_group: &str, changes: &[&Change]) -> Self {
+        let (reason, changes) = describe(changes);
         Self { warning: false, reason: reason.to_owned(), note: format!("node group {node_group}: {changes}") }
     }
 
@@ -60,6 +53,33 @@ impl Notice {
         };
         new.map(notice).collect()
     }
+}
+
+pub fn by_policy(changes: &[Change]) -> BTreeMap<&str, Vec<&Change>> {
+    let mut by_policy: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    changes.iter().for_each(|change| by_policy.entry(change.policy.as_str()).or_default().push(change));
+    by_policy
+}
+
+/// Call it as soon as the changes are made: their pass may never get to its Events.
+pub fn log_changes(node_group: &str, changes: &[Change]) {
+    for (policy, changes) in by_policy(changes) {
+        let (reason, changes) = describe(&changes);
+        tracing::info!(policy, node_group, reason, changes, "changed tags");
+    }
+}
+
+/// The reason and the text.
+fn describe(changes: &[&Change]) -> (&'static str, String) {
+    let all = |purpose| changes.iter().all(|change| change.purpose == purpose);
+    let reason = match () {
+        () if all(Purpose::Release) => "Released",
+        () if all(Purpose::Repair) => "Repaired",
+        () => "Tagged",
+    };
+    let mut texts: Vec<_> = changes.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    texts.extend((changes.len() > MOST_NAMED).then(|| format!("and {} more", changes.len() - MOST_NAMED)));
+    (reason, texts.join(", "))
 }
 
 /// The findings, or else what is wrong with the policy as a whole.

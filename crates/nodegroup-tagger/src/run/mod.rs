@@ -7,10 +7,12 @@ mod health;
 mod http;
 mod leader;
 mod metrics;
+mod news;
 mod outcome;
 mod pass;
 mod ranking;
 mod schedule;
+mod store;
 mod turn;
 
 use std::{io::IsTerminal, process::ExitCode, sync::Arc};

@@ -23,6 +23,7 @@ use super::{
     outcome::{Outcome, Write},
     ranking,
     schedule::Latest,
+    store::Store,
     turn::{Memory, Pass, Turn},
 };
 use crate::{
@@ -30,7 +31,7 @@ use crate::{
     policies::PolicySet,
     priorities::{self, Priorities},
     snapshot::{Snapshot, asgs_with_state},
-    states::{States, ours},
+    states::ours,
 };
 
 /// While some ASGs are being written, as many again are being recorded.
@@ -45,7 +46,7 @@ pub struct Passes<'a> {
     took_over: Instant,
     cluster: OnceCell<Cluster>,
     reader: Reader,
-    states: States,
+    states: Store,
     /// By state name.
     memories: BTreeMap<String, Memory>,
 }
@@ -54,7 +55,7 @@ impl<'a> Passes<'a> {
     pub fn new(process: &'a Process, nodes: watch::Receiver<Option<Nodes>>) -> Self {
         let timing = Timing::new(process.options.poll_interval, process.options.resync_interval);
         let reader = Reader::new(&process.options.target.cluster_name, timing);
-        let states = States::new(&process.client);
+        let states = Store::new(&process.client);
         Self {
             process,
             nodes,

@@ -50,7 +50,7 @@ pub async fn apply(process: &Process, pass: &Pass<'_>, turns: &mut [Turn<'_>]) {
         match &result {
             Ok(()) => {
                 turn.subject.line = Line::Read(ranks.of(&turn.subject.asg.name));
-                turn.done.extend(turn.plan.rank.take());
+                turn.made(Vec::from_iter(turn.plan.rank.clone()));
                 turn.plan_again();
             }
             Err(problem) => turn.plan.report.held_up(&turn.plan.rank, problem),

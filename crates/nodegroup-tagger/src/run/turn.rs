@@ -10,17 +10,16 @@ use nodegroup_tagger_core::{
     reason::Problem,
 };
 
-use super::schedule::Latest;
+use super::{events, schedule::Latest, store::Store};
 use crate::{
     policies::PolicySet,
     snapshot::{Snapshot, Subject},
-    states::States,
 };
 
 /// What all turns of one pass share.
 pub struct Pass<'a> {
     pub aws: &'a Aws,
-    pub states: &'a States,
+    pub states: &'a Store,
     pub snapshot: &'a Snapshot<'a>,
     pub set: &'a PolicySet,
     pub latest: &'a Latest,
@@ -60,6 +59,11 @@ impl<'a> Turn<'a> {
     pub fn plan(pass: &'a Pass<'a>, subject: Subject<'a>, mut memory: Memory) -> Self {
         let current = memory.asg.accept_read(pass.read_began);
         Self { pass, plan: pass.plan(&subject, &memory.asg), subject, memory, current, done: Vec::new() }
+    }
+
+    pub fn made(&mut self, changes: Vec<Change>) {
+        events::log_changes(&self.subject.group.name, &changes);
+        self.done.extend(changes);
     }
 
     /// For the report, now that something has been written.
@@ -110,7 +114,7 @@ impl<'a> Turn<'a> {
         }
         let (done, result) = aws.write(&self.subject.asg.name, &self.plan).await;
         self.memory.asg.attempted(&self.subject.asg.tags, &done, Instant::now(), *timing);
-        self.done = done;
+        self.made(done);
         result
     }
 
@@ -121,7 +125,7 @@ impl<'a> Turn<'a> {
         let done: Vec<_> =
             changes.into_iter().filter(|it| it.resource.as_ref().is_some_and(|id| tagged.contains(id))).collect();
         self.subject.resources.to_mut().assume(&done, &gone);
-        self.done.extend(done);
+        self.made(done);
         result
     }
 
