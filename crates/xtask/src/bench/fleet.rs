@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use sandbox::{CLUSTER, Controller, Launch, Sandbox, condition};
+use sandbox::{CLUSTER, Launch, Sandbox, condition};
 use serde_json::{Value, json};
 
 pub const GROUPS: usize = 100;
@@ -48,8 +48,8 @@ pub fn spec(selector: Value) -> Value {
 }
 
 /// At default flags.
-pub fn start(it: &Sandbox, binary: &Path) -> Controller {
-    Launch::of(it, binary, ["run", "--cluster-name", CLUSTER]).start()
+pub fn launch(it: &Sandbox, binary: &Path) -> Launch {
+    Launch::of(it, binary, ["run", "--cluster-name", CLUSTER])
 }
 
 /// Looks seldom, so as not to take the cores from what is measured. Times come from the sandbox's log of calls.

@@ -19,7 +19,7 @@ use super::{
 /// On the usual fleet with one policy, once every tag is written.
 fn converged(it: &Sandbox, binary: &Path) -> Controller {
     it.kube.apply("cost", &fleet::spec(json!({})).to_string());
-    let controller = fleet::start(it, binary);
+    let controller = fleet::launch(it, binary).start();
     fleet::wait_until_ready(it, "cost");
     controller
 }
@@ -74,7 +74,7 @@ pub fn with_many_nodes(binary: &Path) -> Result<()> {
 }
 
 /// Each policy enforces on ten groups, but for one that audits them all, and so has the longest status.
-fn converge_at(it: &Sandbox, binary: &Path, policies: usize) -> Result<(f64, [f64; 4])> {
+fn converge_at(it: &Sandbox, binary: &Path, policies: usize, burst: &str) -> Result<(f64, [f64; 4])> {
     fleet::make(it, 10 * policies);
     for n in 1..policies {
         let names = [format!("group-{n}-*"), "group-0-*".to_owned()];
@@ -82,7 +82,7 @@ fn converge_at(it: &Sandbox, binary: &Path, policies: usize) -> Result<(f64, [f6
     }
     it.kube.apply("audit", "{selector: {}, mode: Audit, tags: {Backup: daily, Tier: $(label:missing)}}");
     let began = fleet::now();
-    let controller = fleet::start(it, binary);
+    let controller = fleet::launch(it, binary).set("AWS_BURST", burst).start();
     (1..policies).for_each(|n| fleet::wait_until_ready(it, &format!("cost-{n}")));
     fleet::wait_until_ready(it, "audit");
     let (usage, (seconds, calls)) = (Usage::of(&controller)?, fleet::finished(it, began));
@@ -93,14 +93,20 @@ fn converge_at(it: &Sandbox, binary: &Path, policies: usize) -> Result<(f64, [f6
 
 pub fn at_ten_times_the_size(binary: &Path) -> Result<()> {
     let it = Sandbox::start();
-    let ((_, small), (seconds, large)) = (converge_at(&it, binary, 10)?, converge_at(&it, binary, 100)?);
-    let [cpu, calls, memory, status] = std::array::from_fn(|n| large[n] / small[n]);
-    let measured = format!(
-        "Converges in {seconds:.0} s. CPU {:.1} s ({cpu:.1}×), {} calls ({calls:.1}×), {:.0} MiB ({memory:.1}×), longest status {:.0} KiB ({status:.1}×)",
-        large[0], large[1], large[2], large[3]
-    );
-    let met = cpu.max(calls).max(memory) <= 10.0 && status < 1.1;
-    row("1,000 groups and 100 policies, against 100 and 10", measured, "10× or less, and a bounded status", met);
+    // At the default burst only the larger fleet waits for tokens, and a call costs more CPU after a wait.
+    for (what, burst) in
+        [("1,000 groups and 100 policies, against 100 and 10", "100"), ("The same with `--aws-burst 5000`", "5000")]
+    {
+        let ((_, small), (seconds, large)) =
+            (converge_at(&it, binary, 10, burst)?, converge_at(&it, binary, 100, burst)?);
+        let [cpu, calls, memory, status] = std::array::from_fn(|n| large[n] / small[n]);
+        let measured = format!(
+            "Converges in {seconds:.0} s. CPU {:.1} s ({cpu:.1}×), {} calls ({calls:.1}×), {:.0} MiB ({memory:.1}×), \
+             longest status {:.0} KiB ({status:.1}×)",
+            large[0], large[1], large[2], large[3]
+        );
+        row(what, measured, "10× or less, and a bounded status", cpu.max(calls).max(memory) <= 10.0 && status < 1.1);
+    }
     Ok(())
 }
 

@@ -18,7 +18,7 @@ fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, usize) {
     fleet::make(it, GROUPS);
     (0..policies).for_each(|n| it.kube.apply(&format!("cost-{n}"), &fleet::spec(json!({})).to_string()));
     let began = fleet::now();
-    let _controller = fleet::start(it, binary);
+    let _controller = fleet::launch(it, binary).start();
     fleet::wait_until_ready(it, "cost-0");
     fleet::finished(it, began)
 }
@@ -69,7 +69,7 @@ pub fn to_tag_everything(binary: &Path) -> Result<()> {
 pub fn from_apply_to_tag(binary: &Path) {
     let it = Sandbox::start();
     fleet::make(&it, 10);
-    let _controller = fleet::start(&it, binary);
+    let _controller = fleet::launch(&it, binary).start();
     let sample = |n: usize| {
         // An ASG is left alone for 5 seconds after a write, which would be measured instead.
         sleep(Duration::from_secs(7));
