@@ -80,7 +80,11 @@ impl Failure {
 }
 
 pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    timeout(TIME_LIMIT, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
+    within(TIME_LIMIT, call).await
+}
+
+pub async fn within<T>(limit: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    timeout(limit, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
 }
 
 /// Untyped, so that one object which does not deserialize cannot fail a whole list or watch.

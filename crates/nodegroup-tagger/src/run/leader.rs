@@ -10,9 +10,9 @@ use kube::{
     api::PostParams,
     runtime::watcher::{Config, Event},
 };
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use crate::kubernetes::{self, CONTROLLER, Complaint, Failure};
+use crate::kubernetes::{self, CONTROLLER, Complaint, Failure, within};
 
 /// How long a standby waits for a renewal before it takes over.
 const DURATION: Duration = Duration::from_secs(15);
@@ -139,7 +139,7 @@ impl Election {
             }
             Ok(())
         };
-        if let Err(failure) = briefly(release).await {
+        if let Err(failure) = within(RENEWAL, release).await {
             self.complaint.raise(&failure.problem("give up the Lease"));
         }
     }
@@ -156,8 +156,8 @@ impl Election {
         }
         (spec.renew_time, spec.lease_duration_seconds) = (Some(now), Some(DURATION.as_secs() as i32));
         let reply = match lease.metadata.resource_version {
-            None => briefly(self.api.create(&PostParams::default(), &lease)).await,
-            Some(_) => briefly(self.api.replace(CONTROLLER, &PostParams::default(), &lease)).await,
+            None => within(RENEWAL, self.api.create(&PostParams::default(), &lease)).await,
+            Some(_) => within(RENEWAL, self.api.replace(CONTROLLER, &PostParams::default(), &lease)).await,
         };
         match &reply {
             Ok(_) => self.complaint.clear(),
@@ -167,8 +167,4 @@ impl Election {
         self.held = Some((reply?, sent));
         Ok(())
     }
-}
-
-async fn briefly<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    timeout(RENEWAL, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
 }
