@@ -4,8 +4,10 @@ import json
 import traceback
 
 import verbs
-from aws.account_verbs import AccountVerbs
+from aws.ec2_verbs import Ec2Verbs
+from aws.group_verbs import GroupVerbs
 from aws.stand_in import StandIn
+from aws.tag_verbs import TagVerbs
 from aws.traffic_verbs import TrafficVerbs
 from kube.cluster import Cluster
 from kube.verbs import KubeVerbs
@@ -47,9 +49,9 @@ class Endpoint:
 
     def _control(self, verb: str, body: object) -> object:
         aws = self._aws
-        account_verbs = AccountVerbs(aws.account)
-        method = verbs.find(verb, self, account_verbs, TrafficVerbs(aws), self._kube)
-        if getattr(method, "__self__", None) is not account_verbs:
+        account_verbs = GroupVerbs(aws.account), TagVerbs(aws.account), Ec2Verbs(aws.account)
+        method = verbs.find(verb, self, *account_verbs, TrafficVerbs(aws), self._kube)
+        if getattr(method, "__self__", None) not in account_verbs:
             return verbs.call(method, body)
         with aws.account.lock:
             return verbs.call(method, body)

@@ -30,10 +30,10 @@ def become_python(*arguments: str) -> NoReturn:
     os.execve(python, [python, *arguments], environment)
 
 
-def up(kubernetes: str) -> NoReturn:
+def up(kubernetes: str, issuer: str) -> NoReturn:
     # Read before installing: the parent may die meanwhile.
     parent = os.getppid()
-    become_python(str(HERE / "up.py"), program(ETCD), program(API_SERVERS[kubernetes]), str(parent))
+    become_python(str(HERE / "up.py"), program(ETCD), program(API_SERVERS[kubernetes]), str(parent), issuer)
 
 
 def lint() -> int:
@@ -54,13 +54,14 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     start = commands.add_parser("up", help="run etcd, kube-apiserver and the AWS stand-in until stdin closes")
     start.add_argument("--kubernetes", choices=API_SERVERS, default="current")
+    start.add_argument("--issuer", default="https://kubernetes.default.svc", help="of service account tokens")
     commands.add_parser("tool", help="print the path of a pinned program").add_argument("name", choices=TOOLS)
     commands.add_parser("lint", help="check the repository's Python with ruff and mypy")
     commands.add_parser("selftest", help="test the sandbox itself")
     arguments = parser.parse_args()
 
     if arguments.command == "up":
-        up(arguments.kubernetes)
+        up(arguments.kubernetes, arguments.issuer)
     if arguments.command == "selftest":
         selftest()
     if arguments.command == "lint":

@@ -117,6 +117,8 @@ def test_both_kinds_of_pod_credentials_are_served(aws: Driver) -> None:
         ("fault", {"effect": "deny", "action": "ListNodeGroups"}, "unknown action"),
         ("put-node-groups", {"groups": [{"name": "web", "label": {}}]}, r"groups\[0\]: unknown fields"),
         ("put-node-groups", {"groups": [{"name": "web", "asgTags": {"k": ["v"]}}]}, "asgTags.k"),
+        ("fault", {"effect": "deny", "code": "Other"}, "only with"),
+        ("role", {"policy": {}}, "Statement"),
         ("set-tags", {"group": "missing", "tags": {}}, "no ASG"),
     ],
 )

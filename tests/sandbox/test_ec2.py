@@ -129,3 +129,35 @@ def test_a_long_listing_of_tags_misses_none(aws: Driver) -> None:
     aws.ec2.create_tags(Resources=ids, Tags=[TAG])
     found = pages(aws.ec2, "describe_tags", Filters=[{"Name": "key", "Values": ["Team"]}], MaxResults=70)
     assert [tag["ResourceId"] for page in found for tag in page["Tags"]] == sorted(ids)
+
+
+def test_a_tag_can_be_set_on_an_instance_by_hand(aws: Driver) -> None:
+    [launched] = launch(aws)
+    aws.control("set-resource-tags", id=launched["id"], tags={"Propagated": "edited"})
+    [instance] = aws.ec2.describe_instances()["Reservations"][0]["Instances"]
+    assert {"Key": "Propagated", "Value": "edited"} in instance["Tags"]
+
+
+def test_instance_types_are_filtered_paged_and_counted(aws: Driver) -> None:
+    aws.control("page-size", size=2)
+    filters = [{"Name": "instance-type", "Values": ["m6id.4xlarge", "inf2.xlarge", "g6f.larg?", "made.up"]}]
+    found = pages(aws.ec2, "describe_instance_types", Filters=filters, MaxResults=100)
+    g6f, inf2, m6id = (it for page in found for it in page["InstanceTypes"])
+    assert g6f["GpuInfo"]["Gpus"][0]["LogicalGpuCount"] == 1
+    assert inf2["NeuronInfo"]["NeuronDevices"][0]["CoreInfo"]["Count"] == 2
+    assert (m6id["VCpuInfo"]["DefaultVCpus"], m6id["MemoryInfo"]["SizeInMiB"]) == (16, 65536)
+    assert (m6id["InstanceStorageInfo"]["TotalSizeInGB"], m6id["NetworkInfo"]["Ipv4AddressesPerInterface"]) == (950, 30)
+    assert [call["action"] for call in aws.control("calls")] == ["DescribeInstanceTypes"] * 2
+
+
+def test_one_unknown_instance_type_fails_a_call_that_names_it(aws: Driver) -> None:
+    assert len(aws.ec2.describe_instance_types(InstanceTypes=["m5.large"])["InstanceTypes"]) == 1
+    with refused("InvalidInstanceType"):
+        aws.ec2.describe_instance_types(InstanceTypes=["m5.large", "made.up"])
+    with refused("InvalidParameterValue"):
+        aws.ec2.describe_instance_types(MaxResults=101)
+
+
+def test_every_instance_type_can_be_described(aws: Driver) -> None:
+    found = pages(aws.ec2, "describe_instance_types")
+    assert len(found) > 5 and len(found[0]["InstanceTypes"]) == 100

@@ -15,8 +15,8 @@ CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
 
 
 class Sandbox:
-    def __init__(self) -> None:
-        command = [sys.executable, str(Path(__file__).with_name("launch.py")), "up"]
+    def __init__(self, *options: str) -> None:
+        command = [sys.executable, str(Path(__file__).with_name("launch.py")), "up", *options]
         self.launcher = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.launcher.stdout
         self.info = json.loads(self.launcher.stdout.readline())
@@ -35,6 +35,9 @@ class Sandbox:
 
     def exists(self, name: str) -> bool:
         return self.kube("GET", f"{CONFIG_MAPS}/{name}").status == 200
+
+    def issuer(self) -> object:
+        return json.load(self.kube("GET", "/.well-known/openid-configuration"))["issuer"]
 
     def is_gone(self) -> bool:
         processes = subprocess.check_output(["ps", "-A", "-ww", "-o", "args"], text=True)
@@ -107,3 +110,51 @@ def test_an_injected_error_is_not_applied(sandbox: Sandbox) -> None:
     sandbox.control("kube-fault", id=proxy["id"], effect="error")
     assert sandbox.create("failed", proxy["server"]) == 500
     assert not sandbox.exists("failed")
+
+
+def test_a_request_can_be_forbidden(sandbox: Sandbox) -> None:
+    proxy = sandbox.control("kube-proxy")
+    sandbox.control("kube-fault", id=proxy["id"], effect="forbid", pathContains="/nodes")
+    reply = sandbox.kube("GET", "/api/v1/nodes", server=proxy["server"])
+    assert (reply.status, json.load(reply)["reason"]) == (403, "Forbidden")
+    assert sandbox.create("allowed", proxy["server"]) == 201
+
+
+def test_writes_to_one_object_can_fail(sandbox: Sandbox) -> None:
+    proxy = sandbox.control("kube-proxy")
+    server = proxy["server"]
+    sandbox.control("kube-fault", id=proxy["id"], effect="error", name="one", writes=True)
+    assert (sandbox.create("one", server), sandbox.create("one-more", server), sandbox.create("one")) == (500, 201, 201)
+    assert sandbox.kube("GET", f"{CONFIG_MAPS}/one", server=server).status == 200
+    assert sandbox.kube("DELETE", f"{CONFIG_MAPS}/one", server=server).status == 500
+    assert sandbox.kube("PATCH", "/apis/a.example/v1/things/one/status?force=true", server=server).status == 500
+
+
+def test_open_and_new_watches_break_until_the_fault_is_cleared(sandbox: Sandbox) -> None:
+    def watch() -> HTTPResponse:
+        return sandbox.kube(
+            "GET", f"{CONFIG_MAPS}?watch=true&fieldSelector=metadata.name=watched", server=proxy["server"]
+        )
+
+    proxy = sandbox.control("kube-proxy")
+    sandbox.create("watched")
+    first = watch()
+    assert json.loads(first.readline())["type"] == "ADDED"
+    sandbox.control("kube-fault", id=proxy["id"], effect="break-watch", pathContains="configmaps")
+    for broken in (first, watch(), watch()):
+        event = json.load(broken)
+        assert (broken.status, event["type"], event["object"]["code"]) == (200, "ERROR", 500)
+    assert json.load(sandbox.kube("GET", CONFIG_MAPS, server=proxy["server"]))["kind"] == "ConfigMapList"
+    sandbox.control("kube-fault", id=proxy["id"], effect="none")
+    assert json.loads(watch().readline())["type"] == "ADDED"
+
+
+def test_the_issuer_is_no_eks_one_unless_chosen(sandbox: Sandbox) -> None:
+    assert sandbox.issuer() == "https://kubernetes.default.svc"
+    chosen = Sandbox("--issuer", "https://issuer.example/id/A")
+    try:
+        assert chosen.issuer() == "https://issuer.example/id/A"
+        chosen.control("restart-apiserver", issuer="https://issuer.example/id/B")
+        assert chosen.issuer() == "https://issuer.example/id/B"
+    finally:
+        chosen.launcher.communicate()

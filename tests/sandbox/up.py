@@ -1,4 +1,4 @@
-"""Runs one sandbox: `up.py ETCD KUBE_APISERVER PARENT_PID`, started by launch.py."""
+"""Runs one sandbox: `up.py ETCD KUBE_APISERVER PARENT_PID ISSUER`, started by launch.py."""
 
 import gc
 import json
@@ -23,8 +23,8 @@ def stop(*_: object) -> None:
     sys.exit()
 
 
-def start(keeper: Keeper, etcd: str, api_server: str) -> dict[str, str]:
-    cluster = Cluster(keeper, etcd, api_server)
+def start(keeper: Keeper, etcd: str, api_server: str, issuer: str) -> dict[str, str]:
+    cluster = Cluster(keeper, etcd, api_server, issuer)
     # Importing moto takes seconds, which are otherwise spent waiting for the API server.
     with ThreadPoolExecutor() as background:
         background.submit(import_module, "endpoint")
@@ -56,12 +56,12 @@ def wait_until_abandoned(parent: int) -> None:
             return
 
 
-def main(etcd: str, api_server: str, parent: str) -> None:
+def main(etcd: str, api_server: str, parent: str, issuer: str) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, stop)
     with closing(Keeper()) as keeper:
         try:
-            print(json.dumps(start(keeper, etcd, api_server)), flush=True)
+            print(json.dumps(start(keeper, etcd, api_server, issuer)), flush=True)
         except StartError as error:
             sys.exit(f"sandbox: {error}")
         wait_until_abandoned(int(parent))

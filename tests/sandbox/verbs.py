@@ -50,6 +50,8 @@ _field_hints = cache(get_type_hints)
 
 def _check(value: object, hint: Any, path: str) -> None:
     origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return
     if is_typeddict(hint):
         _check_fields(value, _field_hints(hint), hint.__required_keys__, path)
     elif origin in (Union, UnionType):

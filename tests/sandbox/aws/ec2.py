@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from fnmatch import filter as matching
 from typing import Any
 
 from moto.core.responses import ActionResult
+from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.responses import EC2Response
 
 from aws.ec2_backend import Ec2Backend
@@ -14,10 +16,17 @@ from aws.paging import last_key
 
 MAX_FILTER_VALUES = 200
 MAX_RESOURCES_PER_CALL = 1000
+MAX_TYPES_PER_CALL = 100
 
 
 class Ec2(Handler, EC2Response):
-    ACTIONS = ("DescribeLaunchTemplateVersions", "DescribeInstances", "DescribeTags", "CreateTags")
+    ACTIONS = (
+        "DescribeLaunchTemplateVersions",
+        "DescribeInstanceTypes",
+        "DescribeInstances",
+        "DescribeTags",
+        "CreateTags",
+    )
 
     @property
     def ec2_backend(self) -> Ec2Backend:
@@ -29,6 +38,21 @@ class Ec2(Handler, EC2Response):
         # moto cuts the list short without giving a token.
         self.params["MaxResults"] = sys.maxsize
         return super().describe_launch_template_versions()
+
+    def describe_instance_types(self) -> ActionResult:
+        self._check_filters(lambda name: name == "instance-type")
+        named = self.params.get("InstanceTypes", [])
+        if len(named) > MAX_TYPES_PER_CALL:
+            raise invalid("ec2", f"A request may name at most {MAX_TYPES_PER_CALL} instance types")
+        if unknown := ", ".join(name for name in named if name not in INSTANCE_TYPES):
+            raise AwsError("InvalidInstanceType", f"The following supplied instance types do not exist: [{unknown}]")
+        # moto would compile every value of the filter anew for every type of its catalogue.
+        names = set(named or INSTANCE_TYPES)
+        for filter_ in self.params.get("Filters", []):
+            globs = [value for value in filter_["Values"] if "*" in value or "?" in value]
+            names &= set(filter_["Values"]).union(*(matching(names, glob) for glob in globs))
+        found = ((name, INSTANCE_TYPES[name]) for name in sorted(names))
+        return self.page("InstanceTypes", found, self._max_results(MAX_TYPES_PER_CALL))
 
     def describe_instances(self) -> ActionResult:
         self._check_filters(lambda name: name in ("instance-id", "instance-state-name") or name.startswith("tag:"))
@@ -75,8 +99,8 @@ class Ec2(Handler, EC2Response):
             message = f"The maximum number of filter values specified on a single call is {MAX_FILTER_VALUES}"
             raise AwsError("FilterLimitExceeded", message)
 
-    def _max_results(self) -> int:
-        limit: int = self.params.get("MaxResults", 1000)
-        if not 5 <= limit <= 1000:
-            raise invalid("ec2", f"Value ( {limit} ) for parameter maxResults is invalid. Expecting 5 to 1000.")
+    def _max_results(self, most: int = 1000) -> int:
+        limit: int = self.params.get("MaxResults", most)
+        if not 5 <= limit <= most:
+            raise invalid("ec2", f"Value ( {limit} ) for parameter maxResults is invalid. Expecting 5 to {most}.")
         return limit

@@ -8,6 +8,15 @@ from aws.account import ACCOUNT_ID
 
 Service = Literal["eks", "autoscaling", "ec2", "sts"]
 
+STATUSES = {
+    **dict.fromkeys(("AccessDenied", "AccessDeniedException", "UnauthorizedOperation"), 403),
+    **dict.fromkeys(("InternalError", "InternalFailure", "ResourceContention", "ServerException"), 500),
+    "ResourceNotFoundException": 404,
+    "TooManyRequestsException": 429,
+    "RequestLimitExceeded": 503,
+}
+"""Of the codes that do not come with a 400."""
+
 
 class AwsError(ServiceException):
     """Carries its status, because moto answers 400 for every code that is missing from the model, as throttling is."""
@@ -15,6 +24,10 @@ class AwsError(ServiceException):
     def __init__(self, code: str, message: str, status: int = 400) -> None:
         super().__init__(code, message)
         self.status = status
+
+
+def with_code(code: str) -> AwsError:
+    return AwsError(code, "The request was refused by the sandbox", STATUSES.get(code, 400))
 
 
 def invalid(service: Service, message: str) -> AwsError:

@@ -15,6 +15,7 @@ from aws.errors import AwsError
 from aws.faults import Faults
 from aws.handler import Handler
 from aws.paging import Paging
+from aws.role import Role
 from loopback import Exchange, Reply
 
 HANDLERS: dict[str, type[Handler]] = {"eks": Eks, "autoscaling": AutoScaling, "ec2": Ec2, "sts": Sts}
@@ -38,6 +39,7 @@ class StandIn:
         self.faults = Faults()
         self.calls: list[Call] = []
         self.latency_seconds = 0.0
+        self.role: Role | None = None
 
     def answer(self, exchange: Exchange) -> Reply | None:
         request = wire.read(exchange)
@@ -55,17 +57,23 @@ class StandIn:
 
     def _suffer(self, request: wire.Request) -> Reply | None:
         service = request.service
-        effect, gate = self.faults.effect_on(request)
+        fault, gate = self.faults.striking(request)
+        effect = fault.effect if fault else None
         if self.latency_seconds:
             time.sleep(self.latency_seconds)
         if effect == "throttle":
             return replies.encode(request, errors.throttled(service))
         if effect == "deny":
             return replies.encode(request, errors.denied(service, request.action))
+        if fault and fault.code:
+            return replies.encode(request, errors.with_code(fault.code))
         if effect == "refuse":
             return replies.encode(request, errors.invalid(service, "The request is not valid"))
         if effect == "error":
             return replies.encode(request, errors.internal(service))
+        if effect == "hang":
+            gate.wait()
+            return None
         if effect == "hold-before" and not gate.wait():
             return None
         try:
@@ -82,6 +90,8 @@ class StandIn:
             raise AwsError("InvalidAction", f"The sandbox does not serve {request.action}")
         if request.action != "AssumeRoleWithWebIdentity" and request.signed_for != request.service:
             raise AwsError("SignatureDoesNotMatch", f"Credential should be scoped to '{request.service}'", 403)
+        if self.role and not self.role.allows(request):
+            raise errors.denied(request.service, request.action)
         if request.service == "eks" and request.region != REGION:
             raise AwsError("ResourceNotFoundException", f"No cluster found in {request.region}.", 404)
         with self.account.lock:

@@ -25,7 +25,8 @@ class StartError(Exception):
 
 
 class Cluster:
-    def __init__(self, keeper: Keeper, etcd: str, api_server: str) -> None:
+    def __init__(self, keeper: Keeper, etcd: str, api_server: str, issuer: str) -> None:
+        self.issuer = issuer
         self.certificates = Certificates(keeper.folder)
         self.kubeconfig = keeper.folder / "kubeconfig"
         self.admin_token = secrets.token_hex(16)
@@ -70,7 +71,7 @@ class Cluster:
             f"--tls-private-key-file={self.certificates.server_key}",
             f"--token-auth-file={tokens}",
             "--authorization-mode=RBAC",
-            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-issuer={self.issuer}",
             f"--service-account-key-file={self.certificates.service_account_key}",
             f"--service-account-signing-key-file={self.certificates.service_account_key}",
             "--service-cluster-ip-range=10.96.0.0/24",

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Literal
 
 from kube.cluster import Cluster
-from kube.proxy import Effect, Fault, Proxy
+from kube.faults import Effect, Fault
+from kube.proxy import Proxy
 from verbs import Misuse
 
 
@@ -15,7 +16,8 @@ class KubeVerbs:
         self._ids = itertools.count(1)
         self._proxies: dict[int, Proxy] = {}
 
-    def restart_apiserver(self) -> None:
+    def restart_apiserver(self, issuer: str | None = None) -> None:
+        self._cluster.issuer = issuer or self._cluster.issuer
         self._cluster.restart_api_server()
 
     def kube_proxy(self) -> dict[str, object]:
@@ -29,6 +31,8 @@ class KubeVerbs:
         effect: Effect | Literal["none"],
         method: str | None = None,
         path_contains: str = "",
+        name: str | None = None,
+        writes: bool = False,
         skip: int = 0,
         drop: bool = False,
     ) -> None:
@@ -37,7 +41,7 @@ class KubeVerbs:
         elif drop:
             raise Misuse('drop goes only with the effect "none"')
         else:
-            self._proxy(id).add_fault(Fault(effect, method, path_contains, skip))
+            self._proxy(id).add_fault(Fault(effect, method, path_contains, name, writes, skip))
 
     def kube_held(self, id: int) -> int:
         return self._proxy(id).gate.waiting
