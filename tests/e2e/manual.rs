@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use nodegroup_tagger_core::reason::Reason;
+use nodegroup_tagger_core::report::Reason;
 use regex::Regex;
 use sandbox::{Kubernetes, Sandbox, binary, output, repository, tool};
 use serde_json::{Value, json};

@@ -5,7 +5,12 @@ use aws_sdk_autoscaling::{
     types::{self, AutoScalingGroup},
 };
 use futures::TryFutureExt;
-use nodegroup_tagger_core::{api::Tag, change::Change, fleet::Asg, plan::Plan, reason::Problem};
+use nodegroup_tagger_core::{
+    api::Tag,
+    inventory::Asg,
+    plan::Plan,
+    report::{Change, Problem},
+};
 
 use crate::{
     Action, Aws,

@@ -6,8 +6,8 @@ use aws_sdk_eks::types::{Nodegroup, NodegroupStatus, TaintEffect};
 use futures::TryFutureExt;
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Taint},
-    fleet::{Cluster, Group, Template},
-    reason::{Problem, Reason},
+    inventory::{Cluster, Group, Template},
+    report::{Problem, Reason},
 };
 
 use crate::{

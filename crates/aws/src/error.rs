@@ -4,7 +4,7 @@ use std::error::Error;
 
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use nodegroup_tagger_core::reason::{Problem, Reason, clip};
+use nodegroup_tagger_core::report::{Problem, Reason, clip};
 
 use crate::Action;
 

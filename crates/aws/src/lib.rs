@@ -15,14 +15,15 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use aws_config::{BehaviorVersion, identity::IdentityCache, retry::RetryConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
-use nodegroup_tagger_core::reason::{Problem, Reason};
+use nodegroup_tagger_core::report::{Problem, Reason};
+
+use crate::{credentials::CachedCredentials, gate::Gate};
 
 pub use crate::{
     action::Action,
     ec2::default_endpoint as ec2_endpoint,
     reader::{Needs, Reader},
 };
-use crate::{credentials::CachedCredentials, gate::Gate};
 
 /// Calls in flight to Auto Scaling, or to EC2.
 pub const IN_FLIGHT: usize = 16;

@@ -9,10 +9,10 @@ use std::{
 use futures::future::{join, join_all};
 use nodegroup_tagger_core::{
     api::ResourceKind::{Instances, NetworkInterfaces, Volumes},
-    fleet::{Asg, Cluster, Fleet, Group, LaunchTemplate, Observed, Template},
-    pacing::{Backoff, Timing},
+    inventory::{Asg, Cluster, Fleet, Group, LaunchTemplate, Observed, Template},
     policy::Policies,
-    reason::Problem,
+    report::Problem,
+    sync::{Backoff, Timing},
 };
 
 use crate::{Aws, autoscaling::PAGE, ec2::TemplateVersion, eks::Description, self_managed::is_self_managed};

@@ -3,8 +3,8 @@
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
 use nodegroup_tagger_core::{
     api::GroupKind,
-    fleet::{Asg, CUSTOM_AMI, Group, Template},
-    reason::Problem,
+    inventory::{Asg, CUSTOM_AMI, Group, Template},
+    report::Problem,
 };
 
 use crate::{Aws, autoscaling, ec2::TemplateVersion, eks::Description};

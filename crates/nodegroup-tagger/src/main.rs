@@ -1,16 +1,10 @@
 //! The command line. Each command has its own module; this one only chooses.
 
-mod cli;
-mod flags;
-mod iam_policy;
+mod commands;
+mod controller;
 mod kubernetes;
-mod nodes;
-mod policies;
-mod preview;
-mod priorities;
-mod run;
 mod snapshot;
-mod states;
+mod telemetry;
 
 use std::{
     io::{ErrorKind, Write},
@@ -19,7 +13,13 @@ use std::{
 
 use clap::{CommandFactory, Parser};
 
-use crate::cli::{Cli, Command};
+use crate::{
+    commands::{
+        cli::{Cli, Command},
+        iam_policy, plan, run,
+    },
+    kubernetes::calls,
+};
 
 /// As `kubectl diff` has it: 1 is left for "there are changes".
 const ERROR: u8 = 2;
@@ -27,11 +27,11 @@ const ERROR: u8 = 2;
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(options) => block_on(run::run(options)),
-        Command::Plan(options) => block_on(preview::run(options)),
+        Command::Plan(options) => block_on(plan::run(options)),
         Command::IamPolicy(options) => print(&format!("{:#}\n", iam_policy::document(options)), ExitCode::SUCCESS),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), kubernetes::CONTROLLER, &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), calls::CONTROLLER, &mut script);
             // For bash, clap_complete spells a hyphen in the program's name in two ways, and completes no flag.
             let script = String::from_utf8_lossy(&script).replace("nodegroup__subcmd__tagger", "nodegroup__tagger");
             print(&script, ExitCode::SUCCESS)

@@ -17,7 +17,7 @@ use aws_smithy_runtime_api::client::{http::HttpConnector, orchestrator::HttpRequ
 use aws_smithy_types::body::SdkBody;
 use aws_types::service_config::ServiceConfigKey;
 use http_body_util::BodyExt;
-use nodegroup_tagger_core::reason::{Problem, Reason};
+use nodegroup_tagger_core::report::{Problem, Reason};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{

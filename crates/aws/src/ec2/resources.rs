@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use futures::{TryFutureExt, future::join_all};
 use nodegroup_tagger_core::{
     api::ResourceKind,
-    fleet::{Resource, Resources},
-    reason::Problem,
+    inventory::{Resource, Resources},
+    report::Problem,
 };
 use serde::Deserialize;
 

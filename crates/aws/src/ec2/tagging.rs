@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodegroup_tagger_core::{change::Change, reason::Problem};
+use nodegroup_tagger_core::report::{Change, Problem};
 use serde::Deserialize;
 
 use super::client::Form;

@@ -1,8 +1,8 @@
 //! Launch templates.
 
 use nodegroup_tagger_core::{
-    fleet::LaunchTemplate,
-    reason::{Problem, Reason},
+    inventory::LaunchTemplate,
+    report::{Problem, Reason},
 };
 use serde::Deserialize;
 

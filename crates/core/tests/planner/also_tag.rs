@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use nodegroup_tagger_core::{
     api::ResourceKind::{self, Instances, Volumes},
-    fleet::{LaunchTemplate, Resource, Resources},
-    reason::Reason,
+    inventory::{LaunchTemplate, Resource, Resources},
+    report::Reason,
 };
 
 use crate::world::{World, map, problem};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodegroup_tagger_core::{change::Purpose, reason::Reason};
+use nodegroup_tagger_core::report::{Purpose, Reason};
 
 use crate::world::{Mishap, POLL, TIMING, World, tag};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use nodegroup_tagger_core::{
-    priority::{Line, Ranks},
-    reason::Reason,
+    plan::priority::{Line, Ranks},
+    report::Reason,
 };
 use regex::Regex;
 

@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Source, Taint},
-    fleet::{LaunchTemplate, Template},
-    node::{Node, Texts},
-    reason::Reason,
+    inventory::{LaunchTemplate, Node, Template, Texts},
+    report::Reason,
 };
 
 use crate::world::{World, key, map, problem};

@@ -2,8 +2,8 @@
 
 use nodegroup_tagger_core::{
     api::GroupKind,
-    fleet::{LaunchTemplate, Template},
-    reason::Reason,
+    inventory::{LaunchTemplate, Template},
+    report::Reason,
 };
 
 use crate::world::{World, map, problem};

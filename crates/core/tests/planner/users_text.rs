@@ -2,13 +2,14 @@
 
 use nodegroup_tagger_core::{
     api::limits,
-    glob::Globs,
-    keys::{self, Facet},
-    placeholder::Text,
-    priority::Ranks,
-    quantity::Amount,
-    reason::clip,
-    state,
+    inventory::{
+        Amount,
+        keys::{self, Facet},
+        state,
+    },
+    plan::priority::Ranks,
+    policy::{Globs, Text},
+    report::clip,
 };
 use proptest::{
     prelude::*,

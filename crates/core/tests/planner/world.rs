@@ -8,17 +8,11 @@ use std::{
 use jiff::Timestamp;
 use nodegroup_tagger_core::{
     api::{StateSpec, Tag},
-    change::Change,
-    fleet::{Asg, Cluster, Group, LaunchTemplate, Tags, Template},
-    node::Node,
-    pacing::{Pacing, Timing},
-    plan::{Input, Plan, plan},
+    inventory::{Asg, Cluster, Group, LaunchTemplate, Node, Tags, Template, state},
+    plan::{Input, Plan, Summary, plan, priority::Line, summarise},
     policy::{Field, Policies, Policy, Stored},
-    priority::Line,
-    reason::{Problem, Reason},
-    report::Report,
-    state,
-    summary::{Summary, summarise},
+    report::{Change, Problem, Reason, Report},
+    sync::{Pacing, Timing},
 };
 
 pub const TIMING: Timing = Timing { settle: Duration::from_secs(5), resync: Duration::from_secs(300) };

@@ -7,8 +7,8 @@ mod run;
 use std::fmt::Debug;
 
 use nodegroup_tagger_core::{
-    fleet::{Tags, Template},
-    priority::Line,
+    inventory::{Tags, Template},
+    plan::priority::Line,
 };
 use proptest::{
     collection::vec,

@@ -7,10 +7,9 @@ use std::{
 
 use nodegroup_tagger_core::{
     api::{Effect, StateSpec, Tag, Taint},
-    change,
-    fleet::{LaunchTemplate, Tags, Template},
+    inventory::{LaunchTemplate, Tags, Template},
     plan::Plan,
-    reason::Reason,
+    report::Reason,
 };
 
 use super::history::{Change, Pass, Step};
@@ -64,7 +63,7 @@ impl Witness for Auditor {
         }
     }
 
-    fn writes(&mut self, world: &World, change: &change::Change) {
+    fn writes(&mut self, world: &World, change: &nodegroup_tagger_core::report::Change) {
         let (key, live) = (&change.key, world.asg.tags.get(&change.key));
         let entry = world.state.as_ref().and_then(|state| state.ledger.get(key));
         let entry = entry.unwrap_or_else(|| panic!("{key} is written with no record"));
@@ -182,7 +181,11 @@ impl Run {
     pub fn settle(&mut self) {
         self.world.settle_every(TIMING.resync, &mut self.auditor);
         let plan = self.world.plan(&self.world.asg.tags);
-        assert_eq!(Vec::from_iter(plan.all_changes()), Vec::<&change::Change>::new(), "a settled world plans changes");
+        assert_eq!(
+            Vec::from_iter(plan.all_changes()),
+            Vec::<&nodegroup_tagger_core::report::Change>::new(),
+            "a settled world plans changes"
+        );
         self.past = vec![(Duration::ZERO, self.world.asg.tags.clone())];
     }
 }

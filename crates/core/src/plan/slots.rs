@@ -1,0 +1,111 @@
+//! The 50 tags that an ASG may have, and the 50 that its instances may launch with.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ledger::{Goal, Step};
+use crate::{
+    api::{Source, limits::TAGS},
+    inventory::{
+        Group, Tags, Template,
+        keys::{self, Facet},
+    },
+    report::{Problem, Reason, Report, counted, some_of},
+};
+
+/// The order in which tags get a slot.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    /// Before discovery, or a key that we add could take the slot of one that we removed.
+    PutBack,
+    Discovery,
+    Taint,
+    SpelledOut,
+    OtherTemplate,
+    Inherited,
+    /// The autoscaler can ask EKS for these, so they are the cheapest to lose.
+    LabelFromEks,
+}
+
+fn rank(step: &Step) -> Rank {
+    match (step.entry.source, Facet::of(&step.key)) {
+        _ if matches!(step.goal, Goal::Release(_)) => Rank::PutBack,
+        (Source::Discovery, _) if step.entry.previous.is_some() => Rank::PutBack,
+        (Source::Discovery, _) => Rank::Discovery,
+        (_, Some((Facet::Taint, _))) => Rank::Taint,
+        (Source::Tags | Source::GroupOnlyTags | Source::Declared, _) => Rank::SpelledOut,
+        (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => Rank::Inherited,
+        (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => Rank::LabelFromEks,
+        (Source::Misplaced | Source::Learned | Source::Derived, _) => Rank::OtherTemplate,
+    }
+}
+
+/// Changes the goals of the steps that do not fit, and reports them.
+pub fn fit(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Report) {
+    steps.sort_by(|a, b| (rank(a), &a.key).cmp(&(rank(b), &b.key)));
+    fit_instances(steps, live, group, report);
+    fit_asg(steps, live, report);
+}
+
+/// A slot can be won or lost only where that costs nobody else a tag.
+fn competes(step: &Step) -> bool {
+    step.goal != Goal::Leave && step.target().is_some() && (step.live.is_none() || step.entry.previous.is_none())
+}
+
+fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
+    let used = live.keys().filter(|key| keys::uses_a_slot(key)).count();
+    let ours = steps.iter().filter(|step| step.live.is_some());
+    let freed = ours.clone().filter(|step| competes(step) || step.target().is_none()).count();
+    let foreign = used - ours.filter(|step| step.entry.previous.is_none()).count();
+
+    let losers = steps.iter_mut().filter(|step| competes(step)).skip(TAGS.saturating_sub(used - freed));
+    let give_up = |step: &Step| if step.entry.previous.is_some() { Goal::Leave } else { Goal::Release(None) };
+    for (policy, keys) in refuse(losers, give_up, report) {
+        let message = format!(
+            "no room for {} ({}): the ASG may have {TAGS}, and {foreign} are from other tools. \
+             Remove some there or from the policy, or list copied keys under inherit.exclude or autoscaler.nodeTemplate.exclude.",
+            counted(keys.len(), "tag"),
+            some_of(&keys),
+        );
+        report.find(&policy, Problem::new(Reason::TagLimit, message));
+    }
+}
+
+/// An instance gets the launch template's tags and the propagated ones, and fails to launch with too many.
+fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Report) {
+    let Template::Read(template) = &group.template else { return };
+    let propagated = live.iter().filter(|(_, tag)| tag.propagate).map(|(key, _)| key);
+    let at_launch: BTreeSet<_> =
+        propagated.chain(template.instance_tags.keys()).filter(|key| keys::uses_a_slot(key)).collect();
+    let adds = |step: &&mut Step| {
+        matches!(&step.goal, Goal::Own(Some(tag)) if tag.propagate) && !at_launch.contains(&step.key)
+    };
+    let losers = steps.iter_mut().filter(adds).skip(TAGS.saturating_sub(at_launch.len()));
+    for (policy, keys) in refuse(losers, |_| Goal::Leave, report) {
+        let message = format!(
+            "no room for {} ({}): with the launch template's {}, new instances would have more than {TAGS} tags \
+             and fail to launch. Remove some, or move some to groupOnlyTags.",
+            counted(keys.len(), "tag"),
+            some_of(&keys),
+            template.instance_tags.len(),
+        );
+        report.find(&policy, Problem::new(Reason::TagLimit, message));
+    }
+}
+
+/// Gives each loser its new goal, and returns their keys by policy.
+fn refuse<'a>(
+    losers: impl Iterator<Item = &'a mut Step>,
+    instead: impl Fn(&Step) -> Goal,
+    report: &mut Report,
+) -> BTreeMap<String, Vec<String>> {
+    let mut keys: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for step in losers {
+        let missed = step.change();
+        step.goal = instead(step);
+        if let (Some(missed), None) = (missed, step.change()) {
+            report.drift(&missed);
+        }
+        keys.entry(step.entry.owner.policy.clone()).or_default().push(step.key.clone());
+    }
+    keys
+}

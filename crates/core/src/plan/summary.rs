@@ -1,0 +1,150 @@
+//! A policy's status, from the reports of all groups.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use crate::{
+    api::{Drift, Finding, GroupState, PolicyStatus, limits::REPORTED},
+    policy::{Policies, Stored},
+    report::{Part, Problem, Reason, Report, counted, some_of},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    /// How many matched groups are in each state.
+    pub groups: BTreeMap<GroupState, usize>,
+    /// The first entries of `drift_count`.
+    pub drift: Vec<Drift>,
+    pub drift_count: usize,
+    pub findings: Vec<Finding>,
+    /// The reason and message of the Ready condition, true or false.
+    pub verdict: Problem,
+    /// Something could not be read or written, so that no drift does not mean no drift.
+    unsure: bool,
+}
+
+/// Summarises every policy. `reports` is an error when the cluster's groups could not be listed.
+pub fn summarise(policies: &Policies, reports: Result<&[Report], &Problem>) -> BTreeMap<String, Summary> {
+    let mut parts: BTreeMap<&str, Vec<(&Report, &Part)>> = BTreeMap::new();
+    for report in reports.unwrap_or_default() {
+        report.parts.iter().for_each(|(policy, part)| parts.entry(policy).or_default().push((report, part)));
+    }
+    let summary = |name: &str, stored: &Stored| match (&stored.policy, reports) {
+        (Err(invalid), _) => Summary::blind(Problem::new(
+            Reason::InvalidSpec,
+            format!("{invalid}. Until this is mended, the policy changes no tag."),
+        )),
+        (_, Err(problem)) => Summary::blind(problem.clone()),
+        (Ok(_), Ok(all)) => Summary::new(stored, parts.get(name).map_or(&[], Vec::as_slice), all),
+    };
+    policies.0.iter().map(|(name, stored)| (name.clone(), summary(name, stored))).collect()
+}
+
+impl Summary {
+    fn blind(verdict: Problem) -> Self {
+        Self { groups: BTreeMap::new(), drift: vec![], drift_count: 0, findings: vec![], verdict, unsure: true }
+    }
+
+    fn new(stored: &Stored, parts: &[(&Report, &Part)], all: &[Report]) -> Self {
+        // EKS may list more than one ASG for a group, which still counts once.
+        let mut states: BTreeMap<&str, GroupState> = BTreeMap::new();
+        for (report, part) in parts.iter().filter(|(_, part)| part.matched) {
+            let state = states.entry(&report.node_group).or_insert(GroupState::InSync);
+            *state = part.state().max(*state);
+        }
+        let mut groups = BTreeMap::new();
+        states.values().for_each(|state| *groups.entry(*state).or_default() += 1);
+
+        let mut problems: Vec<_> =
+            parts.iter().flat_map(|(report, part)| part.problems.iter().map(move |p| (p, *report))).collect();
+        problems.sort_by_key(|(problem, report)| (problem.reason, &report.node_group));
+        let drift = parts.iter().flat_map(|(_, part)| &part.drift);
+        let drift_count = parts.iter().map(|(_, part)| part.drift_count()).sum();
+        Self {
+            groups,
+            drift: drift.take(REPORTED).cloned().collect(),
+            drift_count,
+            findings: problems.iter().take(REPORTED).map(|(problem, report)| report.finding(problem)).collect(),
+            verdict: verdict(stored, parts, states.len(), drift_count, all),
+            unsure: problems.iter().any(|(problem, _)| problem.reason.is_fault()),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.verdict.reason >= Reason::NoNodeGroups
+    }
+
+    /// `before` with this summary in place. A condition keeps its time for as long as it keeps its status.
+    pub fn status(&self, before: &PolicyStatus, generation: i64, now: Timestamp) -> PolicyStatus {
+        let condition = |type_: &str, status: Option<bool>, reason: String, message: &str| {
+            let status = status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+            let unchanged = before.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
+            Condition {
+                type_: type_.to_owned(),
+                status: status.to_owned(),
+                reason,
+                message: message.to_owned(),
+                observed_generation: Some(generation),
+                last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
+            }
+        };
+        let Problem { reason, message } = &self.verdict;
+        let abnormal =
+            |type_, holds| condition(type_, Some(holds), reason.to_string(), if holds { message } else { "" });
+        let drifted = match self.drift_count {
+            0 if self.unsure => condition("Drifted", None, reason.to_string(), message),
+            0 => condition("Drifted", Some(false), "NoDrift".to_owned(), ""),
+            count => condition("Drifted", Some(true), "TagsDiffer".to_owned(), &to_make(count)),
+        };
+        let stalled = *reason == Reason::InvalidSpec;
+        let count = |state| self.groups.get(&state).map_or(0, |count| *count as i32);
+        PolicyStatus {
+            observed_generation: generation,
+            matched: self.groups.values().sum::<usize>() as i32,
+            failed: count(GroupState::Failed),
+            pending: count(GroupState::Pending),
+            drifted: count(GroupState::Drifted),
+            in_sync: count(GroupState::InSync),
+            drift: self.drift.clone(),
+            findings: self.findings.clone(),
+            conditions: vec![
+                condition("Ready", Some(self.is_ready()), reason.to_string(), message),
+                drifted,
+                abnormal("Reconciling", !self.is_ready() && !stalled),
+                abnormal("Stalled", stalled),
+            ],
+            ..before.clone()
+        }
+    }
+}
+
+fn to_make(changes: usize) -> String {
+    format!("{} not made; see status.drift.", counted(changes, "wanted change"))
+}
+
+fn verdict(stored: &Stored, parts: &[(&Report, &Part)], matched: usize, drift: usize, all: &[Report]) -> Problem {
+    let enforced = stored.policy.as_ref().is_ok_and(|policy| policy.enforces());
+    let blocking = parts.iter().flat_map(|(report, part)| {
+        let pending = part.problems.iter().filter(|problem| enforced && problem.reason == Reason::Pending);
+        part.blockers().chain(pending).map(|problem| (problem, &report.node_group))
+    });
+    if let Some((problem, group)) = blocking.min_by_key(|(problem, group)| (problem.reason, *group)) {
+        Problem::new(problem.reason, format!("node group {group}: {problem}"))
+    } else if stored.deleting {
+        Problem::new(Reason::Progressing, "Releasing this policy's tags.")
+    } else if enforced && drift > 0 {
+        Problem::new(Reason::Progressing, to_make(drift))
+    } else if all.is_empty() {
+        Problem::new(Reason::NoNodeGroups, "The cluster has no node groups.")
+    } else if matched == 0 {
+        let names = some_of(all.iter().map(|report| &report.node_group));
+        Problem::new(Reason::NoNodeGroups, format!("The selector matches no node group. The cluster has {names}."))
+    } else if enforced {
+        Problem::new(Reason::InSync, format!("{} in sync.", counted(matched, "node group")))
+    } else {
+        let (groups, differences) = (counted(matched, "node group"), counted(drift, "difference"));
+        Problem::new(Reason::Audited, format!("{groups} read, with {differences} from the policy."))
+    }
+}

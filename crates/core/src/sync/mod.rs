@@ -1,0 +1,5 @@
+//! The rules for writing.
+
+mod pacing;
+
+pub use self::pacing::*;

@@ -1,0 +1,1 @@
+//! The cost and compliance tags that one policy wants of one group.

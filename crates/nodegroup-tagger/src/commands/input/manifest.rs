@@ -1,0 +1,88 @@
+//! Picks the policies out of Kubernetes manifests, and refuses what the API server would.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kube::{Resource, api::ObjectMeta};
+use nodegroup_tagger_core::{
+    api::{NodeGroupTagPolicy, NodeGroupTagState},
+    policy::{Field, Invalid, Policy},
+};
+use serde_json::{Value, json};
+use serde_saphyr::Spanned;
+
+use super::{
+    files::Text,
+    yaml::{self, Tree},
+};
+use crate::commands::values;
+
+pub struct Found {
+    pub policy: Policy,
+    pub notes: Vec<String>,
+    place: String,
+}
+
+pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>> {
+    let (mut found, mut names) = (BTreeMap::new(), Vec::new());
+    for file in files {
+        let Text { name, content } = file?;
+        for document in yaml::documents(&content).with_context(|| name.clone())? {
+            collect(&name, &document, &mut found)?;
+        }
+        names.push(name);
+    }
+    ensure!(names.is_empty() || !found.is_empty(), "there is no NodeGroupTagPolicy in {}", names.join(", "));
+    Ok(found.into_values().collect())
+}
+
+fn collect(file: &str, document: &Spanned<Tree>, found: &mut BTreeMap<String, Found>) -> Result<()> {
+    let (object, start) = (&document.value, document.referenced.line());
+    let located = |invalid: Invalid| anyhow!("{file}:{}: {invalid}", object.line(&invalid.field.0).unwrap_or(start));
+    let (kind, version) = (object.text("kind"), object.text("apiVersion").unwrap_or_default());
+    let is_of_our_group = version.split('/').next() == Some(&NodeGroupTagPolicy::group(&()));
+    match (kind, object.child("items")) {
+        _ if matches!(object, Tree::Scalar(Value::Null)) => {}
+        (Some(kind), Some((_, Tree::List(items)))) if kind.ends_with("List") => {
+            items.iter().try_for_each(|item| collect(file, item, found))?;
+        }
+        (Some(kind), _) if kind == NodeGroupTagPolicy::kind(&()) => {
+            let (place, policy) = (format!("{file}:{start}"), policy(&object.value()).map_err(located)?);
+            if let Some(Found { place: other, .. }) = found.get(&policy.name).filter(|it| it.policy.spec != policy.spec)
+            {
+                bail!("{place}: policy {} is also at {other}, and differs: keep one of the two", policy.name);
+            }
+            // The API server drops these too. In a selector, that matches more groups than were meant.
+            let blanks = object.child("spec").map(|(_, spec)| spec.blanks(&Field::spec())).unwrap_or_default();
+            let notes = blanks
+                .iter()
+                .map(|(line, field)| format!("{file}:{line}: {field} is blank, which is the same as leaving it out."));
+            found.insert(policy.name.clone(), Found { notes: notes.collect(), policy, place });
+        }
+        (Some(kind), _) if !is_of_our_group || kind == NodeGroupTagState::kind(&()) => {}
+        (Some(_), _) => return Err(located(Field::default().at("kind").breaks("must be NodeGroupTagPolicy"))),
+        (None, _) => bail!("{file}:{start}: this is no Kubernetes object: it has no kind"),
+    }
+    Ok(())
+}
+
+fn policy(object: &Value) -> Result<Policy, Invalid> {
+    let (top, version) = (Field::default(), NodeGroupTagPolicy::api_version(&()));
+    if object["apiVersion"] != *version {
+        return Err(top.at("apiVersion").breaks(format!("must be {version}")));
+    }
+    only_fields(&top, object, |key| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key))?;
+
+    let field = top.at("metadata");
+    let metadata: ObjectMeta =
+        crate::kubernetes::policies::deserialize(&field, object.get("metadata").unwrap_or(&json!({})))?;
+    let known = json!(metadata);
+    only_fields(&field, &object["metadata"], |key| known.get(key).is_some())?;
+    let name = values::object_name(&metadata.name.unwrap_or_default()).map_err(|rule| field.at("name").breaks(rule))?;
+    crate::kubernetes::policies::parse(&name, object.get("spec").ok_or_else(|| Field::spec().breaks("is required"))?)
+}
+
+fn only_fields(field: &Field, object: &Value, is_known: impl Fn(&str) -> bool) -> Result<(), Invalid> {
+    let unknown = object.as_object().into_iter().flat_map(|map| map.keys()).find(|key| !is_known(key));
+    unknown.map_or(Ok(()), |key| Err(field.at(key).breaks("unknown field")))
+}
