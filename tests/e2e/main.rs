@@ -7,12 +7,15 @@ mod crashes;
 mod ec2_model;
 mod faults;
 mod iam;
+mod isolation;
+mod layers;
 mod leader;
 mod main_job;
 mod manual;
 mod plan;
 mod plan_input;
 mod refusals;
+mod release;
 mod startup;
 
 use sandbox::Tags;

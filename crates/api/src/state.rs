@@ -108,6 +108,13 @@ pub struct Entry {
     pub on_node_group: bool,
 }
 
+impl Entry {
+    /// Whether `live`, absence included, is something that the controller may have put there.
+    pub fn is_ours(&self, live: Option<&Tag>) -> bool {
+        self.confirmed.iter().chain(&self.unconfirmed).any(|written| written.tag.as_ref() == live)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Source {
     Tags,

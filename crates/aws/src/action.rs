@@ -18,37 +18,34 @@ pub enum Action {
     CreateTags,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Service {
-    Eks,
-    AutoScaling,
-    Ec2,
-}
-
 impl Action {
-    pub(crate) fn service(self) -> Service {
-        use Action::*;
-        match self {
-            DescribeCluster | ListNodegroups | DescribeNodegroup => Service::Eks,
-            DescribeAutoScalingGroups | CreateOrUpdateTags | DeleteTags => Service::AutoScaling,
-            DescribeLaunchTemplateVersions | DescribeInstances | DescribeTags | CreateTags => Service::Ec2,
-        }
+    fn has_large_reply(self) -> bool {
+        matches!(self, Self::DescribeAutoScalingGroups | Self::DescribeInstances | Self::DescribeTags)
     }
 
     pub(crate) fn time_limit(self) -> Duration {
-        let large_reply =
-            matches!(self, Self::DescribeAutoScalingGroups | Self::DescribeInstances | Self::DescribeTags);
-        Duration::from_secs(if large_reply { 30 } else { 10 })
+        Duration::from_secs(if self.has_large_reply() { 30 } else { 10 })
+    }
+
+    pub(crate) fn most_in_flight(self) -> usize {
+        match self {
+            // EKS has no batch describe, and every first write waits for the last of them.
+            Self::DescribeNodegroup => 32,
+            // Each is held whole while it is parsed.
+            _ if self.has_large_reply() => 3,
+            _ => 16,
+        }
     }
 }
 
 /// The action's name in IAM.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let service = match self.service() {
-            Service::Eks => "eks",
-            Service::AutoScaling => "autoscaling",
-            Service::Ec2 => "ec2",
+        use Action::*;
+        let service = match self {
+            DescribeCluster | ListNodegroups | DescribeNodegroup => "eks",
+            DescribeAutoScalingGroups | CreateOrUpdateTags | DeleteTags => "autoscaling",
+            DescribeLaunchTemplateVersions | DescribeInstances | DescribeTags | CreateTags => "ec2",
         };
         write!(f, "{service}:{}", <&str>::from(self))
     }

@@ -1,50 +1,72 @@
 //! The three EKS calls.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use aws_sdk_eks::types::{Nodegroup, NodegroupStatus, TaintEffect};
 use futures::TryFutureExt;
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Taint},
-    inventory::{Cluster, Group, Template},
+    inventory::{Cluster, Group},
     report::{Problem, Reason},
 };
 
 use crate::{
-    Action, Aws,
+    action::Action,
     ec2::TemplateVersion,
     error::{CallError, Fault},
+    gate::Gate,
 };
 
-/// A node group as EKS describes it.
-#[derive(Clone, Debug)]
-pub struct Description {
-    pub group: Group,
+pub struct Eks {
+    pub(crate) client: aws_sdk_eks::Client,
+    pub(crate) gate: Gate,
+    pub(crate) region: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupDescription {
+    /// Its launch template is not read yet.
+    pub group: Arc<Group>,
     pub asg_names: Vec<String>,
-    pub template: Option<TemplateVersion>,
+    pub launch_template: Option<TemplateVersion>,
     /// EKS is still making or changing it.
     pub unfinished: bool,
 }
 
-impl Aws {
+impl GroupDescription {
+    pub(crate) fn new(
+        group: Group,
+        asg_names: Vec<String>,
+        launch_template: Option<TemplateVersion>,
+        unfinished: bool,
+    ) -> Self {
+        let unread = launch_template.as_ref().map(|_| Err(Problem::unread("The launch template")));
+        Self { group: Arc::new(Group { launch_template: unread, ..group }), asg_names, launch_template, unfinished }
+    }
+}
+
+impl Eks {
     pub async fn describe_cluster(&self, name: &str) -> Result<Cluster, Problem> {
-        let reply = self.gate.call(Action::DescribeCluster, || self.eks.describe_cluster().name(name).send()).await;
+        let reply = self.gate.call(Action::DescribeCluster, || self.client.describe_cluster().name(name).send()).await;
         let arn = reply.map_err(|error| self.cluster_problem(name, error))?.cluster.and_then(|cluster| cluster.arn);
         let arn = arn.ok_or_else(|| Problem::new(Reason::AwsError, "EKS described the cluster without an ARN."))?;
         Ok(Cluster { name: name.to_owned(), arn })
     }
 
-    pub(crate) async fn list_node_groups(&self, cluster: &str) -> Result<Vec<String>, Problem> {
+    pub async fn list_node_groups(&self, cluster: &str) -> Result<Vec<String>, Problem> {
         let page = |token| {
-            let request = self.eks.list_nodegroups().cluster_name(cluster).max_results(100).set_next_token(token);
+            let request = self.client.list_nodegroups().cluster_name(cluster).max_results(100).set_next_token(token);
             request.send().map_ok(|page| (page.nodegroups.unwrap_or_default(), page.next_token))
         };
         self.gate.pages(Action::ListNodegroups, page).await.map_err(|error| self.cluster_problem(cluster, error))
     }
 
     /// `None` for a group that is gone or going, or that failed before it had an ASG.
-    pub(crate) async fn describe_node_group(&self, cluster: &str, name: &str) -> Result<Option<Description>, Problem> {
-        let send = || self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
+    pub async fn describe_node_group(&self, cluster: &str, name: &str) -> Result<Option<GroupDescription>, Problem> {
+        let send = || self.client.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
         match self.gate.call(Action::DescribeNodegroup, send).await {
             Ok(reply) => Ok(reply.nodegroup.and_then(|group| description(name, group))),
             Err(CallError { fault: Fault::NotFound(_), .. }) => Ok(None),
@@ -69,7 +91,7 @@ impl Aws {
     }
 }
 
-fn description(name: &str, group: Nodegroup) -> Option<Description> {
+fn description(name: &str, group: Nodegroup) -> Option<GroupDescription> {
     let asgs = group.resources.and_then(|resources| resources.auto_scaling_groups).unwrap_or_default();
     let asg_names: Vec<_> = asgs.into_iter().filter_map(|asg| asg.name).collect();
     match group.status {
@@ -79,24 +101,21 @@ fn description(name: &str, group: Nodegroup) -> Option<Description> {
     }
     let sorted = |map: Option<HashMap<String, String>>| map.into_iter().flatten().collect::<BTreeMap<_, _>>();
     let template = group.launch_template.and_then(|t| TemplateVersion::new(t.id, t.name, t.version));
-    Some(Description {
-        unfinished: asg_names.is_empty()
-            || matches!(group.status, Some(NodegroupStatus::Creating | NodegroupStatus::Updating)),
-        asg_names,
-        group: Group {
-            name: name.to_owned(),
-            kind: GroupKind::Managed,
-            labels: sorted(group.labels),
-            taints: group.taints.into_iter().flatten().filter_map(taint).collect(),
-            tags: sorted(group.tags),
-            instance_types: group.instance_types.unwrap_or_default(),
-            ami_type: group.ami_type.map(|ami| ami.as_str().to_owned()).unwrap_or_default(),
-            capacity_type: group.capacity_type.map(|capacity| capacity.as_str().to_owned()),
-            disk_gib: group.disk_size.and_then(|size| size.try_into().ok()),
-            template: if template.is_some() { Template::NotNeeded } else { Template::None },
-        },
-        template,
-    })
+    let unfinished =
+        asg_names.is_empty() || matches!(group.status, Some(NodegroupStatus::Creating | NodegroupStatus::Updating));
+    let group = Group {
+        name: name.to_owned(),
+        kind: GroupKind::Managed,
+        labels: sorted(group.labels),
+        taints: group.taints.into_iter().flatten().filter_map(taint).collect(),
+        tags: sorted(group.tags),
+        instance_types: group.instance_types.unwrap_or_default(),
+        ami_type: group.ami_type.map(|ami| ami.as_str().to_owned()).unwrap_or_default(),
+        capacity_type: group.capacity_type.map(|capacity| capacity.as_str().to_owned()),
+        disk_gib: group.disk_size.and_then(|size| size.try_into().ok()),
+        launch_template: None,
+    };
+    Some(GroupDescription::new(group, asg_names, template, unfinished))
 }
 
 fn taint(taint: aws_sdk_eks::types::Taint) -> Option<Taint> {

@@ -4,9 +4,12 @@ use std::error::Error;
 
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use nodegroup_tagger_core::report::{Problem, Reason, clip};
+use nodegroup_tagger_core::{
+    report::{Problem, Reason, clip},
+    sync::Failure,
+};
 
-use crate::Action;
+use crate::action::Action;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -65,7 +68,7 @@ impl Fault {
         }
     }
 
-    /// Worth another attempt at once. A call that timed out is not: it has held up the pass long enough.
+    /// Worth another attempt at once. A call that timed out is not: it may still be on its way.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Throttled | Self::Server(_) | Self::Unreachable(_))
     }
@@ -114,5 +117,23 @@ pub struct CallError {
 impl From<CallError> for Problem {
     fn from(error: CallError) -> Self {
         Self::new(error.fault.reason(), error)
+    }
+}
+
+/// For a write of tags.
+impl From<CallError> for Failure {
+    fn from(error: CallError) -> Self {
+        // A missing ASG is a `ValidationError` too.
+        let is_about_a_tag = |said: &str| {
+            (said.starts_with("ValidationError") || said.starts_with("InvalidParameter")) && !said.contains("not found")
+        };
+        match (&error.fault, error.action) {
+            // A service control policy may deny one key, and does not name it.
+            (Fault::Denied(_), _) => Self::Refused(error.into()),
+            (Fault::Refused(said), _) if is_about_a_tag(said) => Self::Refused(error.into()),
+            (Fault::NotFound(_), Action::CreateTags) => Self::BadResource(None),
+            (Fault::TooManyTags(_), Action::CreateTags) => Self::BadResource(Some(error.into())),
+            _ => Self::Failed(error.into()),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use nodegroup_tagger_core::api::ResourceKind;
 use serde_json::{Value, json};
 
-use crate::Action::{self, *};
+use crate::action::Action::{self, *};
 
 /// Where the cluster is. `None` allows any.
 pub struct Place {

@@ -20,18 +20,18 @@ use http_body_util::BodyExt;
 use nodegroup_tagger_core::report::{Problem, Reason};
 use serde::{Deserialize, de::DeserializeOwned};
 
+use super::wire::Form;
 use crate::{
-    Action,
+    action::Action,
     credentials::CachedCredentials,
     error::{Fault, causes},
+    gate::Gate,
 };
 
 const CONTENT_TYPE: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
 
-/// A request's parameters.
-pub type Form = Vec<(String, String)>;
-
-pub struct Client {
+pub struct Ec2 {
+    pub(super) gate: Gate,
     endpoint: String,
     region: String,
     credentials: CachedCredentials,
@@ -57,8 +57,13 @@ struct ErrorDetail {
     message: String,
 }
 
-impl Client {
-    pub async fn new(config: &SdkConfig, region: &str, credentials: CachedCredentials) -> Result<Self, Problem> {
+impl Ec2 {
+    pub(crate) async fn new(
+        config: &SdkConfig,
+        region: &str,
+        credentials: CachedCredentials,
+        gate: Gate,
+    ) -> Result<Self, Problem> {
         let key = ServiceConfigKey::builder().service_id("EC2").env("AWS_ENDPOINT_URL").profile("endpoint_url");
         let configured = key.build().ok().and_then(|key| config.service_config()?.load_config(key));
         let (fips, dual_stack) = (config.use_fips().unwrap_or_default(), config.use_dual_stack().unwrap_or_default());
@@ -66,10 +71,10 @@ impl Client {
             Some(endpoint) => endpoint,
             None => default_endpoint(region, fips, dual_stack).await?,
         };
-        Ok(Self { endpoint, region: region.to_owned(), credentials, connector: std::sync::OnceLock::new() })
+        Ok(Self { gate, endpoint, region: region.to_owned(), credentials, connector: std::sync::OnceLock::new() })
     }
 
-    pub async fn send<T: DeserializeOwned>(&self, action: Action, form: Form) -> Result<T, Fault> {
+    pub(super) async fn send<T: DeserializeOwned>(&self, action: Action, form: Form) -> Result<T, Fault> {
         let body = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("Action", action.into()), ("Version", "2016-11-15")])
             .extend_pairs(form)

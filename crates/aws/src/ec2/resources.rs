@@ -1,20 +1,28 @@
 //! Reads instances, and the volumes and network interfaces that die with them.
 
-use std::collections::BTreeMap;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use futures::{TryFutureExt, future::join_all};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use nodegroup_tagger_core::{
     api::ResourceKind,
-    inventory::{Resource, Resources},
-    report::Problem,
+    inventory::{Pairs, Resource, Texts},
+    report::{Problem, Read},
 };
 use serde::Deserialize;
 
-use super::{List, Tag, client::Form, items};
-use crate::{Action, Aws, error::CallError};
+use super::{
+    client::Ec2,
+    wire::{FILTER_VALUES, List, Tag, filtered, items},
+};
+use crate::{action::Action, error::CallError};
 
-/// All filters of one call may have this many values together.
-const FILTER_VALUES: usize = 200;
+/// A page of a thousand instances with many tags is tens of megabytes.
+const INSTANCES_PER_PAGE: usize = 200;
+const TAGS_PER_PAGE: usize = 1000;
 const LIVE_STATES: [&str; 4] = ["pending", "running", "stopping", "stopped"];
 const ASG_TAG: &str = "aws:autoscaling:groupName";
 
@@ -76,91 +84,88 @@ struct ResourceTag {
     value: String,
 }
 
+/// By the ASG's name and the kind.
+pub type ResourcesByAsg = BTreeMap<String, BTreeMap<ResourceKind, Read<Arc<Vec<Resource>>>>>;
+
 impl Instance {
-    /// Its ASG's name, and itself with what dies with it. Only its own tags are known here.
-    fn resources(self) -> Option<(String, Vec<Resource>)> {
+    /// Itself and what dies with it, each with its ASG's name. Only its own tags are known here.
+    fn resources(self, texts: &mut Texts) -> Vec<((String, ResourceKind), Resource)> {
         let tags: BTreeMap<_, _> = items(self.tag_set).map(|tag| (tag.key, tag.value)).collect();
-        let asg = tags.get(ASG_TAG)?.clone();
+        let Some(asg) = tags.get(ASG_TAG) else { return Vec::new() };
         let volumes =
             items(self.block_device_mapping).filter_map(|it| it.ebs.filter(|ebs| ebs.delete_on_termination)?.volume_id);
         let interfaces = items(self.network_interface_set).filter_map(|it| {
             it.network_interface_id.filter(|_| it.attachment.is_some_and(|it| it.delete_on_termination))
         });
         let attached = volumes
-            .map(|id| (id, ResourceKind::Volumes))
-            .chain(interfaces.map(|id| (id, ResourceKind::NetworkInterfaces)));
-        let attached = attached.map(|(id, kind)| Resource { id, kind, tags: BTreeMap::new() });
-        Some((asg, attached.chain([Resource { id: self.instance_id, kind: ResourceKind::Instances, tags }]).collect()))
+            .map(|id| (ResourceKind::Volumes, id, Pairs::default()))
+            .chain(interfaces.map(|id| (ResourceKind::NetworkInterfaces, id, Pairs::default())));
+        let all = attached.chain([(ResourceKind::Instances, self.instance_id, texts.pairs(&tags))]);
+        all.map(|(kind, id, tags)| ((asg.clone(), kind), Resource { id, tags })).collect()
     }
 }
 
-fn filtered(filters: &[(&str, &[&str])], token: Option<String>) -> Form {
-    let mut form = vec![("MaxResults".to_owned(), "1000".to_owned())];
-    form.extend(token.map(|token| ("NextToken".to_owned(), token)));
-    for ((name, values), filter) in filters.iter().zip(1..) {
-        form.push((format!("Filter.{filter}.Name"), (*name).to_owned()));
-        // These are wildcards to a filter.
-        let literal = |value: &str| value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?");
-        form.extend(values.iter().zip(1..).map(|(value, n)| (format!("Filter.{filter}.Value.{n}"), literal(value))));
-    }
-    form
-}
-
-impl Aws {
+impl Ec2 {
     /// The resources of the kinds that each ASG name asks for.
-    pub(crate) async fn describe_resources(
-        &self,
-        wanted: &BTreeMap<String, Vec<ResourceKind>>,
-    ) -> BTreeMap<String, Resources> {
-        let names: Vec<_> = wanted.keys().map(String::as_str).collect();
-        let read = async |names: &[&str]| {
-            let mut found = self.describe_resources_of(names, wanted).await;
-            let resources = |name: &&str| match &mut found {
-                Ok(found) => ((*name).to_owned(), Resources::Read(found.remove(*name).unwrap_or_default())),
-                Err(problem) => ((*name).to_owned(), Resources::Unreadable(problem.clone())),
+    pub async fn describe_resources(&self, wanted: &BTreeMap<String, BTreeSet<ResourceKind>>) -> ResourcesByAsg {
+        let (texts, mut all) = (RefCell::new(Texts::default()), ResourcesByAsg::new());
+        for asgs in Vec::from_iter(wanted.keys().map(String::as_str)).chunks(FILTER_VALUES - LIVE_STATES.len()) {
+            let (mut found, instances_read) = match self.describe_instances(asgs, &texts).await {
+                Ok(found) => (found, Ok(())),
+                Err(error) => (BTreeMap::new(), Err(Problem::from(error))),
             };
-            names.iter().map(resources).collect::<Vec<_>>()
-        };
-        join_all(names.chunks(FILTER_VALUES - LIVE_STATES.len()).map(read)).await.into_iter().flatten().collect()
+            found.retain(|(asg, kind), _| wanted.get(asg).is_some_and(|kinds| kinds.contains(kind)));
+            let attached = found.iter_mut().filter(|((_, kind), _)| *kind != ResourceKind::Instances);
+            let mut attached = Vec::from_iter(attached.flat_map(|(_, resources)| resources));
+            let filling = stream::iter(attached.chunks_mut(FILTER_VALUES)).map(|some| self.fill_in_tags(some, &texts));
+            let filled = filling.buffer_unordered(Action::DescribeTags.most_in_flight()).try_collect::<()>().await;
+            let attached_read = instances_read.clone().and(filled.map_err(Problem::from));
+
+            for (asg, kind) in asgs.iter().flat_map(|asg| wanted[*asg].iter().map(|kind| ((*asg).to_owned(), *kind))) {
+                let read = if kind == ResourceKind::Instances { &instances_read } else { &attached_read };
+                let resources = found.remove(&(asg.clone(), kind)).unwrap_or_default();
+                all.entry(asg).or_default().insert(kind, read.clone().map(|()| Arc::new(resources)));
+            }
+        }
+        all
     }
 
-    async fn describe_resources_of(
+    async fn describe_instances(
         &self,
         asgs: &[&str],
-        wanted: &BTreeMap<String, Vec<ResourceKind>>,
-    ) -> Result<BTreeMap<String, Vec<Resource>>, Problem> {
+        texts: &RefCell<Texts>,
+    ) -> Result<BTreeMap<(String, ResourceKind), Vec<Resource>>, CallError> {
         let page = |token| {
-            let form = filtered(&[(&format!("tag:{ASG_TAG}"), asgs), ("instance-state-name", &LIVE_STATES)], token);
-            self.ec2.send(Action::DescribeInstances, form).map_ok(|page: InstancePage| {
-                let instances = items(page.reservation_set).flat_map(|reservation| items(reservation.instances_set));
-                (instances.filter_map(Instance::resources).collect(), page.next_token)
-            })
+            let filters = [(&*format!("tag:{ASG_TAG}"), asgs), ("instance-state-name", &LIVE_STATES)];
+            self.send(Action::DescribeInstances, filtered(&filters, INSTANCES_PER_PAGE, token)).map_ok(
+                |page: InstancePage| {
+                    let instances =
+                        items(page.reservation_set).flat_map(|reservation| items(reservation.instances_set));
+                    (instances.flat_map(|it| it.resources(&mut texts.borrow_mut())).collect(), page.next_token)
+                },
+            )
         };
-        let mut found: BTreeMap<String, Vec<Resource>> = BTreeMap::new();
-        for (asg, resources) in self.gate.pages(Action::DescribeInstances, page).await? {
-            let Some(kinds) = wanted.get(&asg) else { continue };
-            found.entry(asg).or_default().extend(resources.into_iter().filter(|it| kinds.contains(&it.kind)));
+        let mut found = BTreeMap::<_, Vec<Resource>>::new();
+        for (place, resource) in self.gate.pages(Action::DescribeInstances, page).await? {
+            found.entry(place).or_default().push(resource);
         }
         // EC2 promises no order, and the status must rest.
-        found.values_mut().for_each(|resources| resources.sort_by(|a, b| (a.kind, &a.id).cmp(&(b.kind, &b.id))));
-
-        let mut attached: Vec<_> =
-            found.values_mut().flatten().filter(|it| it.kind != ResourceKind::Instances).collect();
-        let filled = join_all(attached.chunks_mut(FILTER_VALUES).map(|batch| self.fill_in_tags(batch))).await;
-        filled.into_iter().collect::<Result<(), _>>()?;
+        found.values_mut().for_each(|resources| resources.sort_by(|a, b| a.id.cmp(&b.id)));
         Ok(found)
     }
 
-    async fn fill_in_tags(&self, resources: &mut [&mut Resource]) -> Result<(), CallError> {
+    async fn fill_in_tags(&self, resources: &mut [&mut Resource], texts: &RefCell<Texts>) -> Result<(), CallError> {
         let ids: Vec<_> = resources.iter().map(|resource| resource.id.as_str()).collect();
         let page = |token| {
-            let reply = self.ec2.send(Action::DescribeTags, filtered(&[("resource-id", &ids)], token));
+            let reply = self.send(Action::DescribeTags, filtered(&[("resource-id", &ids)], TAGS_PER_PAGE, token));
             reply.map_ok(|page: TagPage| (items(page.tag_set).collect(), page.next_token))
         };
-        let tags = self.gate.pages(Action::DescribeTags, page).await?;
-        let mut by_id: BTreeMap<_, _> = resources.iter_mut().map(|it| (it.id.as_str(), &mut it.tags)).collect();
-        for ResourceTag { resource_id, key, value } in tags {
-            by_id.get_mut(resource_id.as_str()).map(|tags| tags.insert(key, value));
+        let mut by_id = HashMap::<_, BTreeMap<_, _>>::new();
+        for ResourceTag { resource_id, key, value } in self.gate.pages(Action::DescribeTags, page).await? {
+            by_id.entry(resource_id).or_default().insert(key, value);
+        }
+        for resource in resources {
+            resource.tags = texts.borrow_mut().pairs(&by_id.remove(&resource.id).unwrap_or_default());
         }
         Ok(())
     }

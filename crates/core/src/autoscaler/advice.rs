@@ -1,45 +1,52 @@
 //! Findings that explain what would still stop a group from scaling up.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::{
     derive,
-    node_template::{STORAGE, could_strand, declared_amount, taint_values},
+    names::{STORAGE, could_strand},
+    node_template::declared_amount,
 };
 use crate::{
-    api::{GroupKind, StateSpec},
-    inventory::{Amount, Group, keys::Facet},
-    plan::{Input, Stances, Winners},
-    policy::{NodeTemplate, Want},
-    report::{Problem, Reason, Report},
+    api::GroupKind,
+    inventory::{Amount, Group, GroupFacts, keys::Facet, taint_values},
+    policy::{Claim, NodeTemplate, Policy, Want},
+    report::{Problem, Reason, Report, printable_json},
 };
 
-pub fn advise(input: Input, state: &StateSpec, stances: &Stances, winners: &Winners, report: &mut Report) {
-    let templates = || stances.competing().filter_map(|policy| Some((policy, policy.template.as_ref()?)));
+/// `policies` compete on this group, and `winners` is what they came to.
+pub(crate) fn advise(facts: GroupFacts, policies: &[&Policy], winners: &BTreeMap<String, Claim>, report: &mut Report) {
+    let templates = || policies.iter().filter_map(|policy| Some((policy, policy.node_template.as_ref()?)));
     if templates().next().is_none() {
         return;
     }
-    let group = input.group;
+    let group = facts.group;
     let about_names: Vec<_> =
-        underived(group, winners).chain(stale_tags(input, state, winners)).chain(startup_taints(group)).collect();
-    let general = odd_node(input);
-    let storage_unread = winners.claims.get(&Facet::Resource.key(STORAGE)).filter(|claim| claim.want == Want::AsIs);
-    storage_unread.inspect(|claim| report.needs_template(&claim.policy.name, group));
+        underived(group, winners).chain(stale_tags(facts, winners)).chain(startup_taints(group)).collect();
+    let general = odd_node(facts).or(facts.snapshot.nodes.as_ref().err().cloned());
+    let storage_unread = winners.get(&Facet::Resource.key(STORAGE)).filter(|claim| claim.want == Want::AsIs);
+    if let Some((claim, problem)) = storage_unread.zip(group.launch_template_problem()) {
+        report.add_finding(&claim.policy.name, problem.clone());
+    }
 
     for (policy, template) in templates() {
         let is_excluded = |name: &str| {
-            templates().any(|(other, it)| other.spec.precedence >= policy.spec.precedence && it.exclude.matches(name))
+            policies
+                .iter()
+                .any(|it| it.spec.precedence >= policy.spec.precedence && it.exclusions.node_template.matches(name))
         };
         let named = about_names.iter().filter(|(name, _)| !is_excluded(name)).map(|(_, problem)| problem);
         for problem in named.chain(&general).cloned().chain(shadowed(template, group)) {
-            report.find(&policy.name, problem);
+            report.add_finding(&policy.name, problem);
         }
     }
 }
 
 /// What could not be derived, and no other source has, each with its name.
-fn underived<'a>(group: &Group, winners: &Winners) -> impl Iterator<Item = (&'a str, Problem)> {
-    let lacks = |facet: Facet, name| !winners.claims.contains_key(&facet.key(name));
+fn underived<'a>(group: &Group, winners: &BTreeMap<String, Claim>) -> impl Iterator<Item = (&'a str, Problem)> {
+    let lacks = |facet: Facet, name| !winners.contains_key(&facet.key(name));
     let disk = match derive::disk(group) {
         derive::Disk::Unknown(cause) if lacks(Facet::Resource, STORAGE) => {
             let message = format!(
@@ -61,9 +68,12 @@ fn underived<'a>(group: &Group, winners: &Winners) -> impl Iterator<Item = (&'a 
 }
 
 /// Label and taint tags that nobody here keeps true, each with its name.
-fn stale_tags<'a>(input: Input<'a>, state: &StateSpec, winners: &Winners) -> impl Iterator<Item = (&'a str, Problem)> {
+fn stale_tags<'a>(
+    input: GroupFacts<'a>,
+    winners: &BTreeMap<String, Claim>,
+) -> impl Iterator<Item = (&'a str, Problem)> {
     let is_kept =
-        |key: &str| winners.claims.contains_key(key) || state.ledger.get(key).is_some_and(|it| !it.owner.dormant);
+        |key: &str| winners.contains_key(key) || input.state.ledger.get(key).is_some_and(|it| !it.owner.dormant);
     input.tags.iter().filter(move |(key, _)| !is_kept(key)).filter_map(move |(key, tag)| {
         let (facet, name) = Facet::of(key).filter(|(facet, _)| *facet != Facet::Resource)?;
         let cause = if could_strand(facet, name) {
@@ -75,7 +85,15 @@ fn stale_tags<'a>(input: Input<'a>, state: &StateSpec, winners: &Winners) -> imp
         };
         let tags =
             json!([{"ResourceId": input.asg.name, "ResourceType": "auto-scaling-group", "Key": key}]).to_string();
-        let command = ["aws", "autoscaling", "delete-tags", "--region", input.cluster.region(), "--tags", &tags];
+        let command = [
+            "aws",
+            "autoscaling",
+            "delete-tags",
+            "--region",
+            input.snapshot.cluster.region(),
+            "--tags",
+            &printable_json(&tags),
+        ];
         let command = shlex::try_join(command).ok()?;
         let message = format!(
             "tag {key:?} is kept up by no policy, and {cause}. If it is right, declare it under \
@@ -85,7 +103,8 @@ fn stale_tags<'a>(input: Input<'a>, state: &StateSpec, winners: &Winners) -> imp
     })
 }
 
-fn is_borne_out(Input { group, nodes, now, .. }: Input, facet: Facet, name: &str, value: &str) -> bool {
+fn is_borne_out(GroupFacts { group, nodes, snapshot, .. }: GroupFacts, facet: Facet, name: &str, value: &str) -> bool {
+    let now = snapshot.now;
     match (group.kind, facet) {
         (GroupKind::Managed, Facet::Label) => group.label(name) == Some(value),
         (GroupKind::Managed, _) => taint_values(&group.taints).get(name).is_some_and(|it| it == value),
@@ -113,7 +132,13 @@ fn startup_taints(group: &Group) -> impl Iterator<Item = (&str, Problem)> {
     })
 }
 
-fn odd_node(Input { nodes, now, .. }: Input) -> Option<Problem> {
+fn odd_node(GroupFacts { nodes, snapshot, .. }: GroupFacts) -> Option<Problem> {
+    let now = snapshot.now;
+    if let Some(node) = nodes.iter().find(|node| !node.is_believable(now)) {
+        let message =
+            format!("node {:?} has a time that cannot be right, so it teaches nothing. Check its clock.", node.name);
+        return Some(Problem::new(Reason::OddNode, message));
+    }
     let message = "a node has no label node.kubernetes.io/instance-type, so its resources are not learned. \
                    Check its cloud provider settings, or declare them under autoscaler.nodeTemplate.resources.";
     let is_there = nodes.iter().any(|node| node.is_settled(now) && node.instance_type().is_none());

@@ -1,7 +1,7 @@
 //! What can be said of a group's nodes before any has run.
 
 use crate::inventory::{
-    CUSTOM_AMI, Group, Template,
+    CUSTOM_AMI, Group,
     keys::{self, Facet},
 };
 
@@ -44,17 +44,17 @@ pub fn from_kind_of_node(group: &Group) -> Vec<(Facet, &str, &str)> {
 
 pub fn disk(group: &Group) -> Disk {
     let known = KUBELET_DISKS.iter().find(|(start, ..)| group.ami_type.starts_with(start));
-    match (known, &group.template) {
+    match (known, &group.launch_template) {
         (None, _) if group.ami_type != CUSTOM_AMI => {
             Disk::Unknown(format!("AMI type {:?} is not known", group.ami_type))
         }
-        (_, Template::NotNeeded | Template::Unreadable(_)) => Disk::Unread,
-        (Some((_, _, usual)), Template::None) => Disk::Gib(group.disk_gib.unwrap_or(*usual)),
-        (Some((_, device, usual)), Template::Read(template)) => {
+        (_, Some(Err(_))) => Disk::Unread,
+        (Some((_, _, usual)), None) => Disk::Gib(group.disk_gib.unwrap_or(*usual)),
+        (Some((_, device, usual)), Some(Ok(template))) => {
             Disk::Gib(template.disks.get(*device).copied().flatten().unwrap_or(*usual))
         }
-        (None, Template::None) => Disk::Unknown("the group has a custom image and no launch template".to_owned()),
-        (None, Template::Read(template)) => match Vec::from_iter(template.disks.values())[..] {
+        (None, None) => Disk::Unknown("the group has a custom image and no launch template".to_owned()),
+        (None, Some(Ok(template))) => match Vec::from_iter(template.disks.values())[..] {
             [Some(size)] => Disk::Gib(*size),
             _ => Disk::Unknown(
                 "the image is custom, and the launch template does not size exactly one volume".to_owned(),
@@ -71,11 +71,11 @@ pub fn storage(disk_gib: u32) -> Option<String> {
 /// Changes with the group's disks, and not with its image. `None` while the launch template is not read.
 pub fn fingerprint(group: &Group) -> Option<String> {
     let size = |gib: Option<u32>| gib.map_or("default".to_owned(), |gib| format!("{gib}Gi"));
-    match &group.template {
-        Template::None => Some(size(group.disk_gib)),
-        Template::Read(template) => Some(
+    match &group.launch_template {
+        None => Some(size(group.disk_gib)),
+        Some(Ok(template)) => Some(
             Vec::from_iter(template.disks.iter().map(|(device, gib)| format!("{device}={}", size(*gib)))).join(","),
         ),
-        Template::NotNeeded | Template::Unreadable(_) => None,
+        Some(Err(_)) => None,
     }
 }

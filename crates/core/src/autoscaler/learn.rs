@@ -7,13 +7,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     derive,
-    node_template::{STORAGE, could_strand},
+    names::{STORAGE, could_strand},
 };
 use crate::{
     api::{Learned, limits},
-    inventory::{Amount, Group, Node, Pairs, keys::Facet},
-    plan::Input,
-    policy::Globs,
+    inventory::{Amount, Group, GroupFacts, Node, Pairs, keys::Facet},
+    policy::{Globs, Policies},
 };
 
 /// By then any driver or device plugin has had its time.
@@ -43,11 +42,13 @@ const OF_ONE_MOMENT: [&str; 7] = [
     "eks.amazonaws.com/nodegroup",
 ];
 
-pub fn learn(before: Option<Learned>, input: Input) -> Option<Learned> {
-    let Input { policies, group, nodes, now, .. } = input;
-    let selecting =
-        policies.active().filter(|policy| policy.template.is_some() && policy.selector.matches(group) == Some(true));
-    let templates: Vec<_> = selecting.filter_map(|policy| policy.template.as_ref()).collect();
+pub(crate) fn learn(policies: &Policies, facts: GroupFacts) -> Option<Learned> {
+    let (GroupFacts { group, .. }, now, before) = (facts, facts.snapshot.now, facts.state.learned.clone());
+    let nodes = &Vec::from_iter(facts.nodes.iter().copied().filter(|node| node.is_believable(now)));
+    let selecting = policies
+        .active()
+        .filter(|policy| policy.node_template.is_some() && policy.selector.matches(group) == Some(true));
+    let templates: Vec<_> = selecting.filter_map(|policy| policy.node_template.as_ref()).collect();
     let settled: Vec<_> = nodes.iter().copied().filter(|node| node.is_settled(now)).collect();
     if templates.is_empty() || (before.is_none() && settled.is_empty()) {
         return before;

@@ -1,42 +1,16 @@
 //! The node-template tags that let Cluster Autoscaler scale a group up from zero.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{derive, learn};
-use crate::{
-    api::{GroupKind, Source, Taint},
-    inventory::{Amount, keys::Facet},
-    policy::{Policy, Subject, Want},
+use super::{
+    derive, learn,
+    names::{STORAGE, could_strand},
 };
-
-pub(super) const STORAGE: &str = "ephemeral-storage";
-
-/// The autoscaler reads these labels to find the node group in EKS.
-pub fn misleads_autoscaler(label: &str) -> bool {
-    matches!(label, "cluster-name" | "nodegroup-name")
-}
-
-/// One that a node sheds as it starts. As a tag it would keep every pod off the imagined node.
-fn is_startup_taint(key: &str) -> bool {
-    key.ends_with("/agent-not-ready") || key.starts_with("startup-taint.") || key.starts_with("ignore-taint.")
-}
-
-pub(super) fn could_strand(facet: Facet, name: &str) -> bool {
-    match facet {
-        Facet::Label => misleads_autoscaler(name),
-        Facet::Taint => is_startup_taint(name),
-        Facet::Resource => false,
-    }
-}
-
-/// Taints as `value:Effect` by key. A tag holds one effect, so the stricter stays.
-pub fn taint_values(taints: &[Taint]) -> BTreeMap<String, String> {
-    let mut taints: Vec<_> = taints.iter().collect();
-    taints.sort_by_key(|taint| (taint.effect, &taint.value));
-    taints.into_iter().map(|taint| (taint.key.clone(), format!("{}:{:?}", taint.value, taint.effect))).collect()
-}
+use crate::{
+    api::{GroupKind, Source},
+    inventory::{Amount, GroupFacts, keys::Facet, taint_values},
+    policy::{Policy, Want, Wants},
+};
 
 pub(super) fn declared_amount(amount: &IntOrString) -> String {
     match amount {
@@ -46,9 +20,9 @@ pub(super) fn declared_amount(amount: &IntOrString) -> String {
 }
 
 /// The policy's template tags, the better source first.
-pub fn wants(policy: &Policy, subject: Subject) -> Vec<(String, Source, Want)> {
-    let Some(template) = &policy.template else { return Vec::new() };
-    let (spec, group) = (&template.spec, subject.group);
+pub(super) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {
+    let Some(template) = &policy.node_template else { return Vec::new() };
+    let (spec, group) = (&template.spec, facts.group);
     let mut wants = Vec::new();
     let mut add = |source, facet: Facet, name: &str, value: &str| {
         if source == Source::Declared || !could_strand(facet, name) {
@@ -75,7 +49,7 @@ pub fn wants(policy: &Policy, subject: Subject) -> Vec<(String, Source, Want)> {
             _ => {}
         }
     }
-    if let Some(learned) = &subject.state.learned {
+    if let Some(learned) = &facts.state.learned {
         let resources = learn::smallest(learned);
         for (facet, all, list) in [
             (Facet::Label, &learned.labels, &template.learn_labels),

@@ -1,30 +1,15 @@
-//! What is read from AWS, as plain values.
+//! A node group: one that EKS manages, or a self-managed ASG.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::keys;
+use super::{asg::Tags, keys, launch_template::LaunchTemplate};
 use crate::{
-    api::{GroupKind, ResourceKind, Tag, Taint},
-    report::{Change, Problem},
+    api::{GroupKind, Taint},
+    report::{Problem, Read},
 };
 
 /// The AMI type of a group whose launch template names the image, as every self-managed one does.
 pub const CUSTOM_AMI: &str = "CUSTOM";
-
-/// An ASG's tags, by key.
-pub type Tags = BTreeMap<String, Tag>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cluster {
-    pub name: String,
-    pub arn: String,
-}
-
-impl Cluster {
-    pub fn region(&self) -> &str {
-        self.arn.split(':').nth(3).unwrap_or_default()
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
@@ -39,7 +24,8 @@ pub struct Group {
     pub ami_type: String,
     pub capacity_type: Option<String>,
     pub disk_gib: Option<u32>,
-    pub template: Template,
+    /// The user's launch template, if there is one.
+    pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
 }
 
 impl Group {
@@ -54,102 +40,21 @@ impl Group {
 
     /// The types that the group launches; `None` if only a launch template that was not read could tell.
     pub fn known_instance_types(&self) -> Option<&[String]> {
-        match &self.template {
+        match &self.launch_template {
             _ if !self.instance_types.is_empty() => Some(&self.instance_types),
-            Template::None => Some(&[]),
-            Template::Read(template) => Some(template.instance_type.as_slice()),
-            Template::NotNeeded | Template::Unreadable(_) => None,
+            None => Some(&[]),
+            Some(template) => Some(template.as_ref().ok()?.instance_type.as_slice()),
         }
     }
-}
 
-/// What a pass knows of a group's launch template.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Template {
-    /// The group has none of its own.
-    #[default]
-    None,
-    /// It has one, which no policy needs.
-    NotNeeded,
-    Read(Arc<LaunchTemplate>),
-    Unreadable(Problem),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct LaunchTemplate {
-    pub instance_tags: BTreeMap<String, String>,
-    /// EBS volumes by device name, with their size in GiB where the mapping gives one.
-    pub disks: BTreeMap<String, Option<u32>>,
-    pub instance_type: Option<String>,
-    /// Instances expose their tags in the metadata service, which restricts the characters of keys.
-    pub metadata_tags: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Asg {
-    pub name: String,
-    pub arn: String,
-    pub tags: Tags,
-    /// Read only for self-managed groups, whose nodes have no label to be found by.
-    pub instance_ids: Vec<String>,
-    pub resources: Resources,
-}
-
-/// A group's live instances and what dies with them, as far as `alsoTag` asks for them.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Resources {
-    Read(Vec<Resource>),
-    Unreadable(Problem),
-}
-
-impl Resources {
-    /// Takes it that the changes in `done` are made, and that the ids in `gone` no longer exist.
-    pub fn assume(&mut self, done: &[Change], gone: &[String]) {
-        let Self::Read(resources) = self else { return };
-        resources.retain(|resource| !gone.contains(&resource.id));
-        let mut by_id: BTreeMap<_, _> = resources.iter_mut().map(|it| (Some(it.id.as_str()), &mut it.tags)).collect();
-        for change in done {
-            if let (Some(tags), Some(want)) = (by_id.get_mut(&change.resource.as_deref()), &change.want) {
-                tags.insert(change.key.clone(), want.value.clone());
-            }
-        }
+    /// Why the user's launch template is not known, if there is one.
+    pub fn launch_template_problem(&self) -> Option<&Problem> {
+        self.launch_template.as_ref()?.as_ref().err()
     }
-}
 
-impl Default for Resources {
-    fn default() -> Self {
-        Self::Read(Vec::new())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Resource {
-    pub id: String,
-    pub kind: ResourceKind,
-    pub tags: BTreeMap<String, String>,
-}
-
-/// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like "no tags".
-#[derive(Clone, Debug)]
-pub enum Observed {
-    Read { group: Arc<Group>, asg: Asg },
-    NoAsgYet(Arc<Group>),
-    Unreadable { name: String, last_known: Option<Arc<Group>>, problem: Problem },
-}
-
-/// One read of the whole cluster.
-#[derive(Clone, Debug)]
-pub struct Fleet {
-    pub cluster: Cluster,
-    pub groups: Vec<Observed>,
-    /// Each ASG name that was described successfully, with the ARN that it has now, or `None` if it is gone.
-    pub described: BTreeMap<String, Option<String>>,
-}
-
-impl Fleet {
-    pub fn asgs(&self) -> impl Iterator<Item = &Asg> {
-        self.groups
-            .iter()
-            .filter_map(|observed| if let Observed::Read { asg, .. } = observed { Some(asg) } else { None })
+    /// A self-managed group has no name or tags but those of its ASG.
+    pub fn take_from_asg(&mut self, asg_name: &str, tags: &Tags) {
+        self.name = tags.get(keys::EKSCTL_NAME).map_or(asg_name, |tag| &tag.value).to_owned();
+        self.tags = tags.iter().map(|(key, tag)| (key.clone(), tag.value.clone())).collect();
     }
 }

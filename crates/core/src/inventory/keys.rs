@@ -9,6 +9,14 @@ use crate::api::limits::{self, AUTOSCALER_PREFIX};
 pub const NODE_GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
 pub const CAPACITY_TYPE_LABEL: &str = "eks.amazonaws.com/capacityType";
 
+/// Names a self-managed group.
+pub const EKSCTL_NAME: &str = "alpha.eksctl.io/nodegroup-name";
+
+/// With the value `owned`, it marks an ASG as the cluster's.
+pub fn ownership(cluster: &str) -> String {
+    format!("kubernetes.io/cluster/{cluster}")
+}
+
 /// Compiles one of this project's own constant patterns.
 pub(crate) fn pattern(constant: &str) -> Regex {
     Regex::new(constant).expect("a constant pattern compiles")

@@ -1,58 +1,80 @@
-//! The name and the lifetime of a `NodeGroupTagState`.
+//! The `NodeGroupTagState` objects. Each belongs to an ASG, whatever its group is called.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{DefaultHasher, Hasher},
+    sync::Arc,
+};
 
-use sha2::{Digest, Sha256};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::group::{Asg, Cluster, Fleet, Group, Observed};
-use crate::api::{Owner, StateSpec};
+use super::asg::AsgId;
+use crate::{
+    api::{NodeGroupTagState, StateSpec, StateStatus},
+    report::Problem,
+};
 
-/// The hash of the ARN makes a recreated ASG start clean.
-pub fn name(node_group: &str, asg_arn: &str) -> String {
-    let lower = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
-    let stem: String = node_group.chars().map(lower).take(50).collect();
-    let hash: String = Sha256::digest(asg_arn).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{hash}", stem.trim_end_matches('-')).trim_start_matches('-').to_owned()
+pub type States = BTreeMap<AsgId, Arc<StoredState>>;
+
+#[derive(Clone, Debug)]
+pub struct StoredState {
+    pub metadata: ObjectMeta,
+    pub spec: Result<StateSpec, UnusableState>,
+    pub status: Option<StatusDigest>,
 }
 
-pub(crate) fn empty(cluster: &Cluster, group: &Group, asg: &Asg) -> StateSpec {
-    StateSpec {
-        node_group: group.name.clone(),
-        cluster_arn: cluster.arn.clone(),
-        asg_name: asg.name.clone(),
-        asg_arn: asg.arn.clone(),
-        ..StateSpec::default()
+/// Never written or deleted, and its ASG is left alone.
+#[derive(Clone, Debug)]
+pub struct UnusableState {
+    pub problem: Problem,
+    pub owners: BTreeSet<String>,
+}
+
+/// Enough of a status to tell whether it changed. The whole is as large as the ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StatusDigest {
+    hash: u64,
+    pub(crate) tags_used: String,
+}
+
+impl StatusDigest {
+    pub fn of(status: &StateStatus) -> Self {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&serde_json::to_vec(status).unwrap_or_default());
+        Self { hash: hasher.finish(), tags_used: status.tags_used.clone() }
     }
 }
 
-pub(crate) fn holds_nothing(state: &StateSpec) -> bool {
-    state.ledger.is_empty() && state.priority_owner.is_none() && state.learned.is_none()
+impl From<NodeGroupTagState> for StoredState {
+    fn from(NodeGroupTagState { metadata, spec, status }: NodeGroupTagState) -> Self {
+        Self { metadata, spec: Ok(spec), status: status.as_ref().map(StatusDigest::of) }
+    }
 }
 
-/// Only a successful describe can say so.
-pub fn asg_is_gone(state: &StateSpec, fleet: &Fleet) -> bool {
-    fleet.described.get(&state.asg_name).is_some_and(|arn| arn.as_ref() != Some(&state.asg_arn))
+impl StoredState {
+    pub fn usable(&self) -> Option<&StateSpec> {
+        self.spec.as_ref().ok()
+    }
+
+    /// The policies that may have something left to release here.
+    pub fn owners(&self) -> BTreeSet<&str> {
+        match &self.spec {
+            Ok(spec) => active_owners(spec).collect(),
+            Err(unusable) => unusable.owners.iter().map(String::as_str).collect(),
+        }
+    }
 }
 
-/// The policies with something left to release in this state.
-pub fn owners(state: &StateSpec) -> impl Iterator<Item = &str> {
+pub(crate) fn active_owners(state: &StateSpec) -> impl Iterator<Item = &str> {
     let owners = state.ledger.values().map(|entry| &entry.owner).chain(&state.priority_owner);
-    owners.filter(|owner| !owner.dormant).map(|Owner { policy, .. }| policy.as_str())
+    owners.filter(|owner| !owner.dormant).map(|owner| owner.policy.as_str())
 }
 
-/// Tells whether a state's ASG is, or may be, one that the controller may write to. No finalizer waits for another.
-pub fn within_reach(fleet: &Fleet) -> impl Fn(&StateSpec) -> bool {
-    let (mut read, mut unreadable) = (BTreeSet::new(), BTreeSet::new());
-    for observed in &fleet.groups {
-        match observed {
-            Observed::Read { asg, .. } => read.insert(&asg.arn),
-            Observed::Unreadable { name, .. } => unreadable.insert(name),
-            Observed::NoAsgYet(_) => continue,
-        };
-    }
-    move |state| {
-        !fleet.described.contains_key(&state.asg_name)
-            || read.contains(&state.asg_arn)
-            || unreadable.contains(&state.node_group)
-    }
+/// An older release began a second state when a group was renamed, and went on with that one.
+pub fn index_states(states: impl IntoIterator<Item = Arc<StoredState>>) -> States {
+    let mut states = Vec::from_iter(states);
+    states.sort_by_key(|state| (state.spec.is_ok(), state.metadata.creation_timestamp.clone()));
+    let mut index = States::new();
+    index.extend(states.into_iter().map(|it| (AsgId::of_state(it.metadata.name.as_deref().unwrap_or_default()), it)));
+    index
 }

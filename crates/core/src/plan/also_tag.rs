@@ -1,17 +1,41 @@
 //! Tags for running instances, and for what dies with them. They have no ledger, because none is ever removed.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use super::{asg::Input, ledger::Step, precedence::Winners, stance::Stances};
+use super::{ledger::Step, precedence::Winners, stance::Stances};
 use crate::{
-    api::{ExistingTags, Source, Tag, limits::TAGS},
-    inventory::{Resources, Template, keys},
+    api::{ExistingTags, ResourceKind, Source, Tag, limits},
+    inventory::{GroupFacts, Resource, Resources, keys},
     policy::{Claim, Want, is_inherited},
     report::{Change, Problem, Purpose, Reason, Report, counted, some_of},
 };
 
-/// In the order of the resources, and then of the keys.
-pub fn changes(input: Input, stances: &Stances, winners: &Winners, steps: &[Step], report: &mut Report) -> Vec<Change> {
+/// The changes to one instance, volume or network interface.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResourceChanges {
+    pub id: String,
+    pub kind: ResourceKind,
+    /// In the order of the keys. Resources that need the same share them, so they name no resource.
+    pub changes: Arc<[Change]>,
+}
+
+impl ResourceChanges {
+    pub fn each(&self) -> impl Iterator<Item = Change> {
+        self.changes.iter().map(|change| Change { resource: Some(self.id.clone()), ..change.clone() })
+    }
+}
+
+pub(super) fn changes(
+    facts: GroupFacts,
+    resources: &Resources,
+    stances: &Stances,
+    winners: &Winners,
+    steps: &[Step],
+    report: &mut Report,
+) -> Vec<ResourceChanges> {
     let carries = |claim: &&Claim| {
         !claim.policy.spec.also_tag.is_empty()
             && (claim.source == Source::Tags || is_inherited(claim.source))
@@ -19,62 +43,83 @@ pub fn changes(input: Input, stances: &Stances, winners: &Winners, steps: &[Step
             && stances.may_write(&claim.policy.name)
     };
     let carried = winners.claims.values().filter(carries);
-    let carried: Vec<_> = carried.filter_map(|claim| Some((claim, value_at_launch(claim, input, steps)?))).collect();
-    let resources = match input.resources {
-        Resources::Read(resources) => resources.as_slice(),
-        Resources::Unreadable(problem) => {
-            carried.iter().for_each(|(claim, _)| report.find(&claim.policy.name, problem.clone()));
-            &[]
-        }
-    };
+    let carried: Vec<_> = carried.filter_map(|claim| Some((claim, value_at_launch(claim, facts, steps)?))).collect();
 
-    let (mut changes, mut full) = (Vec::new(), BTreeMap::<&str, Vec<&str>>::new());
-    for resource in resources {
-        let mut room = TAGS.saturating_sub(resource.tags.keys().filter(|key| keys::uses_a_slot(key)).count());
-        for (claim, value) in carried.iter().filter(|(claim, _)| claim.policy.spec.also_tag.contains(&resource.kind)) {
-            let (policy, found) = (claim.policy, resource.tags.get(&claim.key).map(String::as_str));
-            if found == Some(value) || (found.is_some() && policy.spec.existing_tags == ExistingTags::Keep) {
-                continue;
-            }
-            let tag = |value: &str| Tag { value: value.to_owned(), propagate: false };
-            let change = Change {
-                resource: Some(resource.id.clone()),
-                key: claim.key.clone(),
-                policy: policy.name.clone(),
-                source: claim.source,
-                found: found.map(tag),
-                want: Some(tag(value)),
-                purpose: Purpose::Apply,
-            };
-            report.drift(&change);
-            if found.is_none() && room == 0 {
-                full.entry(&policy.name).or_default().push(&resource.id);
-            } else {
-                room -= usize::from(found.is_none());
-                changes.push(change);
+    let (mut changes, unread) = (Vec::new(), Err(Problem::unread("The instances")));
+    for kind in BTreeSet::from_iter(carried.iter().flat_map(|(claim, _)| &claim.policy.spec.also_tag)) {
+        let carried =
+            Vec::from_iter(carried.iter().copied().filter(|(claim, _)| claim.policy.spec.also_tag.contains(kind)));
+        match resources.by_kind.get(kind).unwrap_or(&unread) {
+            Ok(resources) => changes.extend(of_kind(*kind, resources, &carried, report)),
+            Err(problem) => {
+                carried.iter().for_each(|(claim, _)| report.add_finding(&claim.policy.name, problem.clone()))
             }
         }
-    }
-    for (policy, mut ids) in full {
-        ids.dedup();
-        let (count, ids) = (counted(ids.len(), "resource"), some_of(ids));
-        let message = format!("no room for all tags on {count} ({ids}): each may have {TAGS}. Remove some tags there.");
-        report.find(policy, Problem::new(Reason::TagLimit, message));
     }
     changes
 }
 
+fn of_kind(
+    kind: ResourceKind,
+    resources: &[Resource],
+    carried: &[(&Claim, &str)],
+    report: &mut Report,
+) -> Vec<ResourceChanges> {
+    let change = |&(index, found): &(usize, Option<&str>)| {
+        let ((claim, value), tag) = (carried[index], |value: &str| Tag { value: value.to_owned(), propagate: false });
+        Change {
+            resource: None,
+            key: claim.key.clone(),
+            policy: claim.policy.name.clone(),
+            source: claim.source,
+            found: found.map(tag),
+            want: Some(tag(value)),
+            purpose: Purpose::Apply,
+        }
+    };
+    let (mut all, mut shared, mut full) = (Vec::new(), HashMap::new(), BTreeMap::<&str, Vec<&str>>::new());
+    for Resource { id, tags } in resources {
+        let mut room = limits::TAGS.saturating_sub(tags.iter().filter(|(key, _)| keys::uses_a_slot(key)).count());
+        let mut differences = Vec::new();
+        for (index, (Claim { key, policy, .. }, value)) in carried.iter().enumerate() {
+            match tags.get(key) {
+                Some(found) if found == *value || policy.spec.existing_tags == ExistingTags::Keep => {}
+                None if room == 0 => {
+                    report.add_drift_on(Some(id), &change(&(index, None)));
+                    full.entry(&policy.name).or_default().push(id);
+                }
+                found => {
+                    room -= usize::from(found.is_none());
+                    differences.push((index, found));
+                }
+            }
+        }
+        if !differences.is_empty() {
+            let changes: &Arc<[_]> = shared.entry(differences).or_insert_with_key(|it| it.iter().map(change).collect());
+            changes.iter().for_each(|change| report.add_drift_on(Some(id), change));
+            all.push(ResourceChanges { id: id.clone(), kind, changes: changes.clone() });
+        }
+    }
+    for (policy, mut ids) in full {
+        ids.dedup();
+        let (count, ids, most) = (counted(ids.len(), "resource"), some_of(ids), limits::TAGS);
+        let message = format!("no room for all tags on {count} ({ids}): each may have {most}. Remove some tags there.");
+        report.add_finding(policy, Problem::new(Reason::TagLimit, message));
+    }
+    all
+}
+
 /// What a new instance would get once this plan is carried out.
-fn value_at_launch<'a>(claim: &Claim, input: Input<'a>, steps: &'a [Step]) -> Option<&'a str> {
+fn value_at_launch<'a>(claim: &Claim, facts: GroupFacts<'a>, steps: &'a [Step]) -> Option<&'a str> {
     let on_asg = match steps.iter().find(|step| step.key == claim.key) {
         // Frozen: the key is still another policy's.
         Some(step) if step.entry.owner.policy != claim.policy.name => return None,
         Some(step) => step.target(),
-        None => input.tags.get(&claim.key),
+        None => facts.tags.get(&claim.key),
     };
-    match (on_asg, &input.group.template) {
+    match (on_asg, &facts.group.launch_template) {
         (Some(tag), _) if tag.propagate => Some(&tag.value),
-        (_, Template::Read(template)) => template.instance_tags.get(&claim.key).map(String::as_str),
+        (_, Some(Ok(template))) => template.instance_tags.get(&claim.key).map(String::as_str),
         _ => None,
     }
 }

@@ -1,151 +1,193 @@
-//! The plan for one ASG. Enforce, Audit and the `plan` command all come through here.
+//! The plan for one ASG. Enforce, Audit and every command come through here.
 
-use std::borrow::Cow;
-
-use jiff::Timestamp;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{
-    also_tag,
+    also_tag::{self, ResourceChanges},
     ledger::{self, Goal, Step},
-    precedence,
-    priority::{self, Line},
-    slots,
+    precedence, priority, slots,
     stance::{Run, Stances},
 };
 use crate::{
-    api::{GroupKind, StateSpec, Wanted},
+    api::{GroupKind, StateSpec, Wanted, Written},
     autoscaler,
-    inventory::{Asg, Cluster, Group, Node, Resources, Tags, keys, state},
-    policy::{Policies, Subject, Want},
+    inventory::{Asg, Group, GroupFacts, Resources, Snapshot, States, keys, set_tag},
+    policy::{Claim, Policies, StoredPolicy, Want},
     report::{Change, Problem, Purpose, Reason, Report},
-    sync::{CONTESTED_AFTER, Recent},
 };
 
-/// Auto Scaling takes this many tags in one call.
-const TAGS_PER_CALL: usize = 25;
+/// This many repairs of one key within an hour mean that another tool is fighting over it.
+pub const CONTESTED_AFTER: usize = 5;
 
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    pub cluster: &'a Cluster,
-    pub policies: &'a Policies,
-    pub group: &'a Group,
-    pub asg: &'a Asg,
-    /// The ASG's tags: as read, or as assumed while a write settles.
-    pub tags: &'a Tags,
-    pub resources: &'a Resources,
-    pub line: &'a Line,
-    pub nodes: &'a [&'a Node],
-    pub now: Timestamp,
-    pub stored: Option<&'a StateSpec>,
-    pub recent: &'a Recent,
+/// What the controller did lately, which a snapshot cannot show. A command has none of it.
+#[derive(Clone, Debug, Default)]
+pub struct RecentWrites<'a> {
+    /// Writes that AWS acknowledged since the ledger was last stored.
+    pub arrived: Cow<'a, BTreeMap<String, Written>>,
+    /// The snapshot may predate them.
+    pub unsettled: bool,
+    /// Keys that another tool fights over, each with whether its next repair is due.
+    pub contested: BTreeMap<String, bool>,
+    /// Keys that AWS refuses to delete.
+    pub undeletable: BTreeSet<&'a str>,
+    /// In place of the snapshot's, while that may predate a write to them.
+    pub resources: Option<&'a Resources>,
+    /// Why the ASG's line in the priority ConfigMap may not be as the snapshot has it.
+    pub priority_in_doubt: Option<&'a Problem>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    /// Deletions first: they make room for the rest.
+    pub on_asg: Vec<Change>,
+    /// To the ASG's line in the priority ConfigMap.
+    pub priority: Option<Change>,
+    pub on_resources: Vec<ResourceChanges>,
+}
+
+impl Changes {
+    pub fn all(&self) -> impl Iterator<Item = Change> {
+        let own = self.on_asg.iter().chain(&self.priority).cloned();
+        own.chain(self.on_resources.iter().flat_map(ResourceChanges::each))
+    }
 }
 
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct AsgPlan {
     /// To be stored before any change is written.
     pub state: StateSpec,
-    /// Deletions first: they make room for the rest.
-    pub changes: Vec<Change>,
-    /// To the ASG's line in the priority ConfigMap.
-    pub rank: Option<Change>,
-    /// To instances, volumes and network interfaces.
-    pub on_resources: Vec<Change>,
-    /// What the policies in Audit would change.
-    pub rehearsed: Vec<Change>,
+    pub changes: Changes,
     pub report: Report,
+    /// The policies that may not write yet, and what would change if all could.
+    rehearsal: (BTreeSet<String>, Changes),
 }
 
-impl Plan {
-    /// The changes, one slice for each AWS call, in order. No call may follow a deletion that failed.
-    pub fn calls(&self) -> impl Iterator<Item = &[Change]> {
-        self.changes.chunk_by(|a, b| a.want.is_some() == b.want.is_some()).flat_map(|run| run.chunks(TAGS_PER_CALL))
-    }
-
-    pub fn all_changes(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().chain(&self.rank).chain(&self.on_resources)
+impl AsgPlan {
+    /// What the policies in Audit would change.
+    pub fn audited(&self) -> impl Iterator<Item = Change> {
+        let (held_back, changes) = &self.rehearsal;
+        changes.all().filter(|change| held_back.contains(&change.policy))
     }
 
     pub fn needs_state(&self) -> bool {
-        !state::holds_nothing(&self.state) || self.report.parts.values().any(|part| part.matched)
+        let StateSpec { ledger, priority_owner, learned, .. } = &self.state;
+        let holds_something = !ledger.is_empty() || priority_owner.is_some() || learned.is_some();
+        holds_something || self.report.parts.values().any(|part| part.matched)
     }
 }
 
-pub fn plan(input: Input) -> Plan {
-    let mut state = input.stored.cloned().unwrap_or_else(|| state::empty(input.cluster, input.group, input.asg));
-    state.node_group.clone_from(&input.group.name);
-    state.ledger = ledger::observe(&state.ledger, input.tags, &input.recent.arrived, input.group);
+pub(super) fn plan_asg(
+    policies: &Policies,
+    snapshot: &Snapshot,
+    states: &States,
+    group: &Group,
+    asg: &Asg,
+    recent: &RecentWrites,
+) -> AsgPlan {
+    let mut tags = Cow::Borrowed(&asg.tags);
+    if recent.unsettled {
+        recent.arrived.iter().for_each(|(key, written)| set_tag(tags.to_mut(), key, written.tag.clone()));
+    }
+    let mut state = states.get(&asg.id()).and_then(|it| it.usable()).cloned().unwrap_or_else(|| StateSpec {
+        cluster_arn: snapshot.cluster.arn.clone(),
+        asg_name: asg.name.clone(),
+        asg_arn: asg.arn.clone(),
+        ..StateSpec::default()
+    });
+    ledger::observe(&mut state.ledger, &tags, &recent.arrived, group);
 
-    let mut group = Cow::Borrowed(input.group);
+    let mut group = Cow::Borrowed(group);
     if group.kind == GroupKind::SelfManaged {
-        let own = ledger::without_ours(&state.ledger, input.tags);
-        group.to_mut().tags = own.into_iter().map(|(key, tag)| (key, tag.value)).collect();
+        group.to_mut().take_from_asg(&asg.name, &ledger::without_ours(&state.ledger, &tags));
     }
-    let input = Input { group: &group, ..input };
-    state.learned = autoscaler::learn(state.learned, input);
+    state.node_group.clone_from(&group.name);
+    let nodes = snapshot.nodes.as_ref().map(|nodes| nodes.of(&group, &asg.instance_ids)).unwrap_or_default();
+    let facts = GroupFacts { snapshot, group: &group, asg, tags: &tags, nodes: &nodes, state: &state };
+    state.learned = autoscaler::learn(policies, facts);
+    let facts = GroupFacts { snapshot, group: &group, asg, tags: &tags, nodes: &nodes, state: &state };
 
-    let mut plan = run(input, &state, Run::Real);
-    let held_back: Vec<_> = input
-        .policies
-        .0
-        .iter()
-        .filter(|(_, stored)| stored.awaits_finalizer() || stored.active().is_some_and(|policy| !policy.enforces()))
-        .map(|(name, _)| name)
-        .collect();
+    let mut plan = run(policies, facts, recent, Run::Real);
+    let is_held_back =
+        |it: &StoredPolicy| it.awaits_finalizer() || it.active().is_some_and(|policy| !policy.enforces());
+    let held_back =
+        BTreeSet::from_iter(policies.0.iter().filter(|(_, it)| is_held_back(it)).map(|(name, _)| name.clone()));
     if !held_back.is_empty() {
-        let mut rehearsal = run(input, &state, Run::Rehearsal);
-        for name in &held_back {
-            plan.report.parts.extend(rehearsal.report.parts.remove_entry(*name));
-        }
-        plan.rehearsed =
-            rehearsal.all_changes().filter(|change| held_back.contains(&&change.policy)).cloned().collect();
+        let mut rehearsal = run(policies, facts, recent, Run::Rehearsal);
+        plan.report.parts.extend(held_back.iter().filter_map(|name| rehearsal.report.parts.remove_entry(name)));
+        plan.rehearsal = (held_back, rehearsal.changes);
     }
-    plan.report.asg = Some(input.asg.name.clone());
-    plan.report.mark_matches(input.policies, input.group);
+    plan.report.asg = Some(asg.name.clone());
+    mark_matches(&mut plan.report, policies, &group);
     plan
 }
 
-fn run(input: Input, state: &StateSpec, run: Run) -> Plan {
-    let Input { cluster, policies, group, tags, recent, .. } = input;
+fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) -> AsgPlan {
+    let GroupFacts { snapshot, group, asg, tags, state, .. } = facts;
     let mut report = Report::new(&group.name);
     let stances = Stances::new(policies, group, run);
-    let subject = Subject { cluster, group, state };
 
-    let winners = precedence::winners(&stances, subject, &mut report);
+    let winners = precedence::winners(&stances, facts, &mut report);
     let mut steps = ledger::steps(&state.ledger, tags, &winners, &stances, group, &mut report);
+    steps.iter_mut().for_each(|step| step.is_stuck = recent.undeletable.contains(step.key.as_str()));
     slots::fit(&mut steps, tags, group, &mut report);
-    let on_resources = also_tag::changes(input, &stances, &winners, &steps, &mut report);
+    let resources = recent.resources.unwrap_or(&asg.resources);
+    let on_resources = also_tag::changes(facts, resources, &stances, &winners, &steps, &mut report);
     steps.iter_mut().for_each(|step| slow_down_if_contested(step, recent, &mut report));
 
-    let mut changes: Vec<_> = steps.iter().filter_map(Step::change).collect();
-    changes.sort_by_key(|change| change.want.is_some());
-    changes.iter().for_each(|change| report.drift(change));
-    let (priority_owner, rank) = priority::plan(state.priority_owner.clone(), input.line, &stances, &mut report);
-    autoscaler::advise(input, state, &stances, &winners, &mut report);
+    let mut on_asg: Vec<_> = steps.iter().filter_map(Step::change).collect();
+    on_asg.sort_by_key(|change| change.want.is_some());
+    on_asg.iter().for_each(|change| report.add_drift(change));
+    let priorities = recent.priority_in_doubt.map_or(snapshot.priorities.as_ref(), Err);
+    let (priority_owner, priority) = priority::plan(facts, priorities, &stances, &mut report);
+    autoscaler::advise(facts, &Vec::from_iter(stances.competing()), &winners.claims, &mut report);
 
     report.node_seen = state.learned.is_some();
     report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
-    for (key, claim) in &winners.claims {
-        if let Want::Tag(tag) = &claim.want {
-            let wanted = Wanted { tag: tag.clone(), policy: claim.policy.name.clone(), source: claim.source };
-            report.wanted.insert(key.clone(), wanted);
+    for (key, Claim { policy, source, want, .. }) in winners.claims {
+        if let Want::Tag(tag) = want {
+            report.wanted.insert(key, Wanted { tag, policy: policy.name.clone(), source });
         }
     }
 
     let state =
         StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), priority_owner, ..state.clone() };
-    Plan { state, changes, rank, on_resources, rehearsed: Vec::new(), report }
+    AsgPlan { state, changes: Changes { on_asg, priority, on_resources }, report, rehearsal: Default::default() }
 }
 
-fn slow_down_if_contested(step: &mut Step, recent: &Recent, report: &mut Report) {
-    let (Some(due), Goal::Own(_)) = (recent.contested.get(&step.key), &step.goal) else { return };
+fn mark_matches(report: &mut Report, policies: &Policies, group: &Group) {
+    for policy in policies.active() {
+        let matches = policy.selector.matches(group);
+        if let (None, Some(problem)) = (matches, group.launch_template_problem()) {
+            report.add_finding(&policy.name, problem.clone());
+        }
+        if matches != Some(false) {
+            report.part(&policy.name).matched = true;
+        }
+    }
+    report
+        .parts
+        .iter_mut()
+        .for_each(|(name, part)| part.enforced = policies.0.get(name).is_some_and(StoredPolicy::enforces));
+}
+
+/// `what` is repaired again and again. `calls` are those by which another tool could be changing it.
+pub(crate) fn contested(what: &str, calls: &str) -> Problem {
     let message = format!(
-        "tag {:?} was repaired {CONTESTED_AFTER} times in an hour, so it is now repaired once per resync interval. \
-         Find the other writer in CloudTrail (CreateOrUpdateTags, DeleteTags) and make it ignore the key.",
-        step.key
+        "{what} was repaired {CONTESTED_AFTER} times in an hour, so it is now repaired once per resync interval. \
+         Find the other writer in CloudTrail ({calls}) and make it ignore the key."
     );
-    report.find(&step.entry.owner.policy, Problem::new(Reason::Contested, message));
+    Problem::new(Reason::Contested, message)
+}
+
+fn slow_down_if_contested(step: &mut Step, recent: &RecentWrites, report: &mut Report) {
+    let (Some(due), Goal::Own(_)) = (recent.contested.get(&step.key), &step.goal) else { return };
+    let problem = contested(&format!("tag {:?}", step.key), "CreateOrUpdateTags, DeleteTags");
+    report.add_finding(&step.entry.owner.policy, problem);
     if let Some(repair) = step.change().filter(|change| change.purpose == Purpose::Repair && !due) {
-        report.drift(&repair);
+        report.add_drift(&repair);
         step.goal = Goal::Leave;
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     inventory::{
         Group, Tags,
         keys::{self, Facet},
+        set_tag,
     },
     policy::{Claim, Want},
     report::{Change, Problem, Purpose, Reason, Report},
@@ -23,40 +24,26 @@ pub type Ledger = BTreeMap<String, Entry>;
 /// Bounds an entry whose writes keep failing while its value keeps changing.
 const MOST_UNCONFIRMED: usize = 16;
 
-/// Whether `live`, absence included, is something that the controller may have put there.
-pub fn is_ours(entry: &Entry, live: Option<&Tag>) -> bool {
-    entry.confirmed.iter().chain(&entry.unconfirmed).any(|written| written.tag.as_ref() == live)
-}
-
-/// The ledger after a read that began well after the last write. `arrived` is the writes that AWS acknowledged.
-pub(crate) fn observe(ledger: &Ledger, live: &Tags, arrived: &BTreeMap<String, Written>, group: &Group) -> Ledger {
-    let mut ledger = ledger.clone();
-    for (key, entry) in &mut ledger {
+/// Takes in a read that began well after the last write. `arrived` is the writes that AWS acknowledged.
+pub(crate) fn observe(ledger: &mut Ledger, live: &Tags, arrived: &BTreeMap<String, Written>, group: &Group) {
+    for (key, entry) in ledger {
         if let Some(written) = arrived.get(key).filter(|written| entry.unconfirmed.contains(written)) {
             confirm(entry, written.clone());
         }
-        if !is_ours(entry, live.get(key)) {
+        if !entry.is_ours(live.get(key)) {
             entry.previous = live.get(key).cloned();
         }
         entry.on_node_group |= is_on_node_group(key, group);
     }
-    ledger
 }
 
 /// The ASG's tags as they would be had the controller never run.
 pub(crate) fn without_ours(ledger: &Ledger, live: &Tags) -> Tags {
     let mut tags = live.clone();
-    for (key, entry) in ledger.iter().filter(|(key, entry)| is_ours(entry, live.get(*key))) {
-        set(&mut tags, key, entry.previous.clone());
+    for (key, entry) in ledger.iter().filter(|(key, entry)| entry.is_ours(live.get(*key))) {
+        set_tag(&mut tags, key, entry.previous.clone());
     }
     tags
-}
-
-pub(crate) fn set(tags: &mut Tags, key: &str, tag: Option<Tag>) {
-    match tag {
-        Some(tag) => tags.insert(key.to_owned(), tag),
-        None => tags.remove(key),
-    };
 }
 
 fn confirm(entry: &mut Entry, written: Written) {
@@ -89,6 +76,8 @@ pub(crate) struct Step {
     pub live: Option<Tag>,
     pub entry: Entry,
     pub goal: Goal,
+    /// AWS refuses to delete it, so its slot is not free for another.
+    pub is_stuck: bool,
 }
 
 /// The goal for every key that has an entry or a winner.
@@ -114,7 +103,7 @@ pub(crate) fn steps(
                 match (tenure, acting) {
                     (Tenure::Frozen(why), _) => {
                         if let Some(claim) = acting.filter(|claim| wanted(claim, live).as_ref() != live) {
-                            report.find(&claim.policy.name, frozen(&format!("tag {key:?}"), &entry.owner, why));
+                            report.add_finding(&claim.policy.name, frozen(&format!("tag {key:?}"), &entry.owner, why));
                         }
                         (entry, Goal::Leave)
                     }
@@ -127,7 +116,7 @@ pub(crate) fn steps(
                 }
             }
         };
-        Some(Step { key: key.clone(), live: live.cloned(), entry, goal })
+        Some(Step { key: key.clone(), live: live.cloned(), entry, goal, is_stuck: false })
     };
     ledger.keys().chain(unowned).filter_map(step).collect()
 }
@@ -158,7 +147,7 @@ fn take(claim: &Claim, live: Option<&Tag>, group: &Group, report: &mut Report) -
                  Remove it from the ASG, or set existingTags: Overwrite.",
                 claim.key, found.value, found.propagate
             );
-            report.find(&claim.policy.name, Problem::new(Reason::KeptExisting, message));
+            report.add_finding(&claim.policy.name, Problem::new(Reason::KeptExisting, message));
             return None;
         }
     }
@@ -177,7 +166,7 @@ fn take(claim: &Claim, live: Option<&Tag>, group: &Group, report: &mut Report) -
 fn hand_over(mut entry: Entry, claim: &Claim, live: Option<&Tag>) -> (Entry, Goal) {
     (entry.owner, entry.source) = (owner(claim), claim.source);
     let goal = match claim.want {
-        Want::Present(_) if live.is_some() && !is_ours(&entry, live) => Goal::Release(live.cloned()),
+        Want::Present(_) if live.is_some() && !entry.is_ours(live) => Goal::Release(live.cloned()),
         // If we removed the key ourselves, what we removed is better than the default.
         _ => Goal::Own(wanted(claim, live.or(entry.previous.as_ref()))),
     };
@@ -187,7 +176,7 @@ fn hand_over(mut entry: Entry, claim: &Claim, live: Option<&Tag>) -> (Entry, Goa
 fn release(key: &str, entry: Entry, live: Option<&Tag>, group: &Group) -> (Entry, Goal) {
     // Putting back the tag of a label or taint that is gone would mislead the autoscaler.
     let left_the_group = entry.on_node_group && !is_on_node_group(key, group);
-    let back = if left_the_group && is_ours(&entry, live) { None } else { entry.previous.clone() };
+    let back = if left_the_group && entry.is_ours(live) { None } else { entry.previous.clone() };
     (entry, Goal::Release(back))
 }
 
@@ -214,7 +203,7 @@ impl Step {
         let restores = self.entry.confirmed.as_ref().is_some_and(|written| written.tag.as_ref() == want);
         let purpose = match self.goal {
             Goal::Release(_) => Purpose::Release,
-            _ if restores && !is_ours(&self.entry, found) => Purpose::Repair,
+            _ if restores && !self.entry.is_ours(found) => Purpose::Repair,
             _ => Purpose::Apply,
         };
         (found != want).then(|| Change {
@@ -230,7 +219,7 @@ impl Step {
 
     /// The entry to store before the write is made; `None` forgets the key.
     pub fn record(self) -> Option<(String, Entry)> {
-        let Self { key, live, mut entry, goal } = self;
+        let Self { key, live, mut entry, goal, .. } = self;
         match goal {
             Goal::Leave if entry.confirmed.is_none() && entry.unconfirmed.is_empty() => return None,
             Goal::Leave => {}

@@ -1,12 +1,16 @@
 //! From one snapshot, one plan for the fleet: who wins each key, what the ledger allows, and what fits.
+//! [`FleetPlan`] is the way in. The controller carries it out, and the commands print it.
 
 mod also_tag;
 mod asg;
-pub mod ledger;
+mod fleet;
+mod launch;
+mod ledger;
 mod precedence;
-pub mod priority;
+mod priority;
 mod slots;
 mod stance;
 mod summary;
+mod unplanned;
 
-pub use self::{asg::*, precedence::*, stance::*, summary::*};
+pub use self::{also_tag::ResourceChanges, asg::*, fleet::*, priority::StrayLine, summary::*, unplanned::Unplanned};

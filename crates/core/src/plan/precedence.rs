@@ -2,60 +2,84 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::stance::Stances;
+use super::{launch, stance::Stances};
 use crate::{
-    api::Source,
+    api::{Entry, Source},
     autoscaler,
     inventory::{
-        Template,
+        GroupFacts,
         keys::{self, Facet},
     },
-    policy::{Claim, Policy, Subject, Want, claims, is_inherited},
-    report::{Problem, Reason, Report},
+    policy::{Claim, Policy, Want, is_inherited, is_spelled_out},
+    report::{Problem, Reason, Report, named},
+    tags,
 };
 
-pub struct Winners<'a> {
+pub(super) struct Winners<'a> {
     pub claims: BTreeMap<String, Claim<'a>>,
     /// A policy may want keys that only an unread launch template could name.
     pub incomplete: bool,
 }
 
-pub fn winners<'a>(stances: &Stances<'a>, subject: Subject, report: &mut Report) -> Winners<'a> {
-    let template_unread = matches!(subject.group.template, Template::NotNeeded | Template::Unreadable(_));
-    let excluding: Vec<_> = stances.competing().filter(|policy| has_excludes(policy)).collect();
-    let mut all: Vec<_> = stances.competing().flat_map(|policy| claims(policy, subject, report)).collect();
-    all.retain(|claim| !excluding.iter().any(|policy| claim.is_excluded_by(policy)));
+pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut Report) -> Winners<'a> {
+    let mut all = Vec::new();
+    for policy in stances.competing() {
+        let wants = autoscaler::wants(policy, facts).into_iter().chain(tags::wants(policy, facts, report));
+        all.extend(wants.map(|(key, source, want)| Claim { key, policy, source, want }));
+    }
+    drop_excluded(&mut all, stances, facts);
     // Stable, so that ties keep the order of policy names, and then of a policy's own sources.
     all.sort_by_key(|claim| (Reverse(claim.policy.spec.precedence), !claim.is_spelled_out()));
 
-    let mut won: BTreeMap<String, Claim> = BTreeMap::new();
+    let (mut won, mut losses) = (BTreeMap::<String, Claim>::new(), BTreeMap::new());
     for mut claim in all {
         if let Some(winner) = won.get(&claim.key) {
             if claim.is_spelled_out() && claim.want != winner.want {
-                report.find(&claim.policy.name, lost(&format!("tag {:?}", claim.key), claim.policy, winner.policy));
+                let (loser, winner) = (claim.policy, winner.policy);
+                losses.entry((&loser.name, &winner.name)).or_insert((loser, winner, Vec::new())).2.push(claim.key);
             }
-        } else if let Some(problem) = unwritable(&claim, &subject.group.template) {
-            report.find(&claim.policy.name, problem);
-        } else {
-            if template_unread && could_fail_a_launch(&claim) {
-                report.needs_template(&claim.policy.name, subject.group);
-                claim.want = Want::AsIs;
-            }
-            won.insert(claim.key.clone(), claim);
+            continue;
         }
+        let fails_launches = launch::fails_with(&claim, facts);
+        if let Some(problem) = unwritable(&claim, fails_launches == Ok(true)) {
+            report.add_finding(&claim.policy.name, problem);
+            continue;
+        }
+        if let Err(problem) = fails_launches {
+            report.add_finding(&claim.policy.name, problem.clone());
+            claim.want = Want::AsIs;
+        }
+        won.insert(claim.key.clone(), claim);
+    }
+    for (loser, winner, keys) in losses.into_values() {
+        report.add_finding(&loser.name, lost(&named("tag", &keys), loser, winner));
     }
 
-    let unsure: Vec<_> = stances.competing().filter(|policy| template_unread && policy.inherits()).collect();
-    unsure.iter().for_each(|policy| report.needs_template(&policy.name, subject.group));
-    Winners { claims: won, incomplete: !unsure.is_empty() }
+    let mut incomplete = false;
+    if let Some(problem) = facts.group.launch_template_problem() {
+        for policy in stances.competing().filter(|policy| policy.inherits()) {
+            report.add_finding(&policy.name, problem.clone());
+            incomplete = true;
+        }
+    }
+    Winners { claims: won, incomplete }
 }
 
-fn has_excludes(policy: &Policy) -> bool {
-    !policy.inherit_exclude.is_empty() || policy.template.as_ref().is_some_and(|template| !template.exclude.is_empty())
+fn drop_excluded(claims: &mut Vec<Claim>, stances: &Stances, facts: GroupFacts) {
+    let is_copied_already = |key: &str| {
+        let is_there = |entry: &Entry| {
+            entry.confirmed.is_some() || (facts.tags.contains_key(key) && entry.is_ours(facts.tags.get(key)))
+        };
+        facts.state.ledger.get(key).is_some_and(|entry| !is_spelled_out(entry.source) && is_there(entry))
+    };
+    for (exclusions, is_frozen) in stances.exclusions(facts.group) {
+        // A frozen policy's word stops new copies, and releases nothing.
+        claims.retain(|claim| !claim.is_excluded_by(exclusions) || (is_frozen && is_copied_already(&claim.key)));
+    }
 }
 
 /// For a policy that spelled out another value for `what` than the winner has.
-pub fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
+pub(super) fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
     let (name, precedence) = (&winner.name, winner.spec.precedence);
     if precedence == loser.spec.precedence {
         let message = format!(
@@ -72,16 +96,11 @@ pub fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
     }
 }
 
-fn could_fail_a_launch(claim: &Claim) -> bool {
-    matches!(&claim.want, Want::Tag(tag) if tag.propagate) && !keys::fits_instance_metadata(&claim.key)
-}
-
 /// A tag that AWS would refuse, or that would break the group.
-fn unwritable(claim: &Claim, template: &Template) -> Option<Problem> {
+fn unwritable(claim: &Claim, fails_launches: bool) -> Option<Problem> {
     let (Want::Tag(tag) | Want::Present(tag)) = &claim.want else { return None };
     let facet = Facet::of(&claim.key);
-    let breaks_launches = matches!(template, Template::Read(t) if t.metadata_tags) && could_fail_a_launch(claim);
-    let cause = if breaks_launches {
+    let cause = if fails_launches {
         "the launch template turns on instance metadata tags, so no instance could launch with this key".to_owned()
     } else if matches!(facet, Some((Facet::Label, name)) if autoscaler::misleads_autoscaler(name)) {
         "Cluster Autoscaler would take it for the name of another cluster or node group".to_owned()
@@ -90,7 +109,7 @@ fn unwritable(claim: &Claim, template: &Template) -> Option<Problem> {
     };
     let remedy = match (claim.source, facet) {
         (source, _) if is_inherited(source) => "List the key under inherit.exclude.".to_owned(),
-        (Source::Tags, _) if breaks_launches => "Rename it, or move it to groupOnlyTags.".to_owned(),
+        (Source::Tags, _) if fails_launches => "Rename it, or move it to groupOnlyTags.".to_owned(),
         (_, Some((_, name))) if !claim.is_spelled_out() => {
             format!("List {name:?} under autoscaler.nodeTemplate.exclude.")
         }

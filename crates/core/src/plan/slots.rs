@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::ledger::{Goal, Step};
 use crate::{
-    api::{Source, limits::TAGS},
+    api::{Source, Tag, limits::TAGS},
     inventory::{
-        Group, Tags, Template,
+        Group, Tags,
         keys::{self, Facet},
     },
     report::{Problem, Reason, Report, counted, some_of},
@@ -14,7 +14,7 @@ use crate::{
 
 /// The order in which tags get a slot.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
+enum SlotOrder {
     /// Before discovery, or a key that we add could take the slot of one that we removed.
     PutBack,
     Discovery,
@@ -26,35 +26,40 @@ enum Rank {
     LabelFromEks,
 }
 
-fn rank(step: &Step) -> Rank {
+fn slot_order(step: &Step) -> SlotOrder {
     match (step.entry.source, Facet::of(&step.key)) {
-        _ if matches!(step.goal, Goal::Release(_)) => Rank::PutBack,
-        (Source::Discovery, _) if step.entry.previous.is_some() => Rank::PutBack,
-        (Source::Discovery, _) => Rank::Discovery,
-        (_, Some((Facet::Taint, _))) => Rank::Taint,
-        (Source::Tags | Source::GroupOnlyTags | Source::Declared, _) => Rank::SpelledOut,
-        (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => Rank::Inherited,
-        (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => Rank::LabelFromEks,
-        (Source::Misplaced | Source::Learned | Source::Derived, _) => Rank::OtherTemplate,
+        _ if matches!(step.goal, Goal::Release(_)) => SlotOrder::PutBack,
+        (Source::Discovery, _) if step.entry.previous.is_some() => SlotOrder::PutBack,
+        (Source::Discovery, _) => SlotOrder::Discovery,
+        (_, Some((Facet::Taint, _))) => SlotOrder::Taint,
+        (Source::Tags | Source::GroupOnlyTags | Source::Declared, _) => SlotOrder::SpelledOut,
+        (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => SlotOrder::Inherited,
+        (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => {
+            SlotOrder::LabelFromEks
+        }
+        (Source::Misplaced | Source::Learned | Source::Derived, _) => SlotOrder::OtherTemplate,
     }
 }
 
 /// Changes the goals of the steps that do not fit, and reports them.
 pub fn fit(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Report) {
-    steps.sort_by(|a, b| (rank(a), &a.key).cmp(&(rank(b), &b.key)));
+    steps.sort_by(|a, b| (slot_order(a), &a.key).cmp(&(slot_order(b), &b.key)));
     fit_instances(steps, live, group, report);
     fit_asg(steps, live, report);
 }
 
 /// A slot can be won or lost only where that costs nobody else a tag.
 fn competes(step: &Step) -> bool {
-    step.goal != Goal::Leave && step.target().is_some() && (step.live.is_none() || step.entry.previous.is_none())
+    step.goal != Goal::Leave
+        && !step.is_stuck
+        && step.target().is_some()
+        && (step.live.is_none() || step.entry.previous.is_none())
 }
 
 fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
     let used = live.keys().filter(|key| keys::uses_a_slot(key)).count();
     let ours = steps.iter().filter(|step| step.live.is_some());
-    let freed = ours.clone().filter(|step| competes(step) || step.target().is_none()).count();
+    let freed = ours.clone().filter(|step| competes(step) || (step.target().is_none() && !step.is_stuck)).count();
     let foreign = used - ours.filter(|step| step.entry.previous.is_none()).count();
 
     let losers = steps.iter_mut().filter(|step| competes(step)).skip(TAGS.saturating_sub(used - freed));
@@ -66,13 +71,17 @@ fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
             counted(keys.len(), "tag"),
             some_of(&keys),
         );
-        report.find(&policy, Problem::new(Reason::TagLimit, message));
+        report.add_finding(&policy, Problem::new(Reason::TagLimit, message));
     }
 }
 
 /// An instance gets the launch template's tags and the propagated ones, and fails to launch with too many.
 fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Report) {
-    let Template::Read(template) = &group.template else { return };
+    let template = match &group.launch_template {
+        None => return,
+        Some(Ok(template)) => template,
+        Some(Err(problem)) => return hold_new_keys(steps, problem, report),
+    };
     let propagated = live.iter().filter(|(_, tag)| tag.propagate).map(|(key, _)| key);
     let at_launch: BTreeSet<_> =
         propagated.chain(template.instance_tags.keys()).filter(|key| keys::uses_a_slot(key)).collect();
@@ -88,7 +97,27 @@ fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Re
             some_of(&keys),
             template.instance_tags.len(),
         );
-        report.find(&policy, Problem::new(Reason::TagLimit, message));
+        report.add_finding(&policy, Problem::new(Reason::TagLimit, message));
+    }
+}
+
+/// Without the launch template, nothing tells whether one more propagated tag would fail launches.
+fn hold_new_keys(steps: &mut [Step], problem: &Problem, report: &mut Report) {
+    let propagates = |tag: Option<&Tag>| tag.is_some_and(|tag| tag.propagate);
+    let own = steps.iter_mut().filter(|step| matches!(&step.goal, Goal::Own(tag) if propagates(tag.as_ref())));
+    if problem.is_denial() {
+        let problem = problem.if_denied_costs("tags are propagated without a check that new instances keep to 50");
+        let unwarned = own.filter(|step| step.entry.source == Source::Tags);
+        return unwarned.for_each(|step| {
+            report.add_finding_unless(&step.entry.owner.policy, problem.clone(), Reason::AccessDenied)
+        });
+    }
+    let is_new = |step: &&mut Step| {
+        let confirmed = step.entry.confirmed.as_ref().and_then(|written| written.tag.as_ref());
+        !propagates(step.live.as_ref()) && !propagates(confirmed)
+    };
+    for policy in refuse(own.filter(is_new), |_| Goal::Leave, report).keys() {
+        report.add_finding(policy, problem.clone());
     }
 }
 
@@ -103,7 +132,7 @@ fn refuse<'a>(
         let missed = step.change();
         step.goal = instead(step);
         if let (Some(missed), None) = (missed, step.change()) {
-            report.drift(&missed);
+            report.add_drift(&missed);
         }
         keys.entry(step.entry.owner.policy.clone()).or_default().push(step.key.clone());
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     api::Owner,
     inventory::Group,
-    policy::{Policies, Policy, Stored},
+    policy::{Exclusions, Policies, Policy, StoredPolicy},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -36,28 +36,44 @@ pub enum Run {
     Rehearsal,
 }
 
-pub struct Stances<'a>(BTreeMap<&'a str, Stance<'a>>);
+pub struct Stances<'a> {
+    policies: &'a Policies,
+    /// Without those that retain, which most policies do on most groups.
+    by_name: BTreeMap<&'a str, Stance<'a>>,
+}
 
 impl<'a> Stances<'a> {
     pub fn new(policies: &'a Policies, group: &Group, run: Run) -> Self {
         let stances = policies.0.iter().map(|(name, stored)| (name.as_str(), stance(stored, group, run)));
-        Self(stances.filter(|(_, stance)| !matches!(stance, Stance::Retains)).collect())
+        Self { policies, by_name: stances.filter(|(_, stance)| !matches!(stance, Stance::Retains)).collect() }
+    }
+
+    /// The `exclude` lists that count on this group, each with whether its policy is frozen.
+    pub fn exclusions(&self, group: &Group) -> impl Iterator<Item = (&'a Exclusions, bool)> {
+        self.by_name.iter().filter_map(|(name, stance)| {
+            let exclusions = Some(&*self.policies.0[*name].exclusions).filter(|it| !it.is_empty())?;
+            match stance {
+                Stance::Enforces(_) | Stance::Waits(_) => Some((exclusions, false)),
+                Stance::Frozen(_) => exclusions.may_select(group).then_some((exclusions, true)),
+                Stance::Releases | Stance::Retains => None,
+            }
+        })
     }
 
     /// The policies that compete for keys, by name.
     pub fn competing(&self) -> impl Iterator<Item = &'a Policy> {
-        self.0.values().filter_map(|stance| match stance {
+        self.by_name.values().filter_map(|stance| match stance {
             Stance::Enforces(policy) | Stance::Waits(policy) => Some(*policy),
             _ => None,
         })
     }
 
     pub fn may_write(&self, policy: &str) -> bool {
-        matches!(self.0.get(policy), Some(Stance::Enforces(_)))
+        matches!(self.by_name.get(policy), Some(Stance::Enforces(_)))
     }
 
     pub fn tenure(&self, owner: &Owner) -> Tenure {
-        match self.0.get(owner.policy.as_str()) {
+        match self.by_name.get(owner.policy.as_str()) {
             Some(Stance::Enforces(_)) => Tenure::Open,
             _ if owner.dormant => Tenure::Dormant,
             None | Some(Stance::Retains) => Tenure::Dormant,
@@ -70,7 +86,7 @@ impl<'a> Stances<'a> {
 
 const WAITING: &str = "is waiting for its finalizer";
 
-fn stance<'a>(stored: &'a Stored, group: &Group, run: Run) -> Stance<'a> {
+fn stance<'a>(stored: &'a StoredPolicy, group: &Group, run: Run) -> Stance<'a> {
     let policy = match &stored.policy {
         _ if stored.is_releasing() => return Stance::Releases,
         _ if stored.deleting => return Stance::Retains,

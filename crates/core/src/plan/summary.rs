@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::{
     api::{Drift, Finding, GroupState, PolicyStatus, limits::REPORTED},
-    policy::{Policies, Stored},
-    report::{Part, Problem, Reason, Report, counted, some_of},
+    inventory::Snapshot,
+    policy::{Policies, StoredPolicy},
+    report::{Part, Problem, Reason, Report, Severity, counted, some_of},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,19 +26,26 @@ pub struct Summary {
     unsure: bool,
 }
 
-/// Summarises every policy. `reports` is an error when the cluster's groups could not be listed.
-pub fn summarise(policies: &Policies, reports: Result<&[Report], &Problem>) -> BTreeMap<String, Summary> {
+/// Summarises every policy, from the reports on a snapshot or from why there is none.
+pub fn summarise(policies: &Policies, read: Result<(&Snapshot, &[&Report]), &Problem>) -> BTreeMap<String, Summary> {
     let mut parts: BTreeMap<&str, Vec<(&Report, &Part)>> = BTreeMap::new();
-    for report in reports.unwrap_or_default() {
+    for report in read.map(|(_, reports)| reports).unwrap_or_default() {
         report.parts.iter().for_each(|(policy, part)| parts.entry(policy).or_default().push((report, part)));
     }
-    let summary = |name: &str, stored: &Stored| match (&stored.policy, reports) {
+    let summary = |name: &str, stored: &StoredPolicy| match (&stored.policy, read) {
         (Err(invalid), _) => Summary::blind(Problem::new(
             Reason::InvalidSpec,
             format!("{invalid}. Until this is mended, the policy changes no tag."),
         )),
         (_, Err(problem)) => Summary::blind(problem.clone()),
-        (Ok(_), Ok(all)) => Summary::new(stored, parts.get(name).map_or(&[], Vec::as_slice), all),
+        (Ok(policy), Ok((snapshot, all))) => {
+            let summary = Summary::new(stored, parts.get(name).map_or(&[], Vec::as_slice), all);
+            let unlisted = snapshot.self_managed_problem.as_ref().filter(|_| policy.selects_self_managed());
+            match unlisted.filter(|problem| problem.reason < summary.verdict.reason) {
+                Some(problem) => Summary { verdict: problem.clone(), unsure: true, ..summary },
+                None => summary,
+            }
+        }
     };
     policies.0.iter().map(|(name, stored)| (name.clone(), summary(name, stored))).collect()
 }
@@ -47,7 +55,7 @@ impl Summary {
         Self { groups: BTreeMap::new(), drift: vec![], drift_count: 0, findings: vec![], verdict, unsure: true }
     }
 
-    fn new(stored: &Stored, parts: &[(&Report, &Part)], all: &[Report]) -> Self {
+    fn new(stored: &StoredPolicy, parts: &[(&Report, &Part)], all: &[&Report]) -> Self {
         // EKS may list more than one ASG for a group, which still counts once.
         let mut states: BTreeMap<&str, GroupState> = BTreeMap::new();
         for (report, part) in parts.iter().filter(|(_, part)| part.matched) {
@@ -68,12 +76,14 @@ impl Summary {
             drift_count,
             findings: problems.iter().take(REPORTED).map(|(problem, report)| report.finding(problem)).collect(),
             verdict: verdict(stored, parts, states.len(), drift_count, all),
-            unsure: problems.iter().any(|(problem, _)| problem.reason.is_fault()),
+            unsure: problems
+                .iter()
+                .any(|(problem, _)| problem.reason.is_fault() || problem.reason == Reason::Progressing),
         }
     }
 
     pub fn is_ready(&self) -> bool {
-        self.verdict.reason >= Reason::NoNodeGroups
+        self.verdict.reason.severity() == Severity::Ready
     }
 
     /// `before` with this summary in place. A condition keeps its time for as long as it keeps its status.
@@ -124,12 +134,15 @@ fn to_make(changes: usize) -> String {
     format!("{} not made; see status.drift.", counted(changes, "wanted change"))
 }
 
-fn verdict(stored: &Stored, parts: &[(&Report, &Part)], matched: usize, drift: usize, all: &[Report]) -> Problem {
-    let enforced = stored.policy.as_ref().is_ok_and(|policy| policy.enforces());
-    let blocking = parts.iter().flat_map(|(report, part)| {
-        let pending = part.problems.iter().filter(|problem| enforced && problem.reason == Reason::Pending);
-        part.blockers().chain(pending).map(|problem| (problem, &report.node_group))
-    });
+fn verdict(
+    stored: &StoredPolicy,
+    parts: &[(&Report, &Part)],
+    matched: usize,
+    drift: usize,
+    all: &[&Report],
+) -> Problem {
+    let enforced = stored.enforces();
+    let blocking = parts.iter().flat_map(|(report, part)| part.blockers().map(|problem| (problem, &report.node_group)));
     if let Some((problem, group)) = blocking.min_by_key(|(problem, group)| (problem.reason, *group)) {
         Problem::new(problem.reason, format!("node group {group}: {problem}"))
     } else if stored.deleting {

@@ -1,10 +1,13 @@
 //! A policy's spec, checked and parsed once: what it selects, and the form in which it asks for a tag.
+//! Also what the cluster's policies, taken together, need to have read.
 
 mod claim;
+mod exclusions;
 mod glob;
 mod parsed;
 mod placeholder;
 mod selector;
+mod set;
 mod validate;
 
-pub use self::{claim::*, glob::*, parsed::*, placeholder::*, validate::*};
+pub use self::{claim::*, exclusions::*, glob::*, parsed::*, placeholder::*, set::*, validate::*};

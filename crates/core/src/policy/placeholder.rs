@@ -1,6 +1,9 @@
 //! Tag values with `$(...)` in them.
 
-use crate::{inventory::Group, report::clip};
+use crate::{
+    inventory::Group,
+    report::{Problem, Reason, clip},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Piece {
@@ -27,6 +30,14 @@ pub enum Lacks<'a> {
     Label(&'a str),
     #[error("tag {0:?}")]
     Tag(&'a str),
+}
+
+impl Lacks<'_> {
+    pub(crate) fn problem(&self, key: &str) -> Problem {
+        let message =
+            format!("tag {key:?} is left out: the node group has no {self}. Add that, or narrow the selector.");
+        Problem::new(Reason::MissingValue, message)
+    }
 }
 
 impl Text {

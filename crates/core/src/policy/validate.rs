@@ -90,7 +90,7 @@ type Check = Result<(), Invalid>;
 
 pub fn validate(spec: &PolicySpec) -> Check {
     let top = Field::spec();
-    selector(&top.at("selector"), &spec.selector)?;
+    validate_selector(&top.at("selector"), &spec.selector)?;
     top.at("tags").map(&spec.tags, KEY, |field, key, value| {
         tag(&field, key, value)?;
         let rule = "the key is for Cluster Autoscaler and must not reach instances: move it to groupOnlyTags";
@@ -118,7 +118,7 @@ fn name(field: Field, text: &impl AsRef<str>) -> Check {
     field.characters(text.as_ref(), 1, NAME)
 }
 
-fn selector(field: &Field, selector: &api::Selector) -> Check {
+pub(super) fn validate_selector(field: &Field, selector: &api::Selector) -> Check {
     field.at("names").filled_list(&selector.names, name)?;
     field.at("excludeNames").filled_list(&selector.exclude_names, name)?;
     field.at("instanceTypes").filled_list(&selector.instance_types, name)?;

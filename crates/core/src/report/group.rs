@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{
     change::Change,
-    reason::{Problem, Reason},
+    problem::Problem,
+    reason::{Reason, Severity},
 };
-use crate::{
-    api::{Drift, Finding, GroupKind, GroupState, OfPolicy, StateStatus, Wanted, limits},
-    inventory::{Group, Template},
-    policy::Policies,
-};
+use crate::api::{Drift, Finding, GroupState, OfPolicy, StateStatus, Wanted, limits};
 
 /// Keeps a state far below the size that etcd takes, however many policies disagree.
 const MOST_IN_A_STATE: usize = 250;
@@ -44,18 +41,21 @@ impl Part {
 
     /// The problems that keep the policy from being Ready.
     pub fn blockers(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| match problem.reason {
-            Reason::Contested => self.enforced && !self.drift.is_empty(),
-            reason => reason.is_fault() || (self.enforced && reason.blocks_a_tag()),
+        self.problems.iter().filter(|problem| match (problem.reason, problem.reason.severity()) {
+            (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
+            (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
+            (_, Severity::Fault | Severity::Waiting) => true,
+            (_, Severity::Advice | Severity::Ready) => false,
         })
     }
 
     pub fn state(&self) -> GroupState {
-        if self.blockers().any(|problem| problem.reason != Reason::Contested) {
+        let has = |reason| self.problems.iter().any(|problem| problem.reason == reason);
+        if self.blockers().any(|it| it.reason != Reason::Contested && it.reason.severity() != Severity::Waiting) {
             GroupState::Failed
-        } else if self.problems.iter().any(|problem| problem.reason == Reason::Pending) {
+        } else if has(Reason::Pending) {
             GroupState::Pending
-        } else if self.drift.is_empty() {
+        } else if self.drift.is_empty() && !has(Reason::Progressing) {
             GroupState::InSync
         } else {
             GroupState::Drifted
@@ -68,77 +68,43 @@ impl Report {
         Self { node_group: node_group.to_owned(), ..Self::default() }
     }
 
-    pub fn pending(policies: &Policies, group: &Group) -> Self {
-        let problem = Problem::new(Reason::Pending, "EKS has not made the ASG yet. It is tagged once it appears.");
-        Self::unplanned(policies, &group.name, Some(group), &problem)
-    }
-
-    /// For a group that cannot be planned. Every policy that may select it is told why.
-    pub fn unplanned(policies: &Policies, name: &str, known: Option<&Group>, problem: &Problem) -> Self {
-        let mut report = Self::new(name);
-        for policy in policies.active() {
-            let matched = match known {
-                Some(group) => policy.selector.matches(group) != Some(false),
-                None => policy.selector.may_match(GroupKind::Managed, name),
-            };
-            if matched {
-                let part =
-                    Part { matched, enforced: policy.enforces(), problems: vec![problem.clone()], ..Part::default() };
-                report.parts.insert(policy.name.clone(), part);
-            }
-        }
-        report
-    }
-
-    pub(crate) fn mark_matches(&mut self, policies: &Policies, group: &Group) {
-        for policy in policies.active() {
-            match policy.selector.matches(group) {
-                Some(false) => continue,
-                Some(true) => {}
-                None => self.needs_template(&policy.name, group),
-            }
-            self.part(&policy.name).matched = true;
-        }
-        for (name, part) in &mut self.parts {
-            part.enforced =
-                policies.0.get(name).is_some_and(|stored| stored.policy.as_ref().is_ok_and(|p| p.enforces()));
-        }
-    }
-
     pub(crate) fn part(&mut self, policy: &str) -> &mut Part {
         self.parts.entry(policy.to_owned()).or_default()
     }
 
-    pub fn find(&mut self, policy: &str, problem: Problem) {
+    pub(crate) fn add_finding(&mut self, policy: &str, problem: Problem) {
         let problems = &mut self.part(policy).problems;
         if !problems.contains(&problem) {
             problems.push(problem);
         }
     }
 
-    pub(crate) fn needs_template(&mut self, policy: &str, group: &Group) {
-        if let Template::Unreadable(problem) = &group.template {
-            self.find(policy, problem.clone());
+    /// Unless the policy has a finding of the reason `told`, which says as much.
+    pub(crate) fn add_finding_unless(&mut self, policy: &str, problem: Problem, told: Reason) {
+        if self.part(policy).problems.iter().all(|it| it.reason != told) {
+            self.add_finding(policy, problem);
         }
     }
 
-    pub(crate) fn drift(&mut self, change: &Change) {
-        let drift = change.as_drift(&self.node_group);
-        let part = self.part(&change.policy);
-        if change.resource.is_some() {
-            part.drift_elsewhere += 1;
-        }
-        if change.resource.is_none() || part.drift_elsewhere <= limits::REPORTED {
-            part.drift.push(drift);
+    pub(crate) fn add_drift(&mut self, change: &Change) {
+        self.add_drift_on(change.resource.as_deref(), change);
+    }
+
+    /// For a change that many resources share.
+    pub(crate) fn add_drift_on(&mut self, resource: Option<&str>, change: &Change) {
+        let part = self.parts.entry(change.policy.clone()).or_default();
+        part.drift_elsewhere += usize::from(resource.is_some());
+        if resource.is_none() || part.drift_elsewhere <= limits::REPORTED {
+            part.drift.push(Drift { resource: resource.map(str::to_owned), ..change.as_drift(&self.node_group) });
         }
     }
 
     /// Tells each policy whose changes are still to be made why they are not.
-    pub fn held_up<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>, problem: &Problem) {
-        changes.into_iter().for_each(|change| self.find(&change.policy, problem.clone()));
+    pub(crate) fn held_up<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>, problem: &Problem) {
+        changes.into_iter().for_each(|change| self.add_finding(&change.policy, problem.clone()));
     }
 
-    pub fn tell_all(&mut self, problem: &Problem) {
+    pub(crate) fn tell_all(&mut self, problem: &Problem) {
         let untold = self.parts.values_mut().filter(|part| !part.problems.contains(problem));
         untold.for_each(|part| part.problems.push(problem.clone()));
     }

@@ -1,5 +1,15 @@
-//! The rules for writing.
+//! The rules for writing: record, write, confirm, wait, back off.
+//! [`FleetSync`] is told what was read and how each call ended, and answers with the next calls.
 
-mod pacing;
+mod asg;
+mod backoff;
+mod call;
+mod fleet;
+mod priorities;
+mod records;
+mod refusals;
+mod repairs;
+mod resources;
+mod tags;
 
-pub use self::pacing::*;
+pub use self::{backoff::*, call::*, fleet::*, records::StateListing};

@@ -1,1 +1,17 @@
-//! The cost and compliance tags that one policy wants of one group.
+//! The cost and compliance tags that one policy wants of one group:
+//! those that it spells out, and those that it inherits.
+
+mod inherited;
+mod spelled_out;
+
+use crate::{
+    inventory::GroupFacts,
+    policy::{Policy, Wants},
+    report::Report,
+};
+
+pub(crate) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> Wants {
+    let mut wants = spelled_out::wants(policy, facts, report);
+    wants.extend(inherited::wants(policy, facts));
+    wants
+}

@@ -1,10 +1,10 @@
 //! Tags on instances, volumes and network interfaces.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use nodegroup_tagger_core::{
     api::ResourceKind::{self, Instances, Volumes},
-    inventory::{LaunchTemplate, Resource, Resources},
+    inventory::{LaunchTemplate, Resource, Texts},
     report::Reason,
 };
 
@@ -13,16 +13,18 @@ use crate::world::{World, map, problem};
 type Tags = BTreeMap<String, String>;
 
 fn with(resources: impl IntoIterator<Item = (ResourceKind, Tags)>) -> World {
-    let resources =
-        resources.into_iter().enumerate().map(|(n, (kind, tags))| Resource { id: format!("id-{n}"), kind, tags });
     let mut world = World::new();
-    world.asg.resources = Resources::Read(resources.collect());
+    world.asg.resources.by_kind = [Instances, Volumes].map(|kind| (kind, Ok(Arc::default()))).into();
+    for (n, (kind, tags)) in resources.into_iter().enumerate() {
+        let of_kind = world.asg.resources.by_kind.get_mut(&kind).unwrap().as_mut().unwrap();
+        Arc::make_mut(of_kind).push(Resource { id: format!("id-{n}"), tags: Texts::default().pairs(&tags) });
+    }
     world
 }
 
 fn tags(world: &mut World) -> Vec<Tags> {
-    let Resources::Read(resources) = &world.settle().asg.resources else { panic!("not read") };
-    resources.iter().map(|resource| resource.tags.clone()).collect()
+    let resources = world.settle().asg.resources.by_kind.values().flatten().flat_map(|all| all.iter());
+    resources.map(|it| it.tags.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()).collect()
 }
 
 #[test]
@@ -57,7 +59,7 @@ fn audit_counts_all_the_drift_and_lists_the_first_of_it() {
     let mut world = with(vec![(Volumes, map([])); 300]);
     assert!(tags(world.apply("p", "mode: Audit, alsoTag: [Volumes], tags: {Team: ml}")).iter().all(Tags::is_empty));
     let summary = world.summary("p");
-    assert_eq!((summary.drift_count, summary.drift.len(), world.report.status().drift.len()), (301, 50, 51));
+    assert_eq!((summary.drift_count, summary.drift.len(), world.shown().drift.len()), (301, 50, 51));
     assert_eq!(summary.drift[0].resource.as_deref(), Some("id-0"));
 }
 
@@ -73,7 +75,7 @@ fn a_full_instance_is_named_and_holds_up_no_other() {
 #[test]
 fn instances_that_cannot_be_read_do_not_hold_up_the_asg() {
     let mut world = World::new();
-    world.asg.resources = Resources::Unreadable(problem(Reason::AccessDenied));
+    world.asg.resources.by_kind.insert(Instances, Err(problem(Reason::AccessDenied)));
     world.apply("p", "alsoTag: [Instances], tags: {Team: ml}").apply("other", "tags: {Env: prod}").settle();
     assert_eq!(
         (world.tag("Team"), world.verdict("p"), world.verdict("other")),

@@ -1,6 +1,7 @@
-//! The planner's promises, shown on one ASG in memory.
+//! The planner's promises, shown on node groups in memory.
 
 mod also_tag;
+mod isolation;
 mod ownership;
 mod priorities;
 mod scale_from_zero;

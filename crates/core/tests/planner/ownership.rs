@@ -22,7 +22,7 @@ fn dropping_a_key_restores_the_tag_found_before() {
     let mut world = overwritten("groupOnlyTags: {Team: new, Added: x}");
     world.apply("cost", "").settle();
     assert_eq!((&world.asg.tags["Team"], world.tag("Added")), (&tag("old", true), None));
-    assert!(world.state.unwrap().ledger.is_empty());
+    assert!(world.stored().ledger.is_empty());
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn keep_leaves_someones_tag_but_repairs_its_own() {
         (Some("old"), Some("prod"), Reason::InSync)
     );
     world.assert_finding("cost", Reason::KeptExisting, &["\"Team\"", "\"old\"", "Overwrite"]);
-    assert!(!world.state.unwrap().ledger.contains_key("Team"));
+    assert!(!world.stored().ledger.contains_key("Team"));
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn delete_writes_nothing_until_its_finalizer_is_on_and_keeps_it_until_all_is_rel
     assert_eq!((world.tag("Team"), world.verdict("cost")), (None, Reason::Progressing));
 
     let read = world.settle().delete("cost").asg.tags.clone();
-    world.pass(&read, Mishap::Refused(0), &mut ());
+    world.pass(&read, Mishap::Fails(0), &mut ());
     assert!(world.policies.0["cost"].has_finalizer);
     assert_eq!((world.settle().policies.0.len(), world.tag("Team")), (0, None));
 }
@@ -210,8 +210,8 @@ fn a_failing_asg_is_tried_less_and_less_but_at_least_once_a_resync() {
     let mut attempts = Vec::new();
     for second in 0..1000 {
         world.elapsed = Duration::from_secs(second);
-        world.pass(&read, Mishap::Refused(0), &mut ());
-        attempts.resize(world.calls.len(), second);
+        world.pass(&read, Mishap::Fails(0), &mut ());
+        attempts.resize(world.attempts.len(), second);
     }
     assert_eq!(attempts, [0, 5, 15, 35, 75, 155, 315, 615, 915]);
 }

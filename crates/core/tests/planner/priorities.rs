@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodegroup_tagger_core::{
-    plan::priority::{Line, Ranks},
-    report::Reason,
-};
+use nodegroup_tagger_core::{inventory::PriorityLines, report::Reason};
 use regex::Regex;
 
 use crate::world::{World, problem};
@@ -13,29 +10,28 @@ use crate::world::{World, problem};
 const FIFTY: &str = "deletionPolicy: Delete, autoscaler: {expanderPriority: 50}";
 
 fn rank(world: &mut World) -> Option<i32> {
-    let Line::Read(rank) = world.settle().line else { panic!("not read") };
-    rank
+    world.settle().priority()
 }
 
 #[test]
 fn each_pattern_matches_exactly_one_asg() {
     let names = ["spot", "spot-big", "a.b", "axb", "x[1]+(y)|z{2}^$*?", "q'\"\\ #: é"];
     for name in names {
-        let mut ranks = Ranks::default();
+        let mut ranks = PriorityLines::default();
         ranks.set(name, Some(50));
         let levels: BTreeMap<i32, Vec<String>> = serde_saphyr::from_str(&ranks.to_string()).unwrap();
         let pattern = Regex::new(&levels[&50][0]).unwrap();
         assert_eq!(Vec::from_iter(names.into_iter().filter(|other| pattern.is_match(other))), [name]);
-        assert_eq!(Ranks::parse(&ranks.to_string()).of(name), Some(50));
+        assert_eq!(PriorityLines::parse(&ranks.to_string()).of(name), Some(50));
     }
 }
 
 #[test]
 fn every_group_stays_usable_at_zero() {
-    let mut ranks = Ranks::default();
+    let mut ranks = PriorityLines::default();
     [("a", 9), ("b", 50), ("c", 9)].into_iter().for_each(|(asg, rank)| ranks.set(asg, Some(rank)));
     assert_eq!(ranks.to_string(), "50:\n  - \"^b$\"\n9:\n  - \"^a$\"\n  - \"^c$\"\n0:\n  - \".*\"\n");
-    ranks.keep_only([].into_iter());
+    ["a", "b", "c"].into_iter().for_each(|asg| ranks.set(asg, None));
     assert_eq!(ranks.to_string(), "0:\n  - \".*\"\n");
 }
 
@@ -75,7 +71,7 @@ fn delete_releases_it_and_retain_leaves_it() {
 #[test]
 fn a_failed_read_keeps_the_owner_and_its_finalizer() {
     let mut world = World::new();
-    world.apply("a", FIFTY).settle().line = Line::Unreadable(problem(Reason::KubernetesError));
+    world.apply("a", FIFTY).settle().config_map_problem = Some(problem(Reason::KubernetesError));
     assert_eq!(world.delete("a").settle().verdict("a"), Reason::KubernetesError);
-    assert!(world.state.unwrap().priority_owner.is_some());
+    assert!(world.stored().priority_owner.is_some());
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Source, Taint},
-    inventory::{LaunchTemplate, Node, Template, Texts},
+    inventory::{LaunchTemplate, Node, Texts, taint_values},
     report::Reason,
 };
 
@@ -146,8 +146,7 @@ fn an_unknown_disk_costs_only_its_tag_and_is_named_until_a_policy_settles_it() {
 fn a_launch_template_that_cannot_be_read_keeps_the_storage_tag_and_holds_up_no_other() {
     let mut world = usual();
     world.with_template(disks([("/dev/xvda", Some(100))])).settle();
-    (world.group.template, world.group.labels) =
-        (Template::Unreadable(problem(Reason::AccessDenied)), map([("tier", "batch")]));
+    world.with_unreadable_template(Reason::AccessDenied).group.labels = map([("tier", "batch")]);
     world.assert_template([(STORAGE, "88064Mi"), ("…/label/tier", "batch")]);
     world.assert_finding("zero", Reason::AccessDenied, &[]);
 }
@@ -180,7 +179,7 @@ fn each_source_beats_the_next() {
     let mut world = World::new();
     let mut expect = |change: &dyn Fn(&mut World), value, source| {
         change(&mut world);
-        let wanted = &world.settle().report.wanted[&key(STORAGE)];
+        let wanted = &world.settle().shown().tags[&key(STORAGE)];
         assert_eq!((&*wanted.tag.value, wanted.source), (value, source));
     };
     expect(&|it| _ = it.apply("zero", USUAL), "16793Mi", Source::Derived);
@@ -224,12 +223,13 @@ fn a_taint_tag_from_eksctl_is_corrected_and_goes_with_its_taint_instead_of_being
 
 #[test]
 fn a_stale_tag_that_was_never_ours_stays_and_comes_with_a_command_that_is_safe_to_paste() {
-    let (mut world, nasty) = (usual(), key("…/taint/a'b\" $(reboot);,=`x`"));
+    let (mut world, nasty) = (usual(), key("…/taint/a'b\" $(reboot);,=`x`\n\u{9b}\u{202e}"));
     world.tagged(&nasty, "ci:NoSchedule").tagged("…/csi-driver", "x").tagged("…/resources/cpu", "1").settle();
     assert_eq!((world.tag(&nasty), world.verdict("zero")), (Some("ci:NoSchedule"), Reason::InSync));
     world.assert_finding("zero", Reason::StaleTemplateTag, &[]);
 
     let message = &world.summary("zero").findings[0].message;
+    assert!(message.is_ascii() && !message.contains('\n'), "{message}");
     let script = format!(
         "aws() {{ printf '%s\\n' \"$@\"; }}; {}",
         message.split_once("run: ").unwrap().1.replace("reboot", "echo")
@@ -271,7 +271,7 @@ fn what_nodes_had_is_kept_at_zero_and_over_a_restart() {
         ("…/resources/cpu", "1930m"),
         ("…/resources/pods", "29"),
     ]);
-    assert!(world.report.node_seen);
+    assert!(world.shown().node_seen);
     world
         .apply("zero", "autoscaler: {nodeTemplate: {learn: {resources: [memory]}}}")
         .assert_template([(MEMORY, "7134Mi")]);
@@ -283,7 +283,7 @@ fn only_a_settled_node_teaches() {
     world.node(60, [("memory", "1Gi")]).ready_since = None;
     world.node(0, [("memory", "2Gi")]);
     world.poll_after(Duration::from_secs(119), &mut ());
-    assert_eq!((world.tag(MEMORY), world.report.node_seen), (None, false));
+    assert_eq!((world.tag(MEMORY), world.shown().node_seen), (None, false));
     assert_eq!(world.settle().tag(MEMORY), Some("2048Mi"));
 }
 
@@ -294,7 +294,7 @@ fn boot(node: &mut Node, rack: &str, zone: &str) {
     let of_the_moment =
         ["node.kubernetes.io/not-ready", "DeletionCandidateOfClusterAutoscaler", "a.io/agent-not-ready"];
     let taints = of_the_moment.into_iter().chain(["boot"]).map(|key| taint(key, "", Effect::NoSchedule));
-    (node.labels, node.taints) = (texts.pairs(&map(labels)), texts.taints(&Vec::from_iter(taints)));
+    (node.labels, node.taints) = (texts.pairs(&map(labels)), texts.pairs(&taint_values(&Vec::from_iter(taints))));
 }
 
 #[test]
@@ -391,4 +391,16 @@ fn an_odd_node_costs_only_what_it_would_have_taught() {
     world.node(9, [("cpu", "2"), ("memory", "lots")]);
     world.assert_template([("…/resources/cpu", "2")]);
     world.assert_finding("zero", Reason::OddNode, &[TYPE]);
+}
+
+#[test]
+fn nodes_that_cannot_be_listed_or_believed_trouble_only_policies_with_a_node_template() {
+    let mut world = usual();
+    world.node(5, [("memory", "7Gi")]);
+    world.settle().node(0, [("memory", "1Gi")]).ready_since = Some("9999-01-01T00:00:00Z".parse().unwrap());
+    world.apply("cost", "tags: {A: x}").settle().assert_finding("zero", Reason::OddNode, &["clock"]);
+    world.nodes_problem = Some(problem(Reason::KubernetesError));
+    world.apply("cost", "tags: {B: x}").settle();
+    assert_eq!([world.tag("B"), world.tag(MEMORY)], [Some("x"), Some("7168Mi")]);
+    assert_eq!([world.verdict("cost"), world.verdict("zero")], [Reason::InSync, Reason::KubernetesError]);
 }

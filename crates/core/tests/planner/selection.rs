@@ -1,12 +1,8 @@
 //! Which groups a selector matches.
 
-use nodegroup_tagger_core::{
-    api::GroupKind,
-    inventory::{LaunchTemplate, Template},
-    report::Reason,
-};
+use nodegroup_tagger_core::{api::GroupKind, inventory::LaunchTemplate, report::Reason};
 
-use crate::world::{World, map, problem};
+use crate::world::{World, map};
 
 #[test]
 fn each_field_narrows_and_all_must_hold() {
@@ -57,7 +53,7 @@ fn an_instance_type_in_a_launch_template_that_cannot_be_read_does_not_unselect()
     world.group.instance_types.clear();
     world.with_template(LaunchTemplate { instance_type: Some("g5.xlarge".to_owned()), ..LaunchTemplate::default() });
     world.apply("p", "selector: {instanceTypes: ['g5.*']}, deletionPolicy: Delete, tags: {Team: ml}").settle();
-    world.group.template = Template::Unreadable(problem(Reason::Throttled));
+    world.with_unreadable_template(Reason::Throttled);
     assert_eq!(world.settle().tag("Team"), Some("ml"));
     assert_eq!(world.verdict("p"), Reason::Throttled);
 }

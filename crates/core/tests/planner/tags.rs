@@ -2,11 +2,11 @@
 
 use nodegroup_tagger_core::{
     api::{DriftKind, Effect, Taint},
-    inventory::{LaunchTemplate, Template},
+    inventory::LaunchTemplate,
     report::Reason,
 };
 
-use crate::world::{World, key, map, problem, tag};
+use crate::world::{World, key, map, tag};
 
 const ONLY_EKS_TEMPLATE: &str = "autoscaler: {nodeTemplate: {exclude: [ephemeral-storage, 'eks.amazonaws.com/*']}}";
 
@@ -135,7 +135,7 @@ fn launch_template_tags_follow_the_version_beat_the_groups_and_never_propagate()
 fn a_launch_template_that_cannot_be_read_keeps_what_came_from_it() {
     let mut world = World::new();
     world.with_template(template("1")).apply("p", "inherit: {launchTemplateTags: true}").settle();
-    world.group.template = Template::Unreadable(problem(Reason::AccessDenied));
+    world.with_unreadable_template(Reason::AccessDenied);
     world.apply("p", "inherit: {launchTemplateTags: true}, tags: {Team: ml}").settle();
     assert_eq!(
         (world.tag("Release"), world.tag("Team"), world.verdict("p")),

@@ -3,11 +3,9 @@
 use nodegroup_tagger_core::{
     api::limits,
     inventory::{
-        Amount,
+        Amount, AsgId, PriorityLines,
         keys::{self, Facet},
-        state,
     },
-    plan::priority::Ranks,
     policy::{Globs, Text},
     report::clip,
 };
@@ -20,7 +18,7 @@ use regex::Regex;
 use crate::world::{World, map};
 
 fn expand(text: &str) -> String {
-    let mut group = World::new().group;
+    let mut group = World::new().group.clone();
     group.labels = map([("a", "A")]);
     Text::parse(text).unwrap().expand("prod", &group).unwrap()
 }
@@ -78,12 +76,12 @@ proptest! {
     #[test]
     fn any_node_group_gives_a_valid_state_name(node_group in r"(-|_|\PC){0,80}") {
         let valid = Regex::new("^[a-z0-9][-a-z0-9]{0,62}$").unwrap();
-        prop_assert!(valid.is_match(&state::name(&node_group, "arn")));
+        prop_assert!(valid.is_match(&AsgId::of_arn("arn").state_name(&node_group)));
     }
 
     #[test]
     fn no_text_panics_and_a_clipped_one_fits(text in any::<String>(), most in 3..40usize) {
-        let _ = (Text::parse(&text), Amount::parse(&text), keys::refusal(&text, &text), Ranks::parse(&text));
+        let _ = (Text::parse(&text), Amount::parse(&text), keys::refusal(&text, &text), PriorityLines::parse(&text));
         prop_assert!(clip(&text, most).len() <= most);
     }
 }

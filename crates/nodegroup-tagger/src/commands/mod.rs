@@ -1,8 +1,12 @@
-//! One file or folder for each command, and what they share: flags, input files and output.
+//! One file or folder for each command, and what they share:
+//! flags, input files, the read of the fleet, and output.
 
 pub mod cli;
-pub mod iam_policy;
+mod flags;
+mod fleet;
+mod iam_policy;
 mod input;
-pub mod plan;
-pub mod run;
+mod output;
+mod plan;
+mod run;
 mod values;

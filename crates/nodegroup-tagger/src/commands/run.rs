@@ -1,37 +1,64 @@
 //! The `run` command: serves probes and metrics, waits for the Lease, and leads until it is told to stop.
 
-use std::{io::IsTerminal, process::ExitCode, sync::Arc};
+use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use kube::{Client, Config};
+use clap::Args;
+use kube::Config;
 use nodegroup_tagger_aws::Aws;
-use nodegroup_tagger_core::report::Problem;
+use nodegroup_tagger_core::sync::Timing;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
-    sync::watch,
 };
-use tracing_subscriber::EnvFilter;
 
-use super::cli::{LogFormat, RunOptions};
+use super::{flags::Target, values};
 use crate::{
-    controller::{pass::Passes, policies::Controller, schedule},
-    kubernetes::{client, lease::Election, nodes},
-    telemetry::{health::Health, http, metrics::Metrics},
+    controller::{self, Process},
+    kubernetes::{client, lease::Election},
+    telemetry::{
+        health::Health,
+        http,
+        logs::{self, LogFormat},
+        metrics::Metrics,
+    },
 };
 
-/// What outlives a term as leader.
-pub struct Process {
-    pub options: RunOptions,
-    pub client: Client,
-    /// A problem here is reported by every pass, so that the pod stays up to tell of it.
-    pub aws: Result<Aws, Problem>,
-    pub health: Arc<Health>,
-    pub metrics: Arc<Metrics>,
+pub const EXAMPLES: &str = "\
+Kubernetes and AWS are found the standard ways: KUBECONFIG or the pod's service account, and the AWS SDK's default chain.
+
+Examples:
+  nodegroup-tagger run --cluster-name prod
+  nodegroup-tagger run --cluster-name prod --poll-interval 10s --log-format text";
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    target: Target,
+
+    /// The namespace that holds the Lease [default: the controller's own]
+    #[arg(long, env = "NODEGROUP_TAGGER_NAMESPACE", value_parser = values::namespace)]
+    namespace: Option<String>,
+
+    /// How often the ASGs' tags are read
+    #[arg(long, env = "NODEGROUP_TAGGER_POLL_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = values::interval)]
+    poll_interval: Duration,
+
+    /// How often every node group is described afresh
+    #[arg(long, env = "NODEGROUP_TAGGER_RESYNC_INTERVAL", default_value = "5m", value_name = "TIME", value_parser = values::interval)]
+    resync_interval: Duration,
+
+    /// Where /healthz, /readyz and /metrics are served
+    #[arg(long, env = "NODEGROUP_TAGGER_HTTP_ADDRESS", default_value = "0.0.0.0:8080", value_name = "IP:PORT")]
+    http_address: SocketAddr,
+
+    /// How log lines are written. RUST_LOG=nodegroup_tagger=debug adds detail
+    #[arg(long, env = "NODEGROUP_TAGGER_LOG_FORMAT", default_value = "json", value_name = "FORMAT")]
+    log_format: LogFormat,
 }
 
-pub async fn run(options: RunOptions) -> anyhow::Result<ExitCode> {
-    start_logging(options.log_format);
+pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
+    logs::start(options.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let config = Config::infer().await.context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
@@ -52,12 +79,20 @@ pub async fn run(options: RunOptions) -> anyhow::Result<ExitCode> {
             progress.progress();
             calls.aws_call(action, failure);
         });
-        let aws = Aws::from_environment(options.target.budget(), observer).await;
-        let process = Process { options, client, aws, health: health.clone(), metrics };
+        let process = Process {
+            aws: Aws::from_environment(options.target.rate_limit(), observer).await,
+            cluster_name: options.target.cluster_name,
+            autoscaler_namespace: options.target.autoscaler_namespace,
+            poll_interval: options.poll_interval,
+            timing: Timing::new(options.poll_interval, options.resync_interval),
+            client,
+            health: health.clone(),
+            metrics,
+        };
         loop {
             election.win(|| process.health.mark_ready()).await;
             process.metrics.start_leading();
-            election.hold(lead(&process)).await;
+            election.hold(controller::lead(&process)).await;
             process.metrics.stop_leading();
         }
     };
@@ -71,25 +106,4 @@ pub async fn run(options: RunOptions) -> anyhow::Result<ExitCode> {
     election.resign().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
-}
-
-/// Spawns nothing: dropping this future ends every write.
-async fn lead(process: &Process) {
-    let (policies, latest_policies) = watch::channel(None);
-    let (controller, controlling) = Controller::start(&process.client, policies);
-    let (nodes, latest_nodes) = watch::channel(None);
-    let passing = schedule::run(process, Passes::new(process, latest_nodes), latest_policies, &controller);
-    tokio::join!(controlling, nodes::watch(&process.client, nodes), passing);
-}
-
-fn start_logging(format: LogFormat) {
-    // The libraries log what the controller reports itself, and would do so at every retry.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("off,nodegroup_tagger=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
-    match format {
-        LogFormat::Json => logs.json().flatten_event(true).with_current_span(false).with_span_list(false).init(),
-        LogFormat::Text => {
-            logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
-        }
-    }
 }

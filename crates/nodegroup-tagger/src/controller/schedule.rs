@@ -1,77 +1,95 @@
-//! When a pass runs: at each poll, at each resync, on a changed policy, and once a write has settled.
+//! When the next pass is due, and whether it describes every node group afresh.
 
-use std::time::{Duration, Instant};
-
-use nodegroup_tagger_core::{plan::summarise, policy::Stored, report::Purpose};
-use tokio::{
-    sync::watch,
-    time::{timeout, timeout_at},
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
 };
 
-use super::{outcome::Outcome, pass::Passes, policies::Controller};
-use crate::{
-    commands::run::Process,
-    kubernetes::{calls::Complaint, policies::PolicySet},
-};
+use nodegroup_tagger_core::policy::{Edition, Policies};
 
-/// `kubectl apply` of a folder sends its policies closer together than this, and so starts one pass.
-const QUIET: Duration = Duration::from_millis(100);
-const MOST_COALESCED: usize = 50;
-/// A pass that ran before the finalizer is on could write nothing, and would have to run again.
-const FINALIZER_WAIT: Duration = Duration::from_secs(2);
+/// Even a pass that outlasts the poll interval is followed by a pause.
+const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
-pub type Latest = watch::Receiver<Option<PolicySet>>;
+pub struct Schedule {
+    poll_interval: Duration,
+    resync_interval: Duration,
+    editions: Option<BTreeMap<String, Edition>>,
+    poll_at: Instant,
+    resync_at: Instant,
+    /// A policy was edited since the node groups were last described.
+    owes_edit: bool,
+    /// Edits cause at most one full describe per poll interval.
+    edits_wait_until: Instant,
+}
 
-pub async fn run(process: &Process, mut passes: Passes<'_>, mut latest: Latest, controller: &Controller) {
-    let Process { options, health, metrics, .. } = process;
-    let mut complaint = Complaint::default();
-    let (mut before, mut resync_at) = (PolicySet::default(), Instant::now());
-    while let Some(set) = next_set(&mut latest).await {
-        let began = Instant::now();
-        if began >= resync_at || set.has_news_for(&before) {
-            passes.forget_what_was_read();
-            resync_at = began + options.resync_interval;
+/// What is new about a pass that begins.
+pub struct PassKind {
+    /// Someone applied a policy or asked for a pass, or a resync is due.
+    pub retries: bool,
+    pub describes_all: bool,
+}
+
+impl Schedule {
+    pub fn new(poll_interval: Duration, resync_interval: Duration, now: Instant) -> Self {
+        Self {
+            poll_interval,
+            resync_interval,
+            editions: None,
+            poll_at: now,
+            resync_at: now,
+            owes_edit: false,
+            edits_wait_until: now,
         }
+    }
 
-        let busy = health.busy();
-        let result = passes.run(&set, &latest).await;
-        drop(busy);
+    /// `is_describing`: the last full describe has not ended, so that only a request starts another.
+    pub fn begin_poll(&mut self, policies: &Policies, is_describing: bool, now: Instant) -> PassKind {
+        let editions = BTreeMap::from_iter(policies.0.iter().map(|(name, it)| (name.clone(), it.edition.clone())));
+        let before = self.editions.as_ref().unwrap_or(&editions);
+        let edited = Vec::from_iter(editions.iter().filter(|(name, it)| before.get(*name) != Some(it)));
+        let is_requested =
+            edited.iter().any(|(name, it)| before.get(*name).is_some_and(|old| old.requested_at != it.requested_at));
+        self.owes_edit |= !edited.is_empty();
 
-        let summaries = summarise(&set.policies, result.as_ref().map(|outcome| outcome.reports.as_slice()));
-        metrics.pass_ended(began.elapsed(), &summaries);
-        match &result {
-            Ok(outcome) => {
-                complaint.clear();
-                metrics.groups_were_read(&outcome.reports);
-                let changes = outcome.writes.iter().flat_map(|write| &write.changes);
-                metrics.repaired(changes.filter(|change| change.purpose == Purpose::Repair).count());
+        let for_edit = self.owes_edit && now >= self.edits_wait_until;
+        let describes_all = is_requested || (!is_describing && (for_edit || now >= self.resync_at));
+        if describes_all {
+            if std::mem::take(&mut self.owes_edit) {
+                self.edits_wait_until = now + self.poll_interval;
             }
-            Err(problem) => complaint.raise(problem),
+            self.resync_at = now + self.resync_interval;
         }
-        controller.publish(&set, summaries, &result.unwrap_or_else(|_| Outcome::default()));
-        tracing::debug!(milliseconds = began.elapsed().as_millis() as u64, "pass ended");
-        before = set;
+        let retries = describes_all || !edited.is_empty();
+        (self.poll_at, self.editions) = (now + self.poll_interval, Some(editions));
+        PassKind { retries, describes_all }
+    }
 
-        let poll_at = (Instant::now() + options.poll_interval).min(resync_at.max(Instant::now() + QUIET));
-        let wake_at = passes.settles_after(began).map_or(poll_at, |settles_at| settles_at.min(poll_at));
-        if timeout_at(wake_at.into(), latest.changed()).await.is_ok() {
-            coalesce(&mut latest).await;
-        }
+    /// `settles_at` is when a write can be confirmed.
+    pub fn next_poll(&self, settles_at: Option<Instant>, is_describing: bool, read_ended: Instant) -> Instant {
+        let describes = [Some(self.resync_at), self.owes_edit.then_some(self.edits_wait_until)];
+        let sooner = describes.into_iter().filter(|_| !is_describing).chain([settles_at]).flatten();
+        sooner.fold(self.poll_at, Instant::min).max(read_ended + LEAST_PAUSE)
     }
 }
 
-async fn next_set(latest: &mut Latest) -> Option<PolicySet> {
-    latest.wait_for(Option::is_some).await.ok()?;
-    let has_finalizers =
-        |set: &Option<PolicySet>| !set.iter().flat_map(|set| set.policies.0.values()).any(Stored::awaits_finalizer);
-    let _ = timeout(FINALIZER_WAIT, latest.wait_for(has_finalizers)).await;
-    latest.borrow_and_update().clone()
-}
+#[cfg(test)]
+mod tests {
+    use nodegroup_tagger_core::policy::{Policy, StoredPolicy};
 
-async fn coalesce(latest: &mut Latest) {
-    for _ in 0..MOST_COALESCED {
-        if timeout(QUIET, latest.changed()).await.is_err() {
-            return;
-        }
+    use super::*;
+
+    #[test]
+    fn edits_every_two_seconds_cause_one_full_describe_a_poll_and_a_request_always_causes_one() {
+        let (start, seconds) = (Instant::now(), Duration::from_secs);
+        let mut schedule = Schedule::new(seconds(30), seconds(300), start);
+        let mut describes = |second: u64, requested_at: Option<&str>| {
+            let mut stored = StoredPolicy::from(std::sync::Arc::new(Policy::new("p", Default::default()).unwrap()));
+            (stored.edition.generation, stored.edition.requested_at) = (second as i64, requested_at.map(Into::into));
+            schedule
+                .begin_poll(&Policies([("p".to_owned(), stored)].into()), false, start + seconds(second))
+                .describes_all
+        };
+        assert_eq!(Vec::from_iter((0..70).step_by(2).filter(|second| describes(*second, None))), [0, 2, 32, 62]);
+        assert!(describes(71, Some("now")));
     }
 }

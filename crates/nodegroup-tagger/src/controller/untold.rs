@@ -1,71 +1,71 @@
-//! What passes have found out about each policy, kept until the controller has told users.
+//! What passes have found out about each policy, kept until users have been told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use nodegroup_tagger_core::{
     api::{PolicyStatus, Repair, limits::REPAIRS},
     plan::Summary,
-    report::Purpose,
+    policy::{Edition, Policies, StoredPolicy},
 };
 
-use super::{
-    events::{self, Notice},
-    outcome::Outcome,
-};
-use crate::kubernetes::{
-    calls::Complaint,
-    policies::{Edition, PolicySet},
-};
+use super::events::{Notice, PolicyChanges};
+use crate::telemetry::logs::LoggedProblem;
+
+pub struct PassResult<'a> {
+    pub policies: &'a Policies,
+    pub summaries: BTreeMap<String, Summary>,
+    pub made: Vec<PolicyChanges>,
+    /// The deleted policies that have nothing left to release.
+    pub released: BTreeSet<String>,
+    /// All that a request for a pass asks for has been done.
+    pub is_complete: bool,
+}
 
 #[derive(Default)]
-pub struct News {
+pub struct Untold {
     /// With the edition that the pass saw.
     summary: Option<(Edition, Summary)>,
-    /// That pass saw the policy deleted, and no state holds anything of it.
+    handled_request: Option<String>,
     released: bool,
     /// Not yet in the status; oldest first.
     repairs: Vec<Repair>,
     pub notices: Vec<Notice>,
-    pub complaint: Complaint,
+    pub logged: LoggedProblem,
 }
 
-/// Adds the outcome of a pass over `set`, and returns the policies that have something new to be told.
-pub fn take_in(
-    all: &mut BTreeMap<String, News>,
-    set: &PolicySet,
-    summaries: BTreeMap<String, Summary>,
-    outcome: &Outcome,
-) -> Vec<String> {
-    all.retain(|name, news| {
-        set.editions.get(name).is_some_and(|now| news.summary.as_ref().is_none_or(|(before, _)| before.uid == now.uid))
+/// Returns the policies that have something new to be told.
+pub fn take_in(all: &mut BTreeMap<String, Untold>, result: PassResult) -> Vec<String> {
+    let PassResult { policies, summaries, made, released, is_complete } = result;
+    all.retain(|name, untold| {
+        let is_same =
+            |now: &StoredPolicy| untold.summary.as_ref().is_none_or(|(before, _)| before.uid == now.edition.uid);
+        policies.0.get(name).is_some_and(is_same)
     });
     let time = Time(Timestamp::now());
-    for write in &outcome.writes {
-        for (policy, changes) in events::by_policy(&write.changes) {
-            let news = all.entry(policy.to_owned()).or_default();
-            news.notices.push(Notice::of_changes(&write.node_group, &changes));
-            let repairs = changes.iter().filter(|change| change.purpose == Purpose::Repair);
-            news.repairs.extend(repairs.map(|it| Repair { time: time.clone(), drift: it.as_drift(&write.node_group) }));
-            news.repairs.drain(..news.repairs.len().saturating_sub(REPAIRS));
-        }
+    for PolicyChanges { policy, notice, repairs } in made {
+        let untold = all.entry(policy).or_default();
+        untold.notices.push(notice);
+        untold.repairs.extend(repairs.into_iter().map(|drift| Repair { time: time.clone(), drift }));
+        untold.repairs.drain(..untold.repairs.len().saturating_sub(REPAIRS));
     }
     let mut changed = Vec::new();
     for (name, summary) in summaries {
-        let news = all.entry(name.clone()).or_default();
-        let owns_nothing = outcome.owners.as_ref().is_some_and(|owners| !owners.contains(&name));
-        let released = set.policies.0[&name].deleting && owns_nothing;
-        let summary = Some((set.editions[&name].clone(), summary));
-        if news.summary != summary || news.released != released || !news.notices.is_empty() {
-            (news.summary, news.released) = (summary, released);
+        let (untold, edition) = (all.entry(name.clone()).or_default(), &policies.0[&name].edition);
+        let handled = if is_complete { &edition.requested_at } else { &untold.handled_request };
+        let new = (Some((edition.clone(), summary)), released.contains(&name), handled.clone());
+        if (&untold.summary, untold.released, &untold.handled_request) != (&new.0, new.1, &new.2)
+            || !untold.notices.is_empty()
+        {
+            (untold.summary, untold.released, untold.handled_request) = new;
             changed.push(name);
         }
     }
     changed
 }
 
-impl News {
+impl Untold {
     fn summary_of(&self, edition: &Edition) -> Option<&Summary> {
         self.summary.as_ref().filter(|(seen, _)| seen == edition).map(|(_, summary)| summary)
     }
@@ -77,7 +77,7 @@ impl News {
     /// `None` until a pass has seen this edition.
     pub fn status(&self, edition: &Edition, before: &PolicyStatus) -> Option<PolicyStatus> {
         let mut after = self.summary_of(edition)?.status(before, edition.generation, Timestamp::now());
-        after.last_handled_reconcile_at = edition.requested_at.clone().or(after.last_handled_reconcile_at);
+        after.last_handled_reconcile_at = self.handled_request.clone().or(after.last_handled_reconcile_at);
         after.recent_repairs = self.repairs.iter().rev().chain(&before.recent_repairs).take(REPAIRS).cloned().collect();
         Some(after)
     }

@@ -2,15 +2,13 @@
 
 use std::{error::Error, fmt::Debug, time::Duration};
 
-use futures::{Stream, StreamExt, stream};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},
-    runtime::watcher,
 };
 use nodegroup_tagger_core::report::{Problem, Reason, clip};
 use serde::de::DeserializeOwned;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 /// Names the controller as a field manager, as the source of Events and as its Lease.
 pub const CONTROLLER: &str = "nodegroup-tagger";
@@ -19,13 +17,10 @@ pub const CONTROLLER: &str = "nodegroup-tagger";
 pub const PAGE: u32 = 100;
 
 /// kube's client retries some failures many times, and has no limit of its own.
-const TIME_LIMIT: Duration = Duration::from_secs(10);
-
-/// The API server ends each watch after this long, and the watcher takes a longer silence for a dead connection.
-const WATCH_SECONDS: u32 = 60;
+pub const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum ApiFailure {
     #[error("the API server did not answer in time.")]
     TimedOut,
     #[error("{}", explain(.0))]
@@ -53,7 +48,7 @@ fn explain(error: &kube::Error) -> String {
     }
 }
 
-impl Failure {
+impl ApiFailure {
     fn code(&self) -> Option<u16> {
         match self {
             Self::Failed(kube::Error::Api(status)) => Some(status.code),
@@ -79,12 +74,12 @@ impl Failure {
     }
 }
 
-pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiFailure> {
     within(TIME_LIMIT, call).await
 }
 
-pub async fn within<T>(limit: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    timeout(limit, call).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Failed)
+pub async fn within<T>(limit: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiFailure> {
+    timeout(limit, call).await.map_err(|_| ApiFailure::TimedOut)?.map_err(ApiFailure::Failed)
 }
 
 /// Untyped, so that one object which does not deserialize cannot fail a whole list or watch.
@@ -96,7 +91,7 @@ pub fn untyped<K: Resource<DynamicType = ()>>(client: &Client) -> Api<DynamicObj
 pub async fn list<K: Clone + Debug + DeserializeOwned, T>(
     api: &Api<K>,
     mut keep: impl FnMut(K) -> T,
-) -> Result<Vec<T>, Failure> {
+) -> Result<Vec<T>, ApiFailure> {
     let (mut kept, mut parameters) = (Vec::new(), ListParams::default().limit(PAGE));
     loop {
         let page = limited(api.list(&parameters)).await?;
@@ -104,63 +99,6 @@ pub async fn list<K: Clone + Debug + DeserializeOwned, T>(
         parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if parameters.continue_token.is_none() {
             return Ok(kept);
-        }
-    }
-}
-
-/// A watch that mends itself, and logs each new kind of failure once.
-pub fn watch<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
-    api: Api<K>,
-    config: watcher::Config,
-    what: &'static str,
-) -> impl Stream<Item = watcher::Event<K>> {
-    let start = move || watcher(api.clone(), config.clone().page_size(PAGE).timeout(WATCH_SECONDS)).boxed();
-    let state = (start(), start, Complaint::default(), true);
-    stream::unfold(state, move |(mut events, start, mut complaint, mut is_listing)| async move {
-        loop {
-            // The watcher would wait for a page of its list for ever.
-            let next = if is_listing { timeout(TIME_LIMIT, events.next()).await } else { Ok(events.next().await) };
-            let failure = match next {
-                Ok(None) => return None,
-                Ok(Some(Ok(event))) => {
-                    is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
-                    if !matches!(event, watcher::Event::Init) {
-                        complaint.clear();
-                    }
-                    return Some((event, (events, start, complaint, is_listing)));
-                }
-                Ok(Some(Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)))) => {
-                    Some(Failure::Failed(error))
-                }
-                // A watch that ends or expires is routine.
-                Ok(Some(Err(_))) => None,
-                Err(_) => {
-                    events = start();
-                    Some(Failure::TimedOut)
-                }
-            };
-            failure.inspect(|failure| complaint.raise(&failure.problem(&format!("watch {what}"))));
-            // kube's own back-off grows to a minute, which would outlast a Lease.
-            sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
-        }
-    })
-}
-
-/// Logs a problem when it is new, and not again while it lasts.
-#[derive(Default)]
-pub struct Complaint(Option<Problem>);
-
-impl Complaint {
-    pub fn raise(&mut self, problem: &Problem) {
-        if self.0.as_ref() != Some(problem) {
-            tracing::warn!(reason = %problem.reason, problem = problem.message, "cannot go on");
-            self.0 = Some(problem.clone());
-        }
-    }
-
-    pub fn clear(&mut self) {
-        if let Some(problem) = self.0.take() {
-            tracing::info!(reason = %problem.reason, "recovered");
         }
     }
 }

@@ -12,7 +12,11 @@ use kube::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::calls::{self, CONTROLLER, Complaint, Failure, within};
+use super::{
+    calls::{ApiFailure, CONTROLLER, within},
+    watching,
+};
+use crate::telemetry::logs::LoggedProblem;
 
 /// How long a standby waits for a renewal before it takes over.
 const DURATION: Duration = Duration::from_secs(15);
@@ -27,7 +31,7 @@ pub struct Election {
     identity: String,
     /// The Lease as we last wrote it, and when that write was sent.
     held: Option<(Lease, Instant)>,
-    complaint: Complaint,
+    logged: LoggedProblem,
 }
 
 fn holder(lease: &Lease) -> &str {
@@ -39,18 +43,19 @@ impl Election {
         // With the pod's name, a restarted container need not wait for its own Lease to end.
         let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
         let identity = identity.unwrap_or_else(|| format!("{CONTROLLER}-{:016x}", fastrand::u64(..)));
-        Self { api: Api::namespaced(client.clone(), namespace), identity, held: None, complaint: Complaint::default() }
+        Self { api: Api::namespaced(client.clone(), namespace), identity, held: None, logged: LoggedProblem::default() }
     }
 
     /// Stands by until the Lease is ours. `on_read` hears whenever it has been read.
     pub async fn win(&mut self, on_read: impl Fn()) {
         let only_ours = Config::default().fields(&format!("metadata.name={CONTROLLER}"));
-        let mut events = pin!(calls::watch(self.api.clone(), only_ours, "the Lease"));
+        let mut events = pin!(watching::watch(self.api.clone(), only_ours, "the Lease"));
         let (mut seen, mut listed, mut free_at) = (None::<Lease>, None, None);
         loop {
             tokio::select! {
                 biased;
                 Some(event) = events.next() => {
+                    let Ok(event) = event else { continue };
                     let lease = match event {
                         Event::Init => { listed = None; continue }
                         Event::InitApply(lease) => { listed = Some(lease); continue }
@@ -140,12 +145,12 @@ impl Election {
             Ok(())
         };
         if let Err(failure) = within(RENEWAL, release).await {
-            self.complaint.raise(&failure.problem("give up the Lease"));
+            self.logged.raise(&failure.problem("give up the Lease"));
         }
     }
 
     /// Takes or renews the Lease, if it is still as in `lease`.
-    async fn claim(&mut self, mut lease: Lease) -> Result<(), Failure> {
+    async fn claim(&mut self, mut lease: Lease) -> Result<(), ApiFailure> {
         let (sent, now, is_new) = (Instant::now(), MicroTime(Timestamp::now()), holder(&lease) != self.identity);
         lease.metadata.name = Some(CONTROLLER.to_owned());
         let spec = lease.spec.get_or_insert_default();
@@ -160,9 +165,9 @@ impl Election {
             Some(_) => within(RENEWAL, self.api.replace(CONTROLLER, &PostParams::default(), &lease)).await,
         };
         match &reply {
-            Ok(_) => self.complaint.clear(),
+            Ok(_) => self.logged.clear(),
             Err(failure) if failure.is_conflict() => {}
-            Err(failure) => self.complaint.raise(&failure.problem("write the Lease")),
+            Err(failure) => self.logged.raise(&failure.problem("write the Lease")),
         }
         self.held = Some((reply?, sent));
         Ok(())

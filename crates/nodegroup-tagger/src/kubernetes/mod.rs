@@ -1,4 +1,5 @@
 //! Reads and writes the API server: policies, states, nodes, the priority ConfigMap and the Lease.
+//! Each call has a time limit, and each failure says what to do about it.
 
 pub mod calls;
 pub mod client;
@@ -7,3 +8,4 @@ pub mod nodes;
 pub mod policies;
 pub mod priorities;
 pub mod states;
+pub mod watching;

@@ -4,10 +4,12 @@ use std::{
     collections::{BTreeMap, HashSet},
     pin::pin,
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use futures::StreamExt;
-use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::Time};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::ObjectMeta,
@@ -15,15 +17,40 @@ use kube::{
 };
 use nodegroup_tagger_core::{
     api::Taint,
-    inventory::{Node, Texts},
+    inventory::{Node, Nodes, Texts, taint_values},
+    report::{Problem, Read},
 };
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::calls::{self, Failure};
+use super::{
+    calls::{self, ApiFailure},
+    watching,
+};
 
-/// By name.
-pub type Nodes = BTreeMap<String, Arc<Node>>;
+/// A watch that cannot start fails again well within this time.
+const FAILURE_LASTS: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub struct WatchedNodes {
+    by_name: BTreeMap<String, Arc<Node>>,
+    is_listed: bool,
+    failure: Option<(Problem, Instant)>,
+}
+
+impl WatchedNodes {
+    pub fn has_answer(&self) -> bool {
+        self.is_listed || self.failure.is_some()
+    }
+
+    pub fn read(&self) -> Read<Nodes> {
+        match &self.failure {
+            Some((problem, at)) if !self.is_listed || at.elapsed() < FAILURE_LASTS => Err(problem.clone()),
+            _ if self.is_listed => Ok(self.by_name.values().cloned().collect()),
+            _ => Err(Problem::unread("The nodes")),
+        }
+    }
+}
 
 /// Leaves out the images, which are most of a node.
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
@@ -41,7 +68,15 @@ struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
     unschedulable: bool,
-    taints: Vec<v1::Taint>,
+    taints: Vec<WireTaint>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct WireTaint {
+    key: String,
+    value: String,
+    effect: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -56,7 +91,8 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
-    last_transition_time: Option<Time>,
+    /// Text, since a kubelet may write a time that does not parse, and that must not fail the whole list.
+    last_transition_time: Option<String>,
 }
 
 impl Wire {
@@ -64,54 +100,55 @@ impl Wire {
         let Self { metadata, spec, status } = &self;
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
         let ready = ready.filter(|_| !spec.unschedulable && metadata.deletion_timestamp.is_none());
-        let taint = |taint: &v1::Taint| {
+        let ready_since = ready.and_then(|it| it.last_transition_time.as_deref()).map(str::parse::<Timestamp>);
+        let taint = |taint: &WireTaint| {
             let effect = serde_json::from_value(taint.effect.as_str().into()).ok()?;
-            Some(Taint { key: taint.key.clone(), value: taint.value.clone().unwrap_or_default(), effect })
+            Some(Taint { key: taint.key.clone(), value: taint.value.clone(), effect })
         };
         let node = Node {
             instance_id: spec.provider_id.strip_prefix("aws://").and_then(|id| id.rsplit('/').next()).map(Into::into),
             created: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
-            ready_since: ready.and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
+            name: self.name_any().into(),
+            is_garbled: matches!(ready_since, Some(Err(_))),
+            ready_since: ready_since.and_then(Result::ok),
             labels: texts.pairs(self.labels()),
-            taints: texts.taints(&Vec::from_iter(spec.taints.iter().filter_map(taint))),
+            taints: texts.pairs(&taint_values(&Vec::from_iter(spec.taints.iter().filter_map(taint)))),
             allocatable: texts.pairs(&status.allocatable),
         };
         (self.name_any(), Arc::new(node))
     }
 }
 
-pub async fn list(client: &Client) -> Result<Nodes, Failure> {
+pub async fn list(client: &Client) -> Result<Nodes, ApiFailure> {
     let mut texts = Texts::default();
     let nodes = calls::list(&Api::all(client.clone()), |node: Wire| node.cut_down(&mut texts)).await?;
-    Ok(nodes.into_iter().collect())
+    Ok(nodes.into_iter().map(|(_, node)| node).collect())
 }
 
-/// Keeps `nodes` current, once they are all listed. It wakes its receivers only then: no node starts a pass.
-pub async fn watch(client: &Client, nodes: watch::Sender<Option<Nodes>>) {
-    let mut events = pin!(calls::watch(Api::<Wire>::all(client.clone()), Config::default(), "nodes"));
-    let (mut texts, mut first, mut listed) = (Texts::default(), Nodes::new(), HashSet::new());
+/// Keeps `nodes` current. It wakes their receivers only with the first list, or its failure: no node starts a pass.
+pub async fn keep_current(client: &Client, nodes: watch::Sender<WatchedNodes>) {
+    let mut events = pin!(watching::watch(Api::<Wire>::all(client.clone()), Config::default(), "nodes"));
+    let (mut texts, mut listed) = (Texts::default(), HashSet::new());
     while let Some(event) = events.next().await {
-        nodes.send_if_modified(|published| {
-            let (is_first_list, is_listed) = (published.is_none(), matches!(event, Event::InitDone));
+        nodes.send_if_modified(|nodes| {
+            let before = (nodes.is_listed, nodes.has_answer());
             // A later list updates in place, so that the nodes are never held twice.
-            let nodes = published.as_mut().unwrap_or(&mut first);
             match event {
-                Event::Init => listed.clear(),
-                Event::InitApply(node) => {
+                Err(problem) => nodes.failure = Some((problem, Instant::now())),
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(node)) => {
                     listed.insert(node.name_any());
-                    nodes.extend([node.cut_down(&mut texts)]);
+                    nodes.by_name.extend([node.cut_down(&mut texts)]);
                 }
-                Event::InitDone => {
+                Ok(Event::InitDone) => {
                     let listed = std::mem::take(&mut listed);
-                    nodes.retain(|name, _| listed.contains(name));
+                    nodes.by_name.retain(|name, _| listed.contains(name));
+                    (nodes.is_listed, nodes.failure) = (true, None);
                 }
-                Event::Apply(node) => nodes.extend([node.cut_down(&mut texts)]),
-                Event::Delete(node) => drop(nodes.remove(&node.name_any())),
+                Ok(Event::Apply(node)) => nodes.by_name.extend([node.cut_down(&mut texts)]),
+                Ok(Event::Delete(node)) => drop(nodes.by_name.remove(&node.name_any())),
             }
-            if is_first_list && is_listed {
-                *published = Some(std::mem::take(&mut first));
-            }
-            is_first_list && is_listed
+            before != (nodes.is_listed, nodes.has_answer())
         });
     }
 }

@@ -1,65 +1,31 @@
 //! Policies as the API server holds them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use kube::{ResourceExt, api::DynamicObject};
 use nodegroup_tagger_core::{
     api::{FINALIZER, RECONCILE_REQUESTED_AT},
-    policy::{Field, Invalid, Policies, Policy, Stored},
+    policy::{Edition, Exclusions, Field, Invalid, Policies, Policy, StoredPolicy},
     report::clip,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
-/// Tells one edition of a policy from the next.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Edition {
-    pub uid: String,
-    pub generation: i64,
-    pub requested_at: Option<String>,
-}
-
-impl Edition {
-    pub fn of(object: &DynamicObject) -> Self {
-        Self {
-            uid: object.uid().unwrap_or_default(),
-            generation: object.metadata.generation.unwrap_or_default(),
-            requested_at: object.annotations().get(RECONCILE_REQUESTED_AT).cloned(),
-        }
+pub fn edition(object: &DynamicObject) -> Edition {
+    Edition {
+        uid: object.uid().unwrap_or_default(),
+        generation: object.metadata.generation.unwrap_or_default(),
+        requested_at: object.annotations().get(RECONCILE_REQUESTED_AT).cloned(),
     }
 }
 
-/// Every policy of the cluster at one moment.
-#[derive(Clone, Default)]
-pub struct PolicySet {
-    pub policies: Policies,
-    pub editions: BTreeMap<String, Edition>,
-}
-
-impl PolicySet {
-    /// Returns whether anything changed that a pass cares about. A new status does not.
-    pub fn put(&mut self, object: &DynamicObject) -> bool {
-        let (name, edition) = (object.name_any(), Edition::of(object));
-        let marks = |stored: &Stored| (stored.deleting, stored.has_finalizer);
-        let known = self.policies.0.get(&name).filter(|_| self.editions.get(&name) == Some(&edition));
-        if known.is_some_and(|known| marks(known) == (is_deleting(object), has_finalizer(object))) {
-            return false;
-        }
-        self.policies.0.insert(name.clone(), stored(object));
-        self.editions.insert(name, edition);
-        true
-    }
-
-    pub fn remove(&mut self, name: &str) -> bool {
-        self.policies.0.remove(name);
-        self.editions.remove(name).is_some()
-    }
-
-    /// Whether someone applied a policy or asked for a pass since `earlier`.
-    pub fn has_news_for(&self, earlier: &Self) -> bool {
-        self.editions.iter().any(|(name, edition)| earlier.editions.get(name) != Some(edition))
-    }
+/// Returns whether anything changed that a pass cares about. A new status does not.
+pub fn put(policies: &mut Policies, object: &DynamicObject) -> bool {
+    let known = policies.0.get(&object.name_any()).map(|it| (&it.edition, it.deleting, it.has_finalizer));
+    let is_new = known != Some((&edition(object), is_deleting(object), has_finalizer(object)));
+    policies.0.extend(is_new.then(|| (object.name_any(), stored(object))));
+    is_new
 }
 
 fn is_deleting(object: &DynamicObject) -> bool {
@@ -70,8 +36,10 @@ fn has_finalizer(object: &DynamicObject) -> bool {
     object.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
 
-pub fn stored(object: &DynamicObject) -> Stored {
-    Stored {
+pub fn stored(object: &DynamicObject) -> StoredPolicy {
+    StoredPolicy {
+        exclusions: Arc::new(Exclusions::of(&object.data["spec"])),
+        edition: edition(object),
         policy: parse(&object.name_any(), &object.data["spec"]).map(Arc::new),
         deleting: is_deleting(object),
         has_finalizer: has_finalizer(object),

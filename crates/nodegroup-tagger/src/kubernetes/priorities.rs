@@ -1,80 +1,48 @@
 //! Cluster Autoscaler's priority ConfigMap.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{
     Api, Client, ResourceExt,
     api::{Patch, PatchParams},
 };
 use nodegroup_tagger_core::{
-    plan::priority::{CONFIG_MAP, KEY, Line, MANAGED, Ranks},
-    policy::Policies,
-    report::Problem,
+    inventory::{MANAGED_ANNOTATION, PRIORITY_CONFIG_MAP, PRIORITY_KEY, Priorities},
+    report::{Problem, Read},
 };
 use serde_json::json;
 
-use super::{
-    calls::{CONTROLLER, limited},
-    states::{Listing, ours},
-};
+use super::calls::{CONTROLLER, limited};
 
-pub enum Priorities {
-    /// Also when there is no ConfigMap, or no need to look.
-    Ours(Content),
-    /// With its namespace.
-    Foreign(String),
-    Unreadable(Problem),
-}
-
-#[derive(Default)]
-pub struct Content {
-    pub ranks: Ranks,
-    pub text: String,
-    /// `None` if there is no ConfigMap.
-    pub version: Option<String>,
-}
-
-pub fn are_in_use(policies: &Policies, states: &Listing) -> bool {
-    policies.active().any(|policy| policy.expander_priority().is_some())
-        || ours(states).any(|(_, state)| state.priority_owner.is_some())
-}
-
-impl Priorities {
-    pub fn none() -> Self {
-        Self::Ours(Content::default())
-    }
-
-    pub async fn read(client: &Client, namespace: &str) -> Self {
-        match limited(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(CONFIG_MAP)).await {
-            Err(failure) => Self::Unreadable(failure.problem(&format!("read ConfigMap {namespace}/{CONFIG_MAP}"))),
-            Ok(None) => Self::none(),
-            Ok(Some(map)) if map.annotations().get(MANAGED).is_none_or(|it| it != "true") => {
-                Self::Foreign(namespace.to_owned())
+pub async fn read(client: &Client, namespace: &str) -> Read<Priorities> {
+    let reply = limited(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(PRIORITY_CONFIG_MAP)).await;
+    Ok(
+        match reply.map_err(|failure| failure.problem(&format!("read ConfigMap {namespace}/{PRIORITY_CONFIG_MAP}")))? {
+            None => Priorities::default(),
+            Some(map) if map.annotations().get(MANAGED_ANNOTATION).is_none_or(|it| it != "true") => {
+                Priorities { foreign_in: Some(namespace.to_owned()), ..Priorities::default() }
             }
-            Ok(Some(map)) => {
-                let text = map.data.and_then(|mut data| data.remove(KEY)).unwrap_or_default();
-                Self::Ours(Content { ranks: Ranks::parse(&text), text, version: map.metadata.resource_version })
+            Some(map) => {
+                let text = map.data.and_then(|mut data| data.remove(PRIORITY_KEY)).unwrap_or_default();
+                Priorities::ours(text, map.metadata.resource_version)
             }
-        }
-    }
-
-    pub fn line(&self, asg: &str) -> Line {
-        match self {
-            Self::Ours(content) => Line::Read(content.ranks.of(asg)),
-            Self::Foreign(namespace) => Line::Foreign(namespace.clone()),
-            Self::Unreadable(problem) => Line::Unreadable(problem.clone()),
-        }
-    }
+        },
+    )
 }
 
-impl Content {
-    /// Fails if someone changed or made the ConfigMap since it was read. Its other keys stay.
-    pub async fn replace(&self, client: &Client, namespace: &str, ranks: &Ranks) -> Result<(), Problem> {
-        let metadata = json!({"name": CONFIG_MAP, "resourceVersion": self.version, "annotations": {MANAGED: "true"}});
-        let map =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: ranks.to_string()}});
-        let parameters = PatchParams { force: self.version.is_some(), ..PatchParams::apply(CONTROLLER) };
-        let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
-        let reply = limited(api.patch(CONFIG_MAP, &parameters, &Patch::Apply(map))).await;
-        reply.map(drop).map_err(|failure| failure.problem(&format!("write ConfigMap {namespace}/{CONFIG_MAP}")))
-    }
+/// Fails if someone changed or made the ConfigMap since `version` was read. Its other keys stay.
+pub async fn replace(
+    client: &Client,
+    namespace: &str,
+    text: &str,
+    version: Option<&str>,
+) -> Result<ObjectMeta, Problem> {
+    let metadata =
+        json!({"name": PRIORITY_CONFIG_MAP, "resourceVersion": version, "annotations": {MANAGED_ANNOTATION: "true"}});
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {PRIORITY_KEY: text}});
+    let parameters = PatchParams { force: version.is_some(), ..PatchParams::apply(CONTROLLER) };
+    let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    let reply = limited(api.patch(PRIORITY_CONFIG_MAP, &parameters, &Patch::Apply(map))).await;
+    reply
+        .map(|map| map.metadata)
+        .map_err(|failure| failure.problem(&format!("write ConfigMap {namespace}/{PRIORITY_CONFIG_MAP}")))
 }

@@ -82,8 +82,11 @@ impl Metrics {
         self.repairs.inc_by(tags as u64);
     }
 
-    pub fn pass_ended(&self, took: Duration, summaries: &BTreeMap<String, Summary>) {
+    pub fn pass_ended(&self, took: Duration) {
         self.pass_duration.observe(took.as_secs_f64());
+    }
+
+    pub fn policies_were_summarised(&self, summaries: &BTreeMap<String, Summary>) {
         let state = |summary: &Summary| match summary.verdict.reason {
             Reason::InvalidSpec => "Stalled",
             _ if summary.is_ready() => "Ready",
@@ -92,7 +95,7 @@ impl Metrics {
         count(&self.policies, "state", &["Ready", "NotReady", "Stalled"], summaries.values().map(|s| (state(s), 1)));
     }
 
-    pub fn groups_were_read(&self, reports: &[Report]) {
+    pub fn groups_were_read(&self, reports: &[&Report]) {
         self.last_good_pass.set(Timestamp::now().as_second());
         let state = |report: &Report| match report.state() {
             GroupState::InSync => "InSync",

@@ -1,6 +1,7 @@
 //! Measures the release binary in the sandbox, and prints each target as met or missed. `docs/performance.md` has the
 //! method.
 
+mod bounds;
 mod fleet;
 mod footprint;
 mod rivals;
@@ -19,6 +20,10 @@ pub enum Part {
     Rest,
     Nodes,
     Scale,
+    Instances,
+    Conflicts,
+    LongTags,
+    File,
     Churn,
 }
 
@@ -40,6 +45,10 @@ pub fn run(binary: &Path, parts: &[Part]) -> Result<()> {
             Part::Rest => footprint::at_rest(binary)?,
             Part::Nodes => footprint::with_many_nodes(binary)?,
             Part::Scale => footprint::at_ten_times_the_size(binary)?,
+            Part::Instances => bounds::many_instances(binary)?,
+            Part::Conflicts => bounds::many_conflicts(binary)?,
+            Part::LongTags => bounds::long_tags(binary)?,
+            Part::File => bounds::large_file(binary)?,
             Part::Churn => footprint::under_churn(binary)?,
         }
     }

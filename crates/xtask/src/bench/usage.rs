@@ -16,9 +16,11 @@ const TICKS_PER_SECOND: f64 = 100.0;
 
 impl Usage {
     pub fn of(controller: &Controller) -> Result<Self> {
-        let read = |file| {
-            read_to_string(format!("/proc/{}/{file}", controller.pid())).context("the benchmark needs Linux's /proc")
-        };
+        Self::of_process(controller.pid())
+    }
+
+    pub fn of_process(pid: u32) -> Result<Self> {
+        let read = |file| read_to_string(format!("/proc/{pid}/{file}")).context("the benchmark needs Linux's /proc");
         let (status, stat) = (read("status")?, read("stat")?);
         let mebibytes = |field| {
             let kibibytes = status

@@ -36,6 +36,8 @@ pub enum Change {
     /// Other tools take all but this many of the free slots.
     Crowd(usize),
     Uncrowd,
+    /// AWS begins or ceases to deny every call that holds this key.
+    Deny(&'static str, bool),
     Invalidate(&'static str),
     /// Someone takes the finalizer off by hand.
     Vanish(&'static str),
@@ -127,18 +129,31 @@ pub fn change(kinds: Kinds) -> BoxedStrategy<Change> {
     let rare = prop_oneof![
         name().prop_map(Change::Invalidate),
         name().prop_map(Change::Vanish),
+        (select(&["A", "B", "k8s.io/cluster-autoscaler/enabled"]), prop::bool::weighted(0.7))
+            .prop_map(|(key, on)| Change::Deny(key, on)),
         select(vec![Change::LoseLedger, Change::BackUpLedger, Change::RestoreLedger]),
     ];
-    if kinds == Kinds::Any { prop_oneof![7 => usual, 1 => rare].boxed() } else { usual.boxed() }
+    if kinds == Kinds::Any { prop_oneof![6 => usual, 1 => rare].boxed() } else { usual.boxed() }
 }
 
 pub fn pass() -> impl Strategy<Value = Pass> {
-    let in_a_call =
-        [Mishap::CrashBeforeCall, Mishap::CrashAfterCall, Mishap::Refused, Mishap::HalfDone, Mishap::ReplyLost];
+    use Mishap::*;
+    let in_a_call = [
+        CrashBeforeCall,
+        CrashAfterCall,
+        Fails,
+        HalfDone,
+        ReplyLost,
+        Hangs,
+        ArrivesAndHangs,
+        StoreFails,
+        StoreReplyLost,
+        StoreIsSlow,
+    ];
     let mishap = prop_oneof![
-        4 => Just(Mishap::None),
-        1 => select(&[Mishap::RecordRefused, Mishap::RecordReplyLost, Mishap::ReportRefused]),
-        3 => (0..in_a_call.len(), select(&[0, 0, 1])).prop_map(move |(kind, call)| in_a_call[kind](call)),
+        10 => Just(Mishap::None),
+        1 => Just(ConfigMapReplyLost),
+        10 => (0..in_a_call.len(), select(&[0, 0, 1])).prop_map(move |(kind, call)| in_a_call[kind](call)),
     ];
     let chance = prop::bool::weighted;
     (select(&[30, 5, 1, 0]), select(&[0, 0, 2, 4]), chance(0.1), chance(0.15), mishap).prop_map(

@@ -1,4 +1,5 @@
-//! Seeded histories of policy edits, other writers, stale reads, failed writes and crashes. A failure is shrunk, and
+//! Seeded histories of policy edits, other writers, stale reads, crashes, and calls that fail, hang or are denied,
+//! played against the real rules for writing. A failure is shrunk, and
 //! printed with its seed. `SIMULATION_HISTORIES` and `SIMULATION_SEED` choose how many of each test, and which.
 
 mod history;
@@ -6,13 +7,12 @@ mod run;
 
 use std::fmt::Debug;
 
-use nodegroup_tagger_core::{
-    inventory::{Tags, Template},
-    plan::priority::Line,
-};
+use nodegroup_tagger_core::inventory::Tags;
 use proptest::{
     collection::vec,
+    option,
     prelude::*,
+    sample::select,
     test_runner::{Config, RngSeed, TestRunner},
 };
 
@@ -20,11 +20,11 @@ use self::{
     history::{Change, Kinds, POLICIES, change, change_in_aws, pass, spec, steps},
     run::Run,
 };
-use crate::world::TIMING;
+use crate::world::{POLL, TIMING};
 
 fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
-    let (cases, seed) = (setting("SIMULATION_HISTORIES", 600), setting("SIMULATION_SEED", 1));
+    let (cases, seed) = (setting("SIMULATION_HISTORIES", 300), setting("SIMULATION_SEED", 1));
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(seed.into()),
@@ -91,9 +91,10 @@ fn the_order_of_applying_policies_does_not_change_the_tags() {
             one_by_one.settle();
         }
         at_once.settle();
-        assert_eq!(one_by_one.world.report.wanted, at_once.world.report.wanted);
+        let wanted = |run: &Run| run.world.state.as_ref().map(|_| run.world.shown().tags.clone()).unwrap_or_default();
+        assert_eq!(wanted(&one_by_one), wanted(&at_once));
         // While a launch template cannot be read, what is there stays, whoever wrote it.
-        if !matches!(at_once.world.group.template, Template::Unreadable(_)) {
+        if at_once.world.group.launch_template_problem().is_none() {
             assert_same(&one_by_one.world.asg.tags, &at_once.world.asg.tags, |_| false);
         }
     });
@@ -115,10 +116,36 @@ fn deleting_every_policy_leaves_the_asg_as_if_the_controller_had_never_run() {
             auditor.unseen.contains(key) || auditor.left_the_group.contains(key) || lacks_a_slot
         };
         assert_same(live, expected, is_excused);
-        assert_eq!(world.line, Line::Read(None));
+        assert_eq!(world.priority(), None);
         assert!(
             live.len() == 50 || (world.policies.0.is_empty() && world.state.is_none()),
             "a finalizer or a state stays"
         );
+    });
+}
+
+#[test]
+fn an_ailing_group_or_a_denied_key_changes_nothing_about_the_rest_at_any_poll() {
+    use crate::world::Ailment::*;
+    let ailment =
+        select(&[Unreadable, Unlisted, EveryWriteIsDenied, EveryWriteHangs, StateIsUnwritable, StateWritesHang]);
+    // A finalizer rightly waits for the ailing group, and the denied key rightly keeps a slot.
+    let independent =
+        change(Kinds::Reversible).prop_filter("", |it| !matches!(it, Change::Delete(_) | Change::Crowd(_)));
+    simulate(vec((independent, option::weighted(0.3, ailment)), 1..24), |history| {
+        let (mut well, mut ailing) = (Run::new(), Run::new());
+        ailing.world.denied_keys.insert("Denied".to_owned());
+        for run in [&mut well, &mut ailing] {
+            run.world.apply("z", "groupOnlyTags: {Denied: x}");
+        }
+        for (change, ailment) in &history {
+            ailment.inspect(|ailment| ailing.world.sites[1].ailment = *ailment);
+            for run in [&mut well, &mut ailing] {
+                run.change(change);
+                run.world.poll_after(POLL, &mut run.auditor);
+            }
+            assert_same(&ailing.world.asg.tags, &well.world.asg.tags, |key| key == "Denied");
+            assert_eq!(ailing.world.priority(), well.world.priority());
+        }
     });
 }

@@ -7,13 +7,13 @@ use std::{
 
 use nodegroup_tagger_core::{
     api::{Effect, StateSpec, Tag, Taint},
-    inventory::{LaunchTemplate, Tags, Template},
-    plan::Plan,
+    inventory::{LaunchTemplate, PriorityLines, Tags},
     report::Reason,
+    sync::Call,
 };
 
 use super::history::{Change, Pass, Step};
-use crate::world::{TIMING, Witness, World, key, map, problem};
+use crate::world::{TIMING, Witness, World, key, map};
 
 #[derive(Clone)]
 pub struct Run {
@@ -34,6 +34,8 @@ pub struct Auditor {
     pub left_the_group: BTreeSet<String>,
     /// Every tag that a stored ledger has called ours.
     recorded: BTreeMap<String, Vec<Tag>>,
+    /// Behind the controller's back. Unlike a tag, a priority rests on the state as it was last listed.
+    ledger_was_replaced: bool,
 }
 
 /// Written here again, so that a fault in the planner's own cannot hide itself.
@@ -42,12 +44,30 @@ fn is_recorded(state: Option<&StateSpec>, key: &str, tag: Option<&Tag>) -> bool 
     entry.is_some_and(|it| it.confirmed.iter().chain(&it.unconfirmed).any(|written| written.tag.as_ref() == tag))
 }
 
+fn assert_may_write(
+    world: &World,
+    nodegroup_tagger_core::report::Change { key, policy, .. }: &nodegroup_tagger_core::report::Change,
+) {
+    assert!(
+        world.state.as_ref().is_some_and(|state| state.ledger.contains_key(key)),
+        "{key} is written with no record"
+    );
+    let stored = world.policies.0.get(policy).filter(|stored| stored.enforces());
+    let stored = stored.unwrap_or_else(|| panic!("{key} is written on the word of no valid, enforcing policy"));
+    assert!(!stored.awaits_finalizer(), "{key} is written before the finalizer is on");
+}
+
 impl Witness for Auditor {
-    fn planned(&mut self, read: &Tags, plan: &Plan) {
-        let mut used = read.len();
-        for change in &plan.changes {
-            used = used + usize::from(change.found.is_none()) - usize::from(change.want.is_none());
-            assert!(used <= 50, "a plan takes the ASG over 50 tags, at {}", change.key);
+    fn asks(&mut self, world: &World, call: &Call) {
+        match call {
+            Call::WriteTags { changes, .. } => changes.iter().for_each(|change| assert_may_write(world, change)),
+            Call::WritePriorities { text, .. }
+                if PriorityLines::parse(text).of(&world.asg.name) != world.priority() =>
+            {
+                let is_recorded = world.state.as_ref().is_some_and(|state| state.priority_owner.is_some());
+                assert!(is_recorded || self.ledger_was_replaced, "a priority is written with no record");
+            }
+            _ => {}
         }
     }
 
@@ -66,15 +86,10 @@ impl Witness for Auditor {
     fn writes(&mut self, world: &World, change: &nodegroup_tagger_core::report::Change) {
         let (key, live) = (&change.key, world.asg.tags.get(&change.key));
         let entry = world.state.as_ref().and_then(|state| state.ledger.get(key));
-        let entry = entry.unwrap_or_else(|| panic!("{key} is written with no record"));
-        let policy = world.policies.0.get(&change.policy).and_then(|stored| stored.policy.as_ref().ok());
-        assert!(policy.is_some_and(|it| it.enforces()), "{key} is written on the word of no valid, enforcing policy");
-        let may_write = |name: &str| !world.policies.0[name].awaits_finalizer();
-        assert!(may_write(&change.policy), "{key} is written before the finalizer is on");
         if let (Some(found), None) = (&change.found, &change.want) {
             let was_ours = self.recorded.get(key).is_some_and(|tags| tags.contains(found));
-            let is_kept_for_later =
-                entry.previous.as_ref() == Some(found) && is_recorded(world.state.as_ref(), key, None);
+            let is_kept_for_later = entry.is_some_and(|it| it.previous.as_ref() == Some(found))
+                && is_recorded(world.state.as_ref(), key, None);
             assert!(was_ours || is_kept_for_later, "{key}={found:?} is removed, and was never recorded");
         }
         if live != change.found.as_ref() && live == self.without_us.get(key) {
@@ -85,7 +100,7 @@ impl Witness for Auditor {
 
 impl Run {
     pub fn new() -> Self {
-        let world = World::new();
+        let world = World::with_two_groups();
         let auditor = Auditor { without_us: world.asg.tags.clone(), ..Auditor::default() };
         Self { past: vec![(Duration::ZERO, world.asg.tags.clone())], world, auditor, backup: None }
     }
@@ -123,7 +138,9 @@ impl Run {
             Change::Template(Some(tag)) => {
                 _ = world.with_template(LaunchTemplate { instance_tags: map([*tag]), ..Default::default() })
             }
-            Change::Template(None) => world.group.template = Template::Unreadable(problem(Reason::Throttled)),
+            Change::Template(None) => _ = world.with_unreadable_template(Reason::Throttled),
+            Change::Deny(key, true) => _ = world.denied_keys.insert((*key).to_owned()),
+            Change::Deny(key, false) => _ = world.denied_keys.remove(*key),
             Change::OtherWriter(key, tag) => self.foreign_write(key, tag.as_ref()),
             Change::Crowd(free) => {
                 let filler = crate::world::tag("x", false);
@@ -138,6 +155,7 @@ impl Run {
             Change::BackUpLedger => self.backup = world.state.clone(),
             Change::RestoreLedger => world.state = self.backup.clone(),
         }
+        self.auditor.ledger_was_replaced |= matches!(change, Change::LoseLedger | Change::RestoreLedger);
         self.note_the_tags();
     }
 
@@ -180,12 +198,12 @@ impl Run {
     /// Leaves the controller in peace, and checks that it then plans nothing.
     pub fn settle(&mut self) {
         self.world.settle_every(TIMING.resync, &mut self.auditor);
-        let plan = self.world.plan(&self.world.asg.tags);
-        assert_eq!(
-            Vec::from_iter(plan.all_changes()),
-            Vec::<&nodegroup_tagger_core::report::Change>::new(),
-            "a settled world plans changes"
-        );
+        let planned = self.world.plan(|plan| Vec::from_iter(plan.for_each_asg().next().unwrap().changes.all()));
+        let is_held_up = planned.iter().any(|change| self.world.denied_keys.contains(&change.key));
+        let is_denied_or_lacks_its_slot = |it: &&nodegroup_tagger_core::report::Change| {
+            self.world.denied_keys.contains(&it.key) || (is_held_up && self.world.asg.tags.len() >= 48)
+        };
+        assert_eq!(planned.iter().find(|it| !is_denied_or_lacks_its_slot(it)), None, "a settled world plans a change");
         self.past = vec![(Duration::ZERO, self.world.asg.tags.clone())];
     }
 }

@@ -1,8 +1,8 @@
 //! Picks the policies out of Kubernetes manifests, and refuses what the API server would.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use kube::{Resource, api::ObjectMeta};
 use nodegroup_tagger_core::{
     api::{NodeGroupTagPolicy, NodeGroupTagState},
@@ -15,10 +15,10 @@ use super::{
     files::Text,
     yaml::{self, Tree},
 };
-use crate::commands::values;
+use crate::{commands::values, kubernetes::policies};
 
 pub struct Found {
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     pub notes: Vec<String>,
     place: String,
 }
@@ -26,11 +26,9 @@ pub struct Found {
 pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>> {
     let (mut found, mut names) = (BTreeMap::new(), Vec::new());
     for file in files {
-        let Text { name, content } = file?;
-        for document in yaml::documents(&content).with_context(|| name.clone())? {
-            collect(&name, &document, &mut found)?;
-        }
-        names.push(name);
+        let file = file?;
+        yaml::each_document(&file, |document| collect(&file.name, &document, &mut found))?;
+        names.push(file.name);
     }
     ensure!(names.is_empty() || !found.is_empty(), "there is no NodeGroupTagPolicy in {}", names.join(", "));
     Ok(found.into_values().collect())
@@ -57,7 +55,7 @@ fn collect(file: &str, document: &Spanned<Tree>, found: &mut BTreeMap<String, Fo
             let notes = blanks
                 .iter()
                 .map(|(line, field)| format!("{file}:{line}: {field} is blank, which is the same as leaving it out."));
-            found.insert(policy.name.clone(), Found { notes: notes.collect(), policy, place });
+            found.insert(policy.name.clone(), Found { notes: notes.collect(), policy: Arc::new(policy), place });
         }
         (Some(kind), _) if !is_of_our_group || kind == NodeGroupTagState::kind(&()) => {}
         (Some(_), _) => return Err(located(Field::default().at("kind").breaks("must be NodeGroupTagPolicy"))),
@@ -74,12 +72,11 @@ fn policy(object: &Value) -> Result<Policy, Invalid> {
     only_fields(&top, object, |key| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key))?;
 
     let field = top.at("metadata");
-    let metadata: ObjectMeta =
-        crate::kubernetes::policies::deserialize(&field, object.get("metadata").unwrap_or(&json!({})))?;
+    let metadata: ObjectMeta = policies::deserialize(&field, object.get("metadata").unwrap_or(&json!({})))?;
     let known = json!(metadata);
     only_fields(&field, &object["metadata"], |key| known.get(key).is_some())?;
     let name = values::object_name(&metadata.name.unwrap_or_default()).map_err(|rule| field.at("name").breaks(rule))?;
-    crate::kubernetes::policies::parse(&name, object.get("spec").ok_or_else(|| Field::spec().breaks("is required"))?)
+    policies::parse(&name, object.get("spec").ok_or_else(|| Field::spec().breaks("is required"))?)
 }
 
 fn only_fields(field: &Field, object: &Value, is_known: impl Fn(&str) -> bool) -> Result<(), Invalid> {

@@ -11,14 +11,18 @@ use serde::{
 use serde_json::Value;
 use serde_saphyr::{Options, Spanned, UserMessageFormatter};
 
+use super::files::Text;
+
 pub enum Tree {
     Scalar(Value),
     List(Vec<Spanned<Tree>>),
     Map(Vec<(Spanned<Tree>, Tree)>),
 }
 
-/// The parser's limits on aliases and nesting refuse a bomb before it grows.
-pub fn documents(text: &str) -> Result<Vec<Spanned<Tree>>> {
+/// Hands over one document at a time, as a parsed one takes many times its size. The parser's limits on aliases and
+/// nesting refuse a bomb before it grows.
+pub fn each_document(file: &Text, mut take: impl FnMut(Spanned<Tree>) -> Result<()>) -> Result<()> {
+    let text = &file.content;
     let mut options = Options::default();
     // kubectl reads YAML 1.1.
     (options.legacy_octal_numbers, options.with_snippet) = (true, false);
@@ -27,8 +31,12 @@ pub fn documents(text: &str) -> Result<Vec<Spanned<Tree>>> {
         (budget.max_nodes, budget.max_events, budget.max_documents) =
             (text.len() + 100_000, 3 * text.len() + 300_000, text.len() + 1);
     }
-    let parsed = serde_saphyr::from_str_multiple_with_options(text, options);
-    parsed.map_err(|error| anyhow!("{}", error.render_with_formatter(&UserMessageFormatter)))
+    serde_saphyr::read_with_options(&mut text.as_bytes(), options).try_for_each(|document| {
+        take(
+            document
+                .map_err(|error| anyhow!("{}: {}", file.name, error.render_with_formatter(&UserMessageFormatter)))?,
+        )
+    })
 }
 
 impl Tree {

@@ -1,39 +1,19 @@
 //! The `plan` command: the controller's snapshot and planner, stopping before anything is written.
 
-mod cluster;
 mod text;
 mod view;
 
-use std::{
-    path::PathBuf,
-    process::ExitCode,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use nodegroup_tagger_aws::{Aws, Needs, Reader};
-use nodegroup_tagger_core::{
-    policy::Stored,
-    report::counted,
-    sync::{Recent, Timing},
-};
 
-use self::{cluster::InCluster, view::View};
+use self::view::View;
 use super::{
-    cli::Target,
-    input::{
-        files,
-        manifest::{self, Found},
-    },
-};
-use crate::{
-    ERROR, print,
-    snapshot::{Snapshot, asgs_with_state},
+    flags::Target,
+    fleet::Fleet,
+    input::{files, manifest},
+    output::{ERROR, print, print_json},
 };
 
 pub const EXAMPLES: &str = "\
@@ -44,8 +24,6 @@ Examples:
   nodegroup-tagger plan --cluster-name prod -f policy.yaml --no-cluster
   nodegroup-tagger plan --cluster-name prod -f policies/ -o json
   kustomize build . | nodegroup-tagger plan --cluster-name prod -f -";
-
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Options {
@@ -73,47 +51,11 @@ enum Format {
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let from_files = manifest::policies(files::read(&options.files))?;
-    let calls = Arc::new(AtomicUsize::new(0));
-    let progress = async {
-        loop {
-            tokio::time::sleep(PROGRESS_EVERY).await;
-            anstream::eprintln!("Still reading: {} so far", counted(calls.load(Relaxed), "AWS call"));
-        }
-    };
-    let view = tokio::select! {
-        view = preview(&options, from_files, calls.clone()) => view?,
-        never = progress => never,
-    };
+    let fleet = Fleet::read(&options.target, options.no_cluster, from_files).await?;
+    let view = View::new(fleet.plan(), fleet.notes.clone());
     let code = ExitCode::from(if view.complete { u8::from(view.total.any()) } else { ERROR });
     match options.output {
         Format::Text => print(&text::Diff(&view).to_string(), code),
-        Format::Json => print(&format!("{}\n", serde_json::to_string_pretty(&view)?), code),
+        Format::Json => print_json(&view, code),
     }
-}
-
-async fn preview(options: &Options, from_files: Vec<Found>, calls: Arc<AtomicUsize>) -> Result<View> {
-    let target = &options.target;
-    let aws = Aws::from_environment(target.budget(), Arc::new(move |_, _| _ = calls.fetch_add(1, Relaxed))).await?;
-    let mut reader = Reader::new(&target.cluster_name, Timing::new(Duration::ZERO, Duration::ZERO));
-    let cluster = aws.describe_cluster(&target.cluster_name).await?;
-
-    let mut known = if options.no_cluster { InCluster::unread() } else { InCluster::read(&cluster).await? };
-    for Found { policy, notes, .. } in from_files {
-        known.notes.extend(notes);
-        known.policies.0.insert(
-            policy.name.clone(),
-            Stored { policy: Ok(Arc::new(policy)), deleting: false, has_finalizer: false },
-        );
-    }
-    // The controller would put the finalizer on before anything else.
-    known.policies.0.values_mut().for_each(|stored| stored.has_finalizer |= stored.awaits_finalizer());
-    let priorities = known.priorities(&target.autoscaler_namespace).await;
-    let InCluster { policies, states, nodes, notes, .. } = known;
-
-    let needs = Needs { cluster: cluster.clone(), asgs_with_state: asgs_with_state(&states) };
-    let fleet = reader.read(&aws, &policies, async { Ok(needs) }).await?;
-    let snapshot = Snapshot::new(&policies, fleet, &nodes, priorities);
-    let (subjects, unplanned) = snapshot.sort(&states);
-    let plans = subjects.iter().map(|subject| snapshot.plan(subject, &subject.asg.tags, &states, &Recent::default()));
-    Ok(View::new(&cluster.name, &policies, plans, unplanned, notes))
 }

@@ -2,18 +2,15 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 use nodegroup_tagger_core::{
     api::Source,
-    plan::priority::CONFIG_MAP,
-    report::{counted, some_of},
+    inventory::PRIORITY_CONFIG_MAP,
+    report::{counted, plain_or_quoted, printable, some_of},
 };
 
 use super::view::{Action, Entry, Finding, Total, View};
-
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const WARNING: Style = AnsiColor::Magenta.on_default();
+use crate::commands::output::{BOLD, DIM, WARNING};
 
 pub struct Diff<'a>(pub &'a View);
 
@@ -21,19 +18,19 @@ impl fmt::Display for Diff<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let View { node_groups, notes, total, complete, .. } = self.0;
         for group in node_groups.iter().filter(|it| it.changes.len() + it.audited.len() + it.findings.len() > 0) {
-            let asg = group.asg.as_ref().map(|asg| format!(" (ASG {})", name(asg))).unwrap_or_default();
-            writeln!(f, "{BOLD}node group {}{BOLD:#}{asg}", name(&group.name))?;
+            let asg = group.asg.as_ref().map(|asg| format!(" (ASG {})", plain_or_quoted(asg))).unwrap_or_default();
+            writeln!(f, "{BOLD}node group {}{BOLD:#}{asg}", plain_or_quoted(&group.name))?;
             entries(f, &group.changes, "  ")?;
             if !group.audited.is_empty() {
                 writeln!(f, "  in Audit, so not written:")?;
                 entries(f, &group.audited, "    ")?;
             }
             for Finding { policy, reason, message } in &group.findings {
-                writeln!(f, "  {WARNING}! {reason}{WARNING:#} ({policy}): {}", message.replace(char::is_control, " "))?;
+                writeln!(f, "  {WARNING}! {reason}{WARNING:#} ({policy}): {message}")?;
             }
             writeln!(f)?;
         }
-        notes.iter().try_for_each(|note| writeln!(f, "Note: {}\n", note.replace(char::is_control, " ")))?;
+        notes.iter().try_for_each(|note| writeln!(f, "Note: {}\n", printable(note)))?;
 
         let Total { add, change, remove, audited, blocked } = total;
         let (changed, all) =
@@ -55,12 +52,6 @@ impl fmt::Display for Diff<'_> {
     }
 }
 
-/// Quoted unless it is plain, so that no name can pass for another part of the output.
-fn name(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@+".contains(c));
-    if is_plain { text.to_owned() } else { format!("{text:?}") }
-}
-
 /// The ASG's own first. Resources that get the very same changes are shown together.
 fn entries(f: &mut fmt::Formatter<'_>, entries: &[Entry], indent: &str) -> fmt::Result {
     let mut alike: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
@@ -73,7 +64,7 @@ fn entries(f: &mut fmt::Formatter<'_>, entries: &[Entry], indent: &str) -> fmt::
     }
     for (lines, resources) in alike {
         match resources[..] {
-            [CONFIG_MAP] => writeln!(f, "{indent}in ConfigMap {CONFIG_MAP}:")?,
+            [PRIORITY_CONFIG_MAP] => writeln!(f, "{indent}in ConfigMap {PRIORITY_CONFIG_MAP}:")?,
             _ => writeln!(f, "{indent}on {}:", some_of(resources))?,
         }
         lines.iter().try_for_each(|line| writeln!(f, "{indent}  {line}"))?;
@@ -110,6 +101,6 @@ fn line(Entry { action, resource, key, before, after, policy, source, release }:
         Source::Learned => "learned from nodes",
         Source::Derived => "derived",
     };
-    let (colour, key, values) = (colour.on_default(), name(key), values.join(" -> "));
+    let (colour, key, values) = (colour.on_default(), plain_or_quoted(key), values.join(" -> "));
     format!("{colour}{sign} {key} = {values}{colour:#}  {DIM}# {policy}: {source}{propagation}{DIM:#}")
 }

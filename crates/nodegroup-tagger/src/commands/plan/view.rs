@@ -2,9 +2,8 @@
 
 use nodegroup_tagger_core::{
     api::{Source, Tag},
-    plan::{Plan, summarise},
-    policy::Policies,
-    report::{Change, Part, Purpose, Reason, Report},
+    plan::{FleetPlan, StrayLine, summarise},
+    report::{Change, Part, Purpose, Reason, Report, Severity},
 };
 use serde::Serialize;
 
@@ -73,7 +72,7 @@ impl Total {
     }
 }
 
-fn entries<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Entry> {
+fn entries(changes: impl Iterator<Item = Change>) -> Vec<Entry> {
     let entry = |Change { resource, key, policy, source, found, want, purpose }: Change| {
         let action = match (&found, &want) {
             (None, _) => Action::Add,
@@ -91,7 +90,7 @@ fn entries<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Entry> {
             release: purpose == Purpose::Release,
         }
     };
-    let mut entries: Vec<_> = changes.cloned().map(entry).collect();
+    let mut entries: Vec<_> = changes.map(entry).collect();
     entries.sort_by(|a, b| (&a.resource, &a.key).cmp(&(&b.resource, &b.key)));
     entries
 }
@@ -115,22 +114,32 @@ impl Group {
 }
 
 impl View {
-    pub fn new(
-        cluster: &str,
-        policies: &Policies,
-        plans: impl Iterator<Item = Plan>,
-        mut reports: Vec<Report>,
-        mut notes: Vec<String>,
-    ) -> Self {
+    pub fn new(plan: FleetPlan, mut notes: Vec<String>) -> Self {
+        let FleetPlan { policies, snapshot, .. } = plan;
+        let mut reports = Vec::from_iter(plan.unplanned().into_iter().map(|it| it.report));
         let mut node_groups: Vec<_> = reports.iter().map(|report| Group::new(report, vec![], vec![])).collect();
-        for plan in plans {
-            node_groups.push(Group::new(&plan.report, entries(plan.all_changes()), entries(plan.rehearsed.iter())));
+        for plan in plan.for_each_asg() {
+            node_groups.push(Group::new(&plan.report, entries(plan.changes.all()), entries(plan.audited())));
             reports.push(plan.report);
+        }
+        for StrayLine { pattern, was_for, change } in plan.stray_lines() {
+            let (name, asg) = was_for.map_or((pattern, None), |(name, asg)| (name, Some(asg)));
+            node_groups.push(Group {
+                name,
+                asg,
+                changes: entries([change].into_iter()),
+                audited: vec![],
+                findings: vec![],
+            });
         }
         node_groups.sort_by(|a, b| (&a.name, &a.asg).cmp(&(&b.name, &b.asg)));
 
         notes.extend(policies.0.is_empty().then(|| "There is no policy. Name a file of them with -f.".to_owned()));
-        let verdicts = summarise(policies, Ok(&reports)).into_iter().map(|(policy, summary)| (policy, summary.verdict));
+        let unlisted = snapshot.self_managed_problem.as_ref().filter(|_| policies.need_self_managed());
+        notes.extend(unlisted.map(ToString::to_string));
+        let verdicts = summarise(policies, Ok((snapshot, &Vec::from_iter(&reports))))
+            .into_iter()
+            .map(|(policy, summary)| (policy, summary.verdict));
         let idle = verdicts.filter(|(_, verdict)| matches!(verdict.reason, Reason::InvalidSpec | Reason::NoNodeGroups));
         notes.extend(idle.map(|(policy, verdict)| format!("Policy {policy}: {verdict}")));
 
@@ -138,7 +147,7 @@ impl View {
             |action| node_groups.iter().flat_map(|group| &group.changes).filter(|it| it.action == action).count();
         let audited = node_groups.iter().map(|group| group.audited.len()).sum();
         let blockers = reports.iter().flat_map(|report| report.parts.values()).flat_map(Part::blockers);
-        let blocked = blockers.filter(|problem| !problem.reason.is_fault()).count();
+        let blocked = blockers.filter(|problem| problem.reason.severity() == Severity::Blocked).count();
         let total = Total {
             add: count(Action::Add),
             change: count(Action::Change),
@@ -147,7 +156,7 @@ impl View {
             blocked,
         };
         let mut problems = reports.iter().flat_map(|report| report.parts.values()).flat_map(|part| &part.problems);
-        let complete = !problems.any(|problem| problem.reason.is_fault());
-        Self { format_version: 1, cluster: cluster.to_owned(), complete, node_groups, notes, total }
+        let complete = unlisted.is_none() && !problems.any(|problem| problem.reason.is_fault());
+        Self { format_version: 1, cluster: snapshot.cluster.name.clone(), complete, node_groups, notes, total }
     }
 }

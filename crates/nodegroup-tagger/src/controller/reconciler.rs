@@ -1,5 +1,4 @@
-//! The kube-runtime controller on the policies. It hands them to the pass, and writes their finalizer, status and
-//! Events from the pass's latest outcome.
+//! Watches the policies, hands them to the passes, and writes their finalizer, status and Events from the latest one.
 
 use std::{
     collections::BTreeMap,
@@ -22,7 +21,7 @@ use kube::{
 };
 use nodegroup_tagger_core::{
     api::{FINALIZER, NodeGroupTagPolicy, PolicyStatus},
-    plan::Summary,
+    policy::Policies,
     report::Problem,
 };
 use serde::Deserialize;
@@ -30,35 +29,34 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    events,
-    outcome::Outcome,
-    untold::{self, News},
+    events::Events,
+    untold::{self, PassResult, Untold},
 };
 use crate::kubernetes::{
-    calls::{self, CONTROLLER, Failure, limited},
-    policies::{self, Edition, PolicySet},
+    calls::{self, ApiFailure, CONTROLLER, limited},
+    policies, watching,
 };
 
 const RETRY: Duration = Duration::from_secs(3);
 const POLICIES_AT_ONCE: u16 = 8;
 
-pub struct Controller {
-    client: Client,
+pub struct Reconciler {
+    events: Events,
     api: Api<DynamicObject>,
     queue: mpsc::UnboundedSender<String>,
-    news: Mutex<BTreeMap<String, News>>,
+    untold: Mutex<BTreeMap<String, Untold>>,
 }
 
 fn kind() -> ApiResource {
     ApiResource::erase::<NodeGroupTagPolicy>(&())
 }
 
-impl Controller {
+impl Reconciler {
     /// Nothing happens until the future is polled. `policies` stays `None` until they are all listed.
-    pub fn start(client: &Client, policies: watch::Sender<Option<PolicySet>>) -> (Arc<Self>, impl Future<Output = ()>) {
+    pub fn start(client: &Client, policies: watch::Sender<Option<Policies>>) -> (Arc<Self>, impl Future<Output = ()>) {
         let (queue, mut queued) = mpsc::unbounded_channel();
         let api = calls::untyped::<NodeGroupTagPolicy>(client);
-        let controller = Arc::new(Self { client: client.clone(), api, queue, news: Mutex::default() });
+        let controller = Arc::new(Self { events: Events::new(client), api, queue, untold: Mutex::default() });
         let (cache, this) = (Writer::new(kind()), controller.clone());
         let running = async move {
             let names = stream::poll_fn(move |task| queued.poll_recv(task));
@@ -75,8 +73,8 @@ impl Controller {
         (controller, running)
     }
 
-    fn news(&self) -> MutexGuard<'_, BTreeMap<String, News>> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    fn untold(&self) -> MutexGuard<'_, BTreeMap<String, Untold>> {
+        self.untold.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn enqueue(&self, name: &str) {
@@ -84,45 +82,42 @@ impl Controller {
         let _ = self.queue.send(name.to_owned());
     }
 
-    async fn watch(&self, mut cache: Writer<DynamicObject>, policies: watch::Sender<Option<PolicySet>>) {
-        let events = calls::watch(self.api.clone(), watcher::Config::default(), "NodeGroupTagPolicies");
-        let (mut events, mut listed) = (pin!(events), PolicySet::default());
-        while let Some(mut event) = events.next().await {
+    async fn watch(&self, mut cache: Writer<DynamicObject>, policies: watch::Sender<Option<Policies>>) {
+        let events = watching::watch(self.api.clone(), watcher::Config::default(), "NodeGroupTagPolicies");
+        let (mut events, mut listed) = (pin!(events), Policies::default());
+        while let Some(event) = events.next().await {
+            let Ok(mut event) = event else { continue };
             if let Event::Apply(policy) | Event::InitApply(policy) = &mut event {
                 policy.metadata.managed_fields = None;
             }
             cache.apply_watcher_event(&event);
             match event {
-                Event::Init => listed = PolicySet::default(),
-                Event::InitApply(policy) => drop(listed.put(&policy)),
+                Event::Init => listed = Policies::default(),
+                Event::InitApply(policy) => drop(policies::put(&mut listed, &policy)),
                 Event::InitDone => {
-                    listed.editions.keys().for_each(|name| self.enqueue(name));
+                    listed.0.keys().for_each(|name| self.enqueue(name));
                     policies.send_replace(Some(std::mem::take(&mut listed)));
                 }
                 Event::Apply(policy) => {
-                    policies.send_if_modified(|set| set.as_mut().is_some_and(|set| set.put(&policy)));
+                    policies.send_if_modified(|set| set.as_mut().is_some_and(|set| policies::put(set, &policy)));
                     self.enqueue(&policy.name_any());
                 }
                 Event::Delete(policy) => {
-                    policies.send_if_modified(|set| set.as_mut().is_some_and(|set| set.remove(&policy.name_any())));
+                    policies.send_if_modified(|set| {
+                        set.as_mut().is_some_and(|set| set.0.remove(&policy.name_any()).is_some())
+                    });
                 }
             }
         }
     }
 
-    /// Takes the outcome of a pass over `set`.
-    pub fn publish(&self, set: &PolicySet, summaries: BTreeMap<String, Summary>, outcome: &Outcome) {
-        untold::take_in(&mut self.news(), set, summaries, outcome).iter().for_each(|name| self.enqueue(name));
+    pub fn publish(&self, result: PassResult) {
+        untold::take_in(&mut self.untold(), result).iter().for_each(|name| self.enqueue(name));
     }
 
     async fn reconcile(&self, policy: &DynamicObject) -> Result<Action, Problem> {
         let result = self.bring_up_to_date(policy).await;
-        let mut news = self.news();
-        let complaint = &mut news.entry(policy.name_any()).or_default().complaint;
-        match &result {
-            Ok(()) => complaint.clear(),
-            Err(problem) => complaint.raise(problem),
-        }
+        self.untold().entry(policy.name_any()).or_default().logged.set(result.as_ref().err());
         result.map(|()| Action::await_change())
     }
 
@@ -134,10 +129,11 @@ impl Controller {
             return Ok(());
         }
         let status = self.write_status(policy).await;
-        let notices = self.news().get_mut(&name).map(|news| std::mem::take(&mut news.notices));
-        events::publish(&self.client, &policy.object_ref(&kind()), notices.unwrap_or_default()).await;
+        let notices = self.untold().get_mut(&name).map(|untold| std::mem::take(&mut untold.notices));
+        self.events.publish(&policy.object_ref(&kind()), notices.unwrap_or_default()).await;
 
-        let may_own_tags = !self.news().get(&name).is_some_and(|news| news.has_released(&Edition::of(policy)));
+        let may_own_tags =
+            !self.untold().get(&name).is_some_and(|untold| untold.has_released(&policies::edition(policy)));
         if stored.has_finalizer && !stored.wants_finalizer(may_own_tags) && status != Ok(true) {
             self.set_finalizer(policy, false).await?;
         }
@@ -146,16 +142,16 @@ impl Controller {
 
     /// Returns whether `policy` is now out of date.
     async fn write_status(&self, policy: &DynamicObject) -> Result<bool, Problem> {
-        let (name, edition) = (policy.name_any(), Edition::of(policy));
+        let (name, edition) = (policy.name_any(), policies::edition(policy));
         let before = PolicyStatus::deserialize(&policy.data["status"]).unwrap_or_default();
-        let after = self.news().get(&name).and_then(|news| news.status(&edition, &before));
+        let after = self.untold().get(&name).and_then(|untold| untold.status(&edition, &before));
         let Some(after) = after.filter(|after| *after != before) else { return Ok(false) };
         let mut updated = policy.clone();
         updated.data["status"] = json!(after);
         let parameters = PostParams { field_manager: Some(CONTROLLER.to_owned()), ..PostParams::default() };
         let reply = limited(self.api.replace_status(&name, &parameters, &updated)).await;
-        if let (Ok(_), Some(news)) = (&reply, self.news().get_mut(&name)) {
-            news.status_was_written(&name, &before, &after);
+        if let (Ok(_), Some(untold)) = (&reply, self.untold().get_mut(&name)) {
+            untold.status_was_written(&name, &before, &after);
         }
         unless_overtaken(reply, &format!("write the status of policy {name}")).map(|()| true)
     }
@@ -171,7 +167,7 @@ impl Controller {
 }
 
 /// A policy that changed under a write comes by again through the watch.
-fn unless_overtaken<T>(reply: Result<T, Failure>, doing: &str) -> Result<(), Problem> {
+fn unless_overtaken<T>(reply: Result<T, ApiFailure>, doing: &str) -> Result<(), Problem> {
     match reply {
         Err(failure) if !failure.is_overtaken() => Err(failure.problem(doing)),
         _ => Ok(()),

@@ -6,8 +6,11 @@ use nodegroup_tagger_core::{
 };
 use serde::Deserialize;
 
-use super::{List, Tag, items};
-use crate::{Action, Aws};
+use super::{
+    client::Ec2,
+    wire::{List, Tag, items},
+};
+use crate::action::Action;
 
 /// One version of a launch template, as a group names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,15 +80,15 @@ struct MetadataOptions {
     instance_metadata_tags: Option<String>,
 }
 
-impl Aws {
-    pub(crate) async fn describe_template(&self, wanted: &TemplateVersion) -> Result<LaunchTemplate, Problem> {
+impl Ec2 {
+    pub async fn describe_launch_template(&self, wanted: &TemplateVersion) -> Result<LaunchTemplate, Problem> {
         let TemplateVersion { parameter, template, version } = wanted;
         let problem =
             |reason, cause| Problem::new(reason, format!("launch template {template}, version {version}: {cause}"));
         let form =
             vec![(parameter.to_string(), template.clone()), ("LaunchTemplateVersion.1".to_owned(), version.clone())];
         let action = Action::DescribeLaunchTemplateVersions;
-        let reply = self.gate.call(action, || self.ec2.send::<Reply>(action, form.clone())).await;
+        let reply = self.gate.call(action, || self.send::<Reply>(action, form.clone())).await;
         let reply = reply.map_err(|error| problem(error.fault.reason(), error.to_string()))?;
         let found = items(reply.launch_template_version_set).next();
         let found = found.ok_or_else(|| problem(Reason::AwsError, "EC2 has no such version.".to_owned()))?;

@@ -1,0 +1,74 @@
+//! An Auto Scaling group.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use sha2::{Digest, Sha256};
+
+use super::{keys, launch_template::LaunchTemplate, resources::Resources};
+use crate::{api::Tag, report::Read};
+
+/// An ASG's tags, by key.
+pub type Tags = BTreeMap<String, Tag>;
+
+pub(crate) fn set_tag(tags: &mut Tags, key: &str, tag: Option<Tag>) {
+    match tag {
+        Some(tag) => tags.insert(key.to_owned(), tag),
+        None => tags.remove(key),
+    };
+}
+
+/// Twelve hexadecimal digits that stand for `content`.
+pub fn short_hash(content: impl AsRef<[u8]>) -> String {
+    Sha256::digest(content).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The hash of an ASG's ARN, which ends its state's name. An ASG that is made again has another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AsgId(String);
+
+impl AsgId {
+    pub fn of_arn(arn: &str) -> Self {
+        Self(short_hash(arn))
+    }
+
+    pub fn of_state(name: &str) -> Self {
+        Self(name.rsplit('-').next().unwrap_or_default().to_owned())
+    }
+
+    /// The name for a new state. A state keeps its name if its group is renamed.
+    pub fn state_name(&self, node_group: &str) -> String {
+        let lower = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+        let stem: String = node_group.chars().map(lower).take(50).collect();
+        format!("{}-{}", stem.trim_end_matches('-'), self.0).trim_start_matches('-').to_owned()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Asg {
+    pub name: String,
+    pub arn: String,
+    pub tags: Tags,
+    /// The one that launches, where it is needed. For a managed group, EKS copies the user's into it.
+    pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
+    /// Read only where nodes are needed.
+    pub instance_ids: Vec<String>,
+    pub resources: Resources,
+}
+
+impl Asg {
+    pub fn id(&self) -> AsgId {
+        AsgId::of_arn(&self.arn)
+    }
+
+    fn has(&self, key: &str, value: &str) -> bool {
+        self.tags.get(key).is_some_and(|tag| tag.value == value)
+    }
+
+    pub fn is_self_managed_in(&self, cluster: &str) -> bool {
+        self.has(&keys::ownership(cluster), "owned") && !self.tags.contains_key("eks:nodegroup-name")
+    }
+
+    pub fn belongs_to(&self, cluster: &str) -> bool {
+        self.has("eks:cluster-name", cluster) || self.is_self_managed_in(cluster)
+    }
+}

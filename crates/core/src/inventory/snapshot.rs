@@ -1,0 +1,71 @@
+//! One read of the whole cluster.
+
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use jiff::Timestamp;
+
+use super::{
+    asg::{Asg, Tags},
+    group::Group,
+    node::{Node, Nodes},
+    priorities::Priorities,
+};
+use crate::{
+    api::StateSpec,
+    report::{Problem, Read},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    pub name: String,
+    pub arn: String,
+}
+
+impl Cluster {
+    pub fn region(&self) -> &str {
+        self.arn.split(':').nth(3).unwrap_or_default()
+    }
+}
+
+/// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like "no tags".
+#[derive(Clone, Debug)]
+pub enum Observed {
+    Read { group: Arc<Group>, asg: Asg },
+    NoAsgYet(Arc<Group>),
+    Unreadable { name: String, last_known: Option<Arc<Group>>, problem: Problem },
+}
+
+/// What has an ASG's name now.
+#[derive(Clone, Debug)]
+pub struct NamedAsg {
+    pub arn: String,
+    /// By its own tags.
+    pub is_in_cluster: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub cluster: Cluster,
+    pub groups: Vec<Observed>,
+    /// Why `groups` may lack self-managed ones.
+    pub self_managed_problem: Option<Problem>,
+    /// The ASG of each state, by name. `Ok(None)` is gone.
+    pub asgs_of_states: BTreeMap<String, Read<Option<NamedAsg>>>,
+    pub asgs_read_began: Instant,
+    pub nodes: Read<Nodes>,
+    pub priorities: Read<Priorities>,
+    pub priorities_read_began: Option<Instant>,
+    pub now: Timestamp,
+}
+
+/// All that one group's tags can be drawn from.
+#[derive(Clone, Copy)]
+pub struct GroupFacts<'a> {
+    pub snapshot: &'a Snapshot,
+    pub group: &'a Group,
+    pub asg: &'a Asg,
+    /// The ASG's tags: as read, or as assumed while a write settles.
+    pub tags: &'a Tags,
+    pub nodes: &'a [&'a Node],
+    pub state: &'a StateSpec,
+}
