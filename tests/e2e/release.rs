@@ -64,7 +64,10 @@ fn its_policies_and_states_are_ready_under_its_role_and_deleting_them_puts_every
     assert_eq!(it.kube.get(Kubernetes::PRIORITIES).unwrap()["data"], fixture::<Value>("priorities.json")["data"]);
 
     // Only a policy of the same name can release dormant tags.
-    it.kube.apply("backup", "{selector: {}, deletionPolicy: Delete}");
+    let everywhere = json!([{"op": "replace", "path": "/spec", "value": {"selector": {}, "deletionPolicy": "Delete"}}]);
+    it.kube
+        .request("PATCH", &format!("{}/backup", Kubernetes::POLICIES), "application/json-patch+json", &everywhere)
+        .unwrap();
     it.kube.wait_for_reason("backup", "InSync");
     it.kube.delete(Kubernetes::POLICIES);
     wait_until("the finalizers to go", || it.kube.list(Kubernetes::POLICIES).is_empty());

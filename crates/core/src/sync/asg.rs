@@ -158,17 +158,6 @@ impl AsgSync {
         let needs_state = plan.needs_state();
         let AsgPlan { state, changes, mut report, .. } = plan;
 
-        if !self.resources.is_writing() && self.resources.has_work(&changes.on_resources, now) {
-            self.queued.resources = free.resources == 0;
-            if !self.queued.resources {
-                self.resources.begin(&changes.on_resources, &asg.resources, now, timing);
-                self.resources.stop_unless(|change| context.stands(change));
-                let call = self.resources.next_call(&self.id);
-                free.resources -= usize::from(call.is_some());
-                calls.extend(call);
-            }
-        }
-
         // Only a read that shows all our writes may change the ledger, or start another write.
         let is_current = is_settled && changes.on_asg.iter().chain(&changes.priority).all(|it| context.stands(it));
         self.priority = changes.priority.map(|change| (state.priority_owner.clone(), change));
@@ -195,6 +184,19 @@ impl AsgSync {
                 free.reports -= 1;
                 self.storing = Some(Storing::Report { with_ledger: is_current });
                 calls.push(call);
+            }
+        }
+
+        // The ASG goes first, so that instances which launch meanwhile need nothing.
+        let is_busy = self.tags.is_writing() || self.resources.is_writing();
+        if !is_busy && self.resources.has_work(&changes.on_resources, now) {
+            self.queued.resources = free.resources == 0;
+            if !self.queued.resources {
+                self.resources.begin(&changes.on_resources, &asg.resources, now, timing);
+                self.resources.stop_unless(|change| context.stands(change));
+                let call = self.resources.next_call(&self.id);
+                free.resources -= usize::from(call.is_some());
+                calls.extend(call);
             }
         }
 
