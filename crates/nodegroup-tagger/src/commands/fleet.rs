@@ -102,7 +102,7 @@ async fn read(target: &Target, no_cluster: bool, from_files: Vec<Found>, observe
 async fn read_policies_and_nodes(client: &Client, notes: &mut Vec<String>) -> Result<(Policies, Nodes)> {
     let api = calls::untyped::<NodeGroupTagPolicy>(client);
     let (listed, nodes) =
-        tokio::join!(calls::list(&api, |it| (it.name_any(), policies::stored(&it))), nodes::list(client));
+        tokio::join!(calls::list(&api, calls::PAGE, |it| (it.name_any(), policies::stored(&it))), nodes::list(client));
     let listed = match listed {
         Err(failure) if failure.is_not_found() => {
             notes.push(

@@ -121,7 +121,7 @@ impl Wire {
 
 pub async fn list(client: &Client) -> Result<Nodes, ApiFailure> {
     let mut texts = Texts::default();
-    let nodes = calls::list(&Api::all(client.clone()), |node: Wire| node.cut_down(&mut texts)).await?;
+    let nodes = calls::list(&Api::all(client.clone()), calls::PAGE, |node: Wire| node.cut_down(&mut texts)).await?;
     Ok(nodes.into_iter().map(|(_, node)| node).collect())
 }
 

@@ -18,6 +18,9 @@ use serde_json::Value;
 
 use super::calls::{self, CONTROLLER, limited};
 
+/// One with a full report takes a third of a megabyte while it is parsed.
+const STATES_PER_PAGE: u32 = 20;
+
 /// A state that is in `known` at the same version is shared rather than held twice.
 pub async fn list(client: &Client, cluster: &Cluster, known: &States) -> Read<StateListing> {
     let (api, began) = (calls::untyped::<NodeGroupTagState>(client), Instant::now());
@@ -29,7 +32,7 @@ pub async fn list(client: &Client, cluster: &Cluster, known: &States) -> Read<St
         let known = known.get(&AsgId::of_state(&object.name_any())).filter(is_same).cloned();
         known.unwrap_or_else(|| Arc::new(read(object, cluster)))
     };
-    match calls::list(&api, keep).await {
+    match calls::list(&api, STATES_PER_PAGE, keep).await {
         Ok(states) => Ok(StateListing { states: index_states(states), began }),
         // Without the CRD there is no record, and so nothing to release.
         Err(failure) if failure.is_not_found() => Ok(StateListing { states: States::new(), began }),
