@@ -153,7 +153,7 @@ impl AsgSync {
             ..self.tags.recent(context.plan.snapshot.asgs_read_began, now, timing)
         };
         let (mut plan, is_settled) = (context.plan.for_asg(group, asg, &recent), !recent.unsettled);
-        self.tags.review(&mut plan);
+        self.tags.review(&mut plan, now, timing);
         self.resources.review(&mut plan, now, timing);
         let needs_state = plan.needs_state();
         let AsgPlan { state, changes, mut report, .. } = plan;

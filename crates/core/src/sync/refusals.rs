@@ -33,17 +33,29 @@ impl Refusals {
     }
 
     /// Forgets the refusals of what is no longer wanted, and tells each policy of its own.
-    pub fn review<'a>(&mut self, wanted: impl Iterator<Item = &'a Change>, report: &mut Report) {
+    pub fn review<'a>(
+        &mut self,
+        wanted: impl Iterator<Item = &'a Change>,
+        report: &mut Report,
+        now: Instant,
+        timing: Timing,
+    ) {
         if self.by_key.is_empty() {
             return;
         }
         let held = BTreeMap::from_iter(wanted.filter(|change| self.holds(change)).map(|it| (&it.key, &it.policy)));
-        self.by_key.retain(|key, _| held.contains_key(key));
-        if held.is_empty() {
+        // A plan stops wanting to make room by a deletion because it was refused, and would want it again at once.
+        self.by_key.retain(|key, (want, _)| held.contains_key(key) || want.is_none());
+        if self.by_key.is_empty() {
             self.backoff = None;
+        } else if self.retry_is_due(now) {
+            self.by_key.retain(|key, _| held.contains_key(key));
+            if held.is_empty() {
+                self.take_retries(now, timing);
+            }
         }
         let mut findings = BTreeMap::new();
-        for (key, (_, problem)) in &self.by_key {
+        for (key, (_, problem)) in self.by_key.iter().filter(|(key, _)| held.contains_key(key)) {
             findings.entry((held[key], problem.reason)).or_insert((problem, Vec::new())).1.push(key);
         }
         for ((policy, reason), (problem, keys)) in findings {

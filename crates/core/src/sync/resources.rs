@@ -84,7 +84,7 @@ impl ResourceSync {
     pub fn review(&mut self, AsgPlan { changes, report, .. }: &mut AsgPlan, now: Instant, timing: Timing) {
         for (kind, failures) in &mut self.failures {
             let wanted = || changes.on_resources.iter().filter(|it| it.kind == *kind).flat_map(|it| &*it.changes);
-            failures.refusals.review(wanted(), report);
+            failures.refusals.review(wanted(), report, now, timing);
             failures.backoff.take_if(|_| wanted().next().is_none());
             if let Some(backoff) = &failures.backoff {
                 let policies = BTreeSet::from_iter(wanted().map(|change| &change.policy));

@@ -63,8 +63,8 @@ impl TagSync {
     }
 
     /// Says in the report why changes are not made.
-    pub fn review(&mut self, plan: &mut AsgPlan) {
-        self.refusals.review(plan.changes.on_asg.iter(), &mut plan.report);
+    pub fn review(&mut self, plan: &mut AsgPlan, now: Instant, timing: Timing) {
+        self.refusals.review(plan.changes.on_asg.iter(), &mut plan.report, now, timing);
         if plan.changes.on_asg.is_empty() {
             self.backoff = None;
         }

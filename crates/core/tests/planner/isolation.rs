@@ -240,3 +240,22 @@ fn losing_many_keys_to_one_policy_is_one_finding() {
     world.apply("a", &tags_named("K", 20)).apply("b", &tags_named("K", 20).replace(": x", ": z")).settle();
     world.assert_finding("b", Reason::Conflict, &["tags \"K00\", ", "and 12 more"]);
 }
+
+#[test]
+fn a_denied_deletion_that_would_make_room_is_tried_again_only_after_a_back_off() {
+    let mut world = World::new();
+    world.apply("p", "deletionPolicy: Delete, autoscaler: {discovery: Disabled}, tags: {B: x}").poll().poll();
+    world.denied_keys.insert("B".to_owned());
+    for n in world.asg.tags.len()..50 {
+        world.asg.tags.insert(format!("foreign-{n}"), crate::world::tag("x", false));
+    }
+    world.attempts.clear();
+    world.apply("p", "deletionPolicy: Delete, tags: {B: x}");
+    (0..20).for_each(|_| _ = world.poll());
+    assert!((1..=8).contains(&world.attempts.len()), "{:?}", world.attempts);
+    assert_eq!(world.tag("B"), Some("x"));
+
+    world.denied_keys.clear();
+    (0..40).for_each(|_| _ = world.poll());
+    assert_eq!((world.tag("B"), world.asg.tags.len()), (None, 50));
+}
