@@ -33,6 +33,9 @@ spec:
     - jsonPath: .status.failed
       name: Failed
       type: integer
+    - jsonPath: .status.warnings
+      name: Warnings
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -92,7 +95,7 @@ spec:
                   nodeTemplate:
                     description: |-
                       Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like. `{}` is the usual
-                      value: labels and taints then come from EKS, and resources from live nodes or the disk's size.
+                      value: labels and taints then come from EKS and user data, and resources from live nodes or the instance type.
                     nullable: true
                     properties:
                       exclude:
@@ -157,6 +160,11 @@ spec:
                             maxItems: 100
                             type: array
                         type: object
+                      prune:
+                        description: |-
+                          Removes someone else's node-template tags that are shown to be false (`StaleTemplateTag`), or writes over them.
+                          They are put back when this is turned off.
+                        type: boolean
                       resources:
                         additionalProperties:
                           maxLength: 32
@@ -648,6 +656,13 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              warnings:
+                description: |-
+                  Findings that can keep a group at zero, such as `StaleTemplateTag` and `NotDiscovered`. Absent before the first
+                  pass.
+                format: int32
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
@@ -714,6 +729,29 @@ spec:
                 description: What the group's settled nodes had.
                 nullable: true
                 properties:
+                  contradicted:
+                    description: >-
+                      Labels, taints and resources that the group's settings or tags named, and that
+                      no settled node had.
+                    items:
+                      properties:
+                        configured:
+                          description: The node group or its user data had this taint.
+                          type: boolean
+                        key:
+                          description: The key of its node-template tag.
+                          type: string
+                        shed:
+                          description: Nodes start with this taint and shed it, so a node that has it proves nothing.
+                          type: boolean
+                        value:
+                          description: The label's or taint's value. For a resource, the instance type that lacked it.
+                          type: string
+                      required:
+                      - key
+                      - value
+                      type: object
+                    type: array
                   disks:
                     description: The group's disks when storage was learned.
                     nullable: true
@@ -728,18 +766,33 @@ spec:
                       type: string
                     description: Labels that every settled node had.
                     type: object
+                  likeness:
+                    description: >-
+                      A hash of the type, image, disks, max pods and user data that the amounts were
+                      learned with.
+                    nullable: true
+                    type: string
                   resources:
                     additionalProperties:
                       additionalProperties:
                         type: string
                       type: object
-                    description: Allocatable resources, by instance type and resource name.
+                    description: What a node offered, by instance type and resource name.
                     type: object
                   taints:
                     additionalProperties:
                       type: string
                     description: Taints that every settled node had, as `value:Effect` by key.
                     type: object
+                  userData:
+                    description: A hash of the user's user data.
+                    nullable: true
+                    type: string
+                  userDataChangedAt:
+                    description: When that last changed. Older nodes teach nothing that user data can set.
+                    format: date-time
+                    nullable: true
+                    type: string
                 type: object
               ledger:
                 additionalProperties:
@@ -798,6 +851,12 @@ spec:
                       - propagate
                       - value
                       type: object
+                    prunedBy:
+                      description: >-
+                        The policy under whose `prune` the previous tag was found stale. It then counts
+                        as absent.
+                      nullable: true
+                      type: string
                     source:
                       description: Where the value comes from.
                       enum:
@@ -809,8 +868,11 @@ spec:
                       - Declared
                       - EKS
                       - Misplaced
+                      - UserData
                       - Learned
+                      - Shared
                       - Derived
+                      - Pruned
                       type: string
                     unconfirmed:
                       description: Writes recorded since then, which may or may not have arrived.
@@ -838,6 +900,18 @@ spec:
                   type: object
                 description: The tags that the controller owns, by key.
                 type: object
+              leftGroup:
+                additionalProperties:
+                  description: >-
+                    Time is a wrapper around time.Time which supports correct marshaling to YAML
+                    and JSON.  Wrappers are provided for many of the factory methods that the time
+                    package offers.
+                  format: date-time
+                  type: string
+                description: >-
+                  When a label or taint left the node group, by its tag's key. It is not learned
+                  back from older nodes.
+                type: object
               nodeGroup:
                 description: The node group's name.
                 type: string
@@ -855,6 +929,24 @@ spec:
                     type: string
                 required:
                 - policy
+                type: object
+              shared:
+                description: >-
+                  Amounts from like groups, until a node of this group's first instance type has
+                  run.
+                nullable: true
+                properties:
+                  likeness:
+                    description: The hash that this group had in common with those that learned the amounts.
+                    type: string
+                  resources:
+                    additionalProperties:
+                      type: string
+                    description: The largest amount of each resource.
+                    type: object
+                required:
+                - likeness
+                - resources
                 type: object
             required:
             - asgArn
@@ -968,8 +1060,11 @@ spec:
                       - Declared
                       - EKS
                       - Misplaced
+                      - UserData
                       - Learned
+                      - Shared
                       - Derived
+                      - Pruned
                       type: string
                     value:
                       description: The tag's value.

@@ -3,7 +3,11 @@
 use sandbox::{Kubernetes, Sandbox, node, output, wait_for_equal};
 use serde_json::{Value, json};
 
-use crate::{TEMPLATE, assert_mentions, some, tags};
+use crate::{
+    TEMPLATE, assert_mentions,
+    plan::{plan, ran},
+    some, tags,
+};
 
 const SPOT_FIRST: &str = "selector: {matchLabels: {eks.amazonaws.com/capacityType: SPOT}}
 deletionPolicy: Delete
@@ -17,28 +21,31 @@ fn priorities(it: &Sandbox) -> Value {
 #[test]
 fn a_group_learns_from_a_node_and_keeps_its_tags_at_zero_and_over_a_restart() {
     let it = Sandbox::shared();
-    it.aws.put_group(json!({"name": "gpu", "diskSize": 100}));
+    it.aws.put_group(json!({"name": "gpu", "diskSize": 100, "instanceIds": ["a", "b", "c"]}));
     it.kube.apply("zero", "{selector: {}, autoscaler: {nodeTemplate: {learn: {labels: [rack], taints: ['*']}}}}");
     let mut controller = it.controller();
-    wait_for_equal(|| it.aws.value("gpu", &format!("{TEMPLATE}/resources/ephemeral-storage")), some("88064Mi"));
+    wait_for_equal(|| it.aws.value("gpu", &format!("{TEMPLATE}/resources/ephemeral-storage")), some("91136Mi"));
 
-    let [mut settled, mut cordoned, mut unready, mut other] = ["a", "b", "c", "d"].map(|name| node(name, "gpu", 3));
+    let [mut settled, mut cordoned, mut unready, mut outside_the_asg] =
+        ["a", "b", "c", "d"].map(|name| node(name, "gpu", 3));
     settled["metadata"]["labels"]["rack"] = json!("r1");
     settled["spec"]["taints"] = json!([{"key": "boot", "effect": "NoSchedule"}]);
     settled["status"]["allocatable"]["nvidia.com/gpu"] = json!("4");
     cordoned["spec"]["unschedulable"] = json!(true);
     unready["status"]["conditions"][2]["status"] = json!("False");
-    other["metadata"]["labels"]["eks.amazonaws.com/nodegroup"] = json!("other");
-    [&cordoned, &unready, &other, &settled].iter().for_each(|node| _ = it.kube.send("POST", Kubernetes::NODES, node));
+    outside_the_asg["status"]["allocatable"]["example.com/made-up"] = json!("1");
+    [&cordoned, &unready, &outside_the_asg, &settled]
+        .iter()
+        .for_each(|node| _ = it.kube.send("POST", Kubernetes::NODES, node));
     let learned = tags([
         ("…/label/eks.amazonaws.com/capacityType", "ON_DEMAND", false),
         ("…/label/eks.amazonaws.com/nodegroup", "gpu", false),
         ("…/label/rack", "r1", false),
-        ("…/resources/cpu", "1930m", false),
+        ("…/resources/cpu", "2030m", false),
         ("…/resources/ephemeral-storage", "17397Mi", false),
         ("…/resources/memory", "7134Mi", false),
         ("…/resources/nvidia.com/gpu", "4", false),
-        ("…/resources/pods", "29", false),
+        ("…/resources/pods", "30", false),
         ("…/taint/boot", ":NoSchedule", false),
     ]);
     wait_for_equal(|| it.aws.added_tags("gpu"), learned.clone());
@@ -58,7 +65,7 @@ fn a_group_learns_from_a_node_and_keeps_its_tags_at_zero_and_over_a_restart() {
 #[test]
 fn no_node_and_no_heartbeat_starts_a_pass() {
     let it = Sandbox::shared();
-    it.aws.add_groups(["web"]);
+    it.aws.put_group(json!({"name": "web", "instanceIds": ["a"]}));
     it.kube.apply("zero", "{selector: {}, mode: Audit, autoscaler: {nodeTemplate: {}}}");
     let controller = it.launch().set("POLL_INTERVAL", "1h").start();
     it.kube.wait_for_reason("zero", "Audited");
@@ -81,7 +88,7 @@ fn storage_comes_from_the_users_launch_template_and_stays_while_that_cannot_be_r
     it.kube.apply("zero", "{selector: {}, autoscaler: {nodeTemplate: {}}}");
     let _controller = it.controller();
     let storage = || it.aws.value("web", &format!("{TEMPLATE}/resources/ephemeral-storage"));
-    wait_for_equal(storage, some("177152Mi"));
+    wait_for_equal(storage, some("183296Mi"));
 
     it.aws.fault(json!({"action": "DescribeLaunchTemplateVersions", "effect": "deny"}));
     it.aws.put_group(json!({"name": "web", "launchTemplate": put(100), "labels": {"tier": "batch"}}));
@@ -91,9 +98,9 @@ fn storage_comes_from_the_users_launch_template_and_stays_while_that_cannot_be_r
         it.kube.wait_for_reason("zero", "AccessDenied"),
         &["ec2:DescribeLaunchTemplateVersions", "version 2"],
     );
-    assert_eq!(storage(), some("177152Mi"));
+    assert_eq!(storage(), some("183296Mi"));
     it.aws.clear_faults();
-    wait_for_equal(storage, some("88064Mi"));
+    wait_for_equal(storage, some("91136Mi"));
 }
 
 #[test]
@@ -178,7 +185,7 @@ fn a_self_managed_group_is_tagged_on_request_learns_by_provider_id_and_is_releas
         "k8s.io/cluster-autoscaler/prod",
         "…/resources/ephemeral-storage",
     ];
-    assert_eq!(keys.map(value), ["legacy", "true", "true", "88064Mi"].map(some));
+    assert_eq!(keys.map(value), ["legacy", "true", "true", "91136Mi"].map(some));
 
     let instance = it.aws.tell("launch-instances", json!({"group": "asg-1"}))[0]["id"].take();
     it.kube.send("POST", Kubernetes::NODES, &node(instance.as_str().unwrap(), "", 0));
@@ -186,4 +193,104 @@ fn a_self_managed_group_is_tagged_on_request_learns_by_provider_id_and_is_releas
     it.kube.delete_policy("own");
     wait_for_equal(|| it.kube.policy("own"), None);
     assert_eq!(it.aws.all_tags(), before);
+}
+
+const USUAL: &str = "{selector: {}, autoscaler: {nodeTemplate: {}}}";
+
+fn node_config(spec: &str) -> String {
+    format!("apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {{{spec}}}\n")
+}
+
+#[test]
+fn a_node_is_known_before_it_boots_from_ec2s_own_facts() {
+    let it = Sandbox::shared();
+    let raid = node_config(
+        "instance: {localStorage: {strategy: RAID0}}, kubelet: {flags: [--node-labels=example.com/spark=executor]}",
+    );
+    let raid =
+        it.aws.tell("put-launch-template", json!({"name": "raid", "userData": raid, "instanceType": "m6id.4xlarge"}));
+    let efa = it
+        .aws
+        .tell("put-launch-template", json!({"name": "efa", "networkInterfaces": ["efa", "interface", "efa-only"]}));
+    let max_pods = node_config("kubelet: {config: {maxPods: 29}}");
+    let groups = [
+        (
+            json!({"instanceTypes": [], "launchTemplate": raid}),
+            [("resources/ephemeral-storage", "814367Mi"), ("label/example.com/spark", "executor")],
+        ),
+        (
+            json!({"instanceTypes": ["p4d.24xlarge"], "launchTemplate": efa, "userData": max_pods}),
+            [("resources/vpc.amazonaws.com/efa", "2"), ("resources/memory", "1152754Mi")],
+        ),
+        (json!({"userData": max_pods}), [("resources/cpu", "2030m"), ("resources/memory", "7390Mi")]),
+        (
+            json!({"instanceTypes": ["inf2.xlarge"]}),
+            [("resources/aws.amazon.com/neuron", "1"), ("resources/aws.amazon.com/neuroncore", "2")],
+        ),
+        (
+            json!({"instanceTypes": ["g6f.large", "new.type"]}),
+            [("resources/nvidia.com/gpu", "1"), ("resources/ephemeral-storage", "17408Mi")],
+        ),
+        (
+            json!({"instanceTypes": ["m5.xlarge"], "amiType": "WINDOWS_CORE_2022_x86_64"}),
+            [("resources/vpc.amazonaws.com/PrivateIPv4Address", "14"), ("label/kubernetes.io/os", "windows")],
+        ),
+    ];
+    for (n, (group, _)) in groups.iter().enumerate() {
+        let mut group = group.clone();
+        group["name"] = json!(format!("group-{n}"));
+        it.aws.put_group(group);
+    }
+    it.kube.apply("zero", USUAL);
+    let _controller = it.controller();
+    assert_eq!(it.kube.wait_for_reason("zero", "InSync")["warnings"], 0);
+    for (n, (_, expected)) in groups.iter().enumerate() {
+        expected.iter().for_each(|(name, value)| {
+            assert_eq!(it.aws.value(&format!("group-{n}"), &format!("{TEMPLATE}/{name}")), some(value), "{name}")
+        });
+    }
+}
+
+#[test]
+fn a_hundred_groups_cost_102_calls_to_ec2_one_write_each_and_at_rest_none() {
+    let it = Sandbox::shared();
+    it.aws.add_groups((0..100).map(|n| format!("group-{n}")));
+    it.kube.apply("zero", USUAL);
+    let _controller = it.launch().set("POLL_INTERVAL", "1h").set("AWS_BURST", "300").start();
+    it.kube.wait_for_reason("zero", "InSync");
+    let (of_ec2, others): (Vec<_>, Vec<_>) = it.aws.calls().into_iter().partition(|call| call.service == "ec2");
+    assert!(of_ec2.len() <= 102 && others.len() <= 210, "{} and {} calls", of_ec2.len(), others.len());
+    assert_eq!(it.aws.writes().len(), 100);
+    it.aws.clear_calls();
+    it.kube.refresh("zero");
+    assert!(it.aws.calls().iter().all(|call| call.service != "ec2" && !call.is_write()));
+}
+
+#[test]
+fn a_token_in_user_data_that_does_not_parse_is_shown_nowhere() {
+    let it = Sandbox::shared();
+    let template = it
+        .aws
+        .tell("put-launch-template", json!({"name": "lt", "userData": "[settings.kubernetes\ntoken = s3cr3t: {"}));
+    it.aws.put_group(json!({"name": "web", "launchTemplate": template, "instanceIds": ["a"]}));
+    it.kube.send("POST", Kubernetes::NODES, &node("a", "web", 0));
+    it.kube.apply("zero", USUAL);
+    let controller = it.launch().env("RUST_LOG", "nodegroup_tagger=trace").start();
+    it.kube.wait_for_reason("zero", "InSync");
+    let objects = [Kubernetes::POLICIES, Kubernetes::STATES, Kubernetes::EVENTS].map(|path| it.kube.list(path));
+    let all = format!("{} {:?} {}", json!(objects), ran(&mut plan(&it, &[])), controller.log_text());
+    assert!(all.contains("userData") && !all.contains("s3cr3t"), "{all}");
+}
+
+#[test]
+fn what_can_keep_a_group_at_zero_is_counted_in_a_column() {
+    let it = Sandbox::shared();
+    let issues = json!([{"code": "Ec2SubnetNotFound", "message": "The subnet is gone"}]);
+    it.aws.put_group(json!({"name": "web", "maxSize": 0, "status": "DEGRADED", "healthIssues": issues}));
+    it.kube.apply("zero", USUAL);
+    let _controller = it.controller();
+    let status = it.kube.wait_for_reason("zero", "InSync");
+    assert_eq!(status["warnings"], 2);
+    assert_mentions(&status["findings"], &["MaxSizeZero", "Ec2SubnetNotFound: The subnet is gone"]);
+    assert_mentions(output(it.kubectl().args(["get", "ngtp"])), &["WARNINGS"]);
 }

@@ -38,7 +38,7 @@ fn with_history(it: &Sandbox) -> String {
     it.aws.put_group(json!({"name": "gpu", "asgName": "eks-gpu", "labels": {"tier": "batch"}, "asgTags": {"Team": "old", "Backup": "none", "Env": "theirs"}}));
     it.aws.put_group(json!({"name": "new", "status": "CREATING"}));
     let instance = it.aws.tell("launch-instances", json!({"group": "gpu"}))[0]["id"].take();
-    it.kube.send("POST", Kubernetes::NODES, &node("one", "gpu", 0));
+    it.kube.send("POST", Kubernetes::NODES, &node(instance.as_str().unwrap(), "gpu", 0));
     it.kube.apply("cost", "{selector: {}, tags: {Dropped: x, Env: prod}}");
     it.kube.apply("trial", "{selector: {names: [gpu]}, mode: Audit, tags: {Owner: ops}}");
     let mut controller = it.controller();

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
 
-use sandbox::{Controller, Kubernetes, Sandbox, output, repository, tool, wait_until};
+use sandbox::{Controller, Kubernetes, Sandbox, output, repository, tool, wait_for_equal, wait_until};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    assert_mentions,
+    TEMPLATE, assert_mentions,
     plan::{plan, ran},
+    some,
 };
 
 fn path(name: &str) -> PathBuf {
@@ -80,6 +81,28 @@ fn its_policies_and_states_are_ready_under_its_role_and_deleting_them_puts_every
     assert_eq!(now.collect::<Value>(), before);
 }
 
+#[test]
+fn a_tag_that_it_replaced_with_an_estimate_comes_back_and_what_it_learned_stays() {
+    let it = Sandbox::shared();
+    let _controller = upgrade(&it);
+    let amount = |group, name| it.aws.value(group, &format!("{TEMPLATE}/resources/{name}"));
+    assert_eq!(
+        [amount("scratch", "ephemeral-storage"), amount("gpu", "nvidia.com/gpu"), amount("web", "cpu")],
+        ["800Gi", "1", "2030m"].map(some)
+    );
+    let address = || amount("windows", "vpc.amazonaws.com/PrivateIPv4Address");
+    assert_mentions(
+        &it.kube.policy("scale-from-zero").unwrap()["status"]["findings"],
+        &["MissingPermission", "ec2:DescribeInstanceTypes"],
+    );
+    assert_eq!(address(), some("1"));
+
+    it.aws.tell("role", json!({"policy": null}));
+    it.kube.refresh("scale-from-zero");
+    wait_for_equal(address, some("14"));
+    assert_eq!(amount("scratch", "ephemeral-storage"), some("800Gi"));
+}
+
 /// Later releases may add members to an object.
 fn holds(now: &Value, released: &Value) -> bool {
     match released {
@@ -95,7 +118,15 @@ fn plan_still_prints_its_json() {
     make_fleet(&it, "fleet-before.json");
     let policies = it.file(json!({"kind": "List", "items": fixture::<Value>("policies.json")}).to_string());
     let (code, output, _) = ran(plan(&it, &[]).args(["-ojson", "-f"]).arg(policies));
-    let (now, released) = (serde_json::from_str::<Value>(&output).unwrap(), fixture::<Value>("plan.json"));
+    let (now, mut released) = (serde_json::from_str::<Value>(&output).unwrap(), fixture::<Value>("plan.json"));
+    // Its estimates of storage were too low, and one of them replaced someone's tag.
+    for group in released["nodeGroups"].as_array_mut().unwrap() {
+        group["changes"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|it| !it["key"].as_str().unwrap().ends_with("ephemeral-storage"));
+    }
+    released["total"]["change"] = json!(released["total"]["change"].as_u64().unwrap() - 1);
     assert!(code == 1 && holds(&now, &released), "{now:#}");
 }
 

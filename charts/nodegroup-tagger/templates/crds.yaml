@@ -36,6 +36,9 @@ spec:
     - jsonPath: .status.failed
       name: Failed
       type: integer
+    - jsonPath: .status.warnings
+      name: Warnings
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -95,7 +98,7 @@ spec:
                   nodeTemplate:
                     description: |-
                       Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like. `{}` is the usual
-                      value: labels and taints then come from EKS, and resources from live nodes or the disk's size.
+                      value: labels and taints then come from EKS and user data, and resources from live nodes or the instance type.
                     nullable: true
                     properties:
                       exclude:
@@ -160,6 +163,11 @@ spec:
                             maxItems: 100
                             type: array
                         type: object
+                      prune:
+                        description: |-
+                          Removes someone else's node-template tags that are shown to be false (`StaleTemplateTag`), or writes over them.
+                          They are put back when this is turned off.
+                        type: boolean
                       resources:
                         additionalProperties:
                           maxLength: 32
@@ -651,6 +659,13 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              warnings:
+                description: |-
+                  Findings that can keep a group at zero, such as `StaleTemplateTag` and `NotDiscovered`. Absent before the first
+                  pass.
+                format: int32
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
@@ -719,6 +734,29 @@ spec:
                 description: What the group's settled nodes had.
                 nullable: true
                 properties:
+                  contradicted:
+                    description: >-
+                      Labels, taints and resources that the group's settings or tags named, and that
+                      no settled node had.
+                    items:
+                      properties:
+                        configured:
+                          description: The node group or its user data had this taint.
+                          type: boolean
+                        key:
+                          description: The key of its node-template tag.
+                          type: string
+                        shed:
+                          description: Nodes start with this taint and shed it, so a node that has it proves nothing.
+                          type: boolean
+                        value:
+                          description: The label's or taint's value. For a resource, the instance type that lacked it.
+                          type: string
+                      required:
+                      - key
+                      - value
+                      type: object
+                    type: array
                   disks:
                     description: The group's disks when storage was learned.
                     nullable: true
@@ -733,18 +771,33 @@ spec:
                       type: string
                     description: Labels that every settled node had.
                     type: object
+                  likeness:
+                    description: >-
+                      A hash of the type, image, disks, max pods and user data that the amounts were
+                      learned with.
+                    nullable: true
+                    type: string
                   resources:
                     additionalProperties:
                       additionalProperties:
                         type: string
                       type: object
-                    description: Allocatable resources, by instance type and resource name.
+                    description: What a node offered, by instance type and resource name.
                     type: object
                   taints:
                     additionalProperties:
                       type: string
                     description: Taints that every settled node had, as `value:Effect` by key.
                     type: object
+                  userData:
+                    description: A hash of the user's user data.
+                    nullable: true
+                    type: string
+                  userDataChangedAt:
+                    description: When that last changed. Older nodes teach nothing that user data can set.
+                    format: date-time
+                    nullable: true
+                    type: string
                 type: object
               ledger:
                 additionalProperties:
@@ -803,6 +856,12 @@ spec:
                       - propagate
                       - value
                       type: object
+                    prunedBy:
+                      description: >-
+                        The policy under whose `prune` the previous tag was found stale. It then counts
+                        as absent.
+                      nullable: true
+                      type: string
                     source:
                       description: Where the value comes from.
                       enum:
@@ -814,8 +873,11 @@ spec:
                       - Declared
                       - EKS
                       - Misplaced
+                      - UserData
                       - Learned
+                      - Shared
                       - Derived
+                      - Pruned
                       type: string
                     unconfirmed:
                       description: Writes recorded since then, which may or may not have arrived.
@@ -843,6 +905,18 @@ spec:
                   type: object
                 description: The tags that the controller owns, by key.
                 type: object
+              leftGroup:
+                additionalProperties:
+                  description: >-
+                    Time is a wrapper around time.Time which supports correct marshaling to YAML
+                    and JSON.  Wrappers are provided for many of the factory methods that the time
+                    package offers.
+                  format: date-time
+                  type: string
+                description: >-
+                  When a label or taint left the node group, by its tag's key. It is not learned
+                  back from older nodes.
+                type: object
               nodeGroup:
                 description: The node group's name.
                 type: string
@@ -860,6 +934,24 @@ spec:
                     type: string
                 required:
                 - policy
+                type: object
+              shared:
+                description: >-
+                  Amounts from like groups, until a node of this group's first instance type has
+                  run.
+                nullable: true
+                properties:
+                  likeness:
+                    description: The hash that this group had in common with those that learned the amounts.
+                    type: string
+                  resources:
+                    additionalProperties:
+                      type: string
+                    description: The largest amount of each resource.
+                    type: object
+                required:
+                - likeness
+                - resources
                 type: object
             required:
             - asgArn
@@ -973,8 +1065,11 @@ spec:
                       - Declared
                       - EKS
                       - Misplaced
+                      - UserData
                       - Learned
+                      - Shared
                       - Derived
+                      - Pruned
                       type: string
                     value:
                       description: The tag's value.

@@ -4,6 +4,7 @@
 // Clippy takes the printer columns of one `#[kube]` attribute for duplicates.
 #![allow(clippy::duplicated_attributes)]
 
+mod learned;
 pub mod limits;
 mod policy;
 mod schema;
@@ -13,6 +14,7 @@ mod status;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+pub use learned::*;
 pub use policy::*;
 pub use state::*;
 pub use status::*;

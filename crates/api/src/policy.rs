@@ -27,6 +27,7 @@ use crate::{PolicyStatus, limits, schema};
     printcolumn(name = "Drifted", type_ = "integer", json_path = ".status.drifted"),
     printcolumn(name = "Pending", type_ = "integer", json_path = ".status.pending"),
     printcolumn(name = "Failed", type_ = "integer", json_path = ".status.failed"),
+    printcolumn(name = "Warnings", type_ = "integer", json_path = ".status.warnings"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
@@ -178,7 +179,7 @@ pub struct Autoscaler {
     pub expander_priority: Option<i32>,
 
     /// Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like. `{}` is the usual
-    /// value: labels and taints then come from EKS, and resources from live nodes or the disk's size.
+    /// value: labels and taints then come from EKS and user data, and resources from live nodes or the instance type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_template: Option<NodeTemplate>,
 }
@@ -210,6 +211,11 @@ pub struct NodeTemplate {
     /// What to learn from the group's live nodes, and keep when it is at zero.
     #[serde(default)]
     pub learn: Learn,
+
+    /// Removes someone else's node-template tags that are shown to be false (`StaleTemplateTag`), or writes over them.
+    /// They are put back when this is turned off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prune: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

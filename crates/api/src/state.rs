@@ -7,7 +7,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Drift, Finding};
+use crate::{
+    Drift, Finding,
+    learned::{Learned, Shared},
+};
 
 /// What cannot be read back from AWS: which tags are the controller's, and what it learned from nodes. Back it up.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +56,14 @@ pub struct StateSpec {
     /// What the group's settled nodes had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub learned: Option<Learned>,
+
+    /// Amounts from like groups, until a node of this group's first instance type has run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Shared>,
+
+    /// When a label or taint left the node group, by its tag's key. It is not learned back from older nodes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_group: BTreeMap<String, Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +117,10 @@ pub struct Entry {
     /// The node group had this label or taint. Once it leaves, the tag is deleted and `previous` is not put back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_node_group: bool,
+
+    /// The policy under whose `prune` the previous tag was found stale. It then counts as absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pruned_by: Option<String>,
 }
 
 impl Entry {
@@ -126,33 +141,11 @@ pub enum Source {
     #[serde(rename = "EKS")]
     Eks,
     Misplaced,
+    UserData,
     Learned,
+    Shared,
     Derived,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(!deny_unknown_fields)]
-pub struct Learned {
-    /// Allocatable resources, by instance type and resource name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub resources: BTreeMap<String, BTreeMap<String, String>>,
-
-    /// Labels that every settled node had.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub labels: BTreeMap<String, String>,
-
-    /// Taints that every settled node had, as `value:Effect` by key.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub taints: BTreeMap<String, String>,
-
-    /// The group's disks when storage was learned.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub disks: Option<String>,
-
-    /// When the disks last changed. Older nodes teach nothing about storage.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub disks_changed_at: Option<Time>,
+    Pruned,
 }
 
 /// The group's full report, over all policies.

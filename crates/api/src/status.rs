@@ -39,6 +39,11 @@ pub struct PolicyStatus {
     #[serde(default)]
     pub in_sync: i32,
 
+    /// Findings that can keep a group at zero, such as `StaleTemplateTag` and `NotDiscovered`. Absent before the first
+    /// pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warnings: Option<i32>,
+
     /// What differs now: the first 50 entries. The rest is in each group's NodeGroupTagState.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::REPORTED))]

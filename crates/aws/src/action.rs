@@ -13,6 +13,7 @@ pub enum Action {
     CreateOrUpdateTags,
     DeleteTags,
     DescribeLaunchTemplateVersions,
+    DescribeInstanceTypes,
     DescribeInstances,
     DescribeTags,
     CreateTags,
@@ -29,8 +30,8 @@ impl Action {
 
     pub(crate) fn most_in_flight(self) -> usize {
         match self {
-            // EKS has no batch describe, and every first write waits for the last of them.
-            Self::DescribeNodegroup => 32,
+            // There is one for each group, and every first write waits for the last of them.
+            Self::DescribeNodegroup | Self::DescribeLaunchTemplateVersions => 32,
             // Each is held whole while it is parsed.
             _ if self.has_large_reply() => 3,
             _ => 16,
@@ -45,7 +46,9 @@ impl fmt::Display for Action {
         let service = match self {
             DescribeCluster | ListNodegroups | DescribeNodegroup => "eks",
             DescribeAutoScalingGroups | CreateOrUpdateTags | DeleteTags => "autoscaling",
-            DescribeLaunchTemplateVersions | DescribeInstances | DescribeTags | CreateTags => "ec2",
+            DescribeLaunchTemplateVersions | DescribeInstanceTypes | DescribeInstances | DescribeTags | CreateTags => {
+                "ec2"
+            }
         };
         write!(f, "{service}:{}", <&str>::from(self))
     }

@@ -43,8 +43,15 @@ impl AsgDescription {
         let (of_mixed, overrides) =
             mixed.map(|it| (it.launch_template_specification, it.overrides)).unwrap_or_default();
         let template = group.launch_template.or(of_mixed);
+        let size = |size: Option<i32>| size.and_then(|it| it.try_into().ok()).unwrap_or_default();
+        let launch = group.suspended_processes.into_iter().flatten().find(|it| it.process_name() == Some("Launch"));
         Some(Self {
             asg: Asg {
+                zones: group.availability_zones.unwrap_or_default(),
+                min_size: size(group.min_size),
+                desired_size: size(group.desired_capacity),
+                max_size: size(group.max_size),
+                launch_suspended: launch.map(|it| it.suspension_reason.unwrap_or_default()),
                 name: group.auto_scaling_group_name?,
                 arn: group.auto_scaling_group_arn?,
                 tags: group.tags.into_iter().flatten().filter_map(tag).collect(),

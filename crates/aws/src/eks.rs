@@ -9,8 +9,8 @@ use aws_sdk_eks::types::{Nodegroup, NodegroupStatus, TaintEffect};
 use futures::TryFutureExt;
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Taint},
-    inventory::{Cluster, Group},
-    report::{Problem, Reason},
+    inventory::{Cluster, Group, GroupStatus},
+    report::{Problem, Reason, clip},
 };
 
 use crate::{
@@ -103,8 +103,20 @@ fn description(name: &str, group: Nodegroup) -> Option<GroupDescription> {
     let template = group.launch_template.and_then(|t| TemplateVersion::new(t.id, t.name, t.version));
     let unfinished =
         asg_names.is_empty() || matches!(group.status, Some(NodegroupStatus::Creating | NodegroupStatus::Updating));
+    let issues = group.health.and_then(|health| health.issues).unwrap_or_default();
+    let issues = issues
+        .iter()
+        .map(|it| format!("{}: {}", it.code().map_or("", |code| code.as_str()), it.message().unwrap_or_default()));
     let group = Group {
         name: name.to_owned(),
+        arn: group.nodegroup_arn.unwrap_or_default(),
+        status: match group.status {
+            Some(NodegroupStatus::Active) => GroupStatus::Active,
+            Some(NodegroupStatus::Degraded | NodegroupStatus::CreateFailed) => {
+                GroupStatus::Degraded(clip(&Vec::from_iter(issues).join("; "), 600))
+            }
+            _ => GroupStatus::Changing,
+        },
         kind: GroupKind::Managed,
         labels: sorted(group.labels),
         taints: group.taints.into_iter().flatten().filter_map(taint).collect(),

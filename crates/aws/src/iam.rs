@@ -59,7 +59,7 @@ impl Place {
     pub fn permissions(&self, uses: &Uses) -> Value {
         let cluster = [self.arn("eks", &format!("cluster/{}", self.cluster))];
         let node_groups = [self.arn("eks", &format!("nodegroup/{}/*/*", self.cluster))];
-        let mut describes = vec![DescribeAutoScalingGroups, DescribeLaunchTemplateVersions];
+        let mut describes = vec![DescribeAutoScalingGroups, DescribeLaunchTemplateVersions, DescribeInstanceTypes];
         if !uses.also_tag.is_empty() {
             describes.push(DescribeInstances);
         }

@@ -18,7 +18,7 @@ use crate::{credentials::CachedCredentials, gate::Gate};
 pub use crate::{
     action::Action,
     autoscaling::{ASGS_PER_PAGE, AsgDescription, AutoScaling},
-    ec2::{Ec2, ResourcesByAsg, TemplateVersion, default_endpoint as ec2_endpoint},
+    ec2::{Ec2, ResourcesByAsg, TYPES_PER_CALL, TemplateVersion, default_endpoint as ec2_endpoint},
     eks::{Eks, GroupDescription},
     gate::{Observer, RateLimit},
 };

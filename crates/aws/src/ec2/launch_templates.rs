@@ -1,7 +1,7 @@
 //! Launch templates.
 
 use nodegroup_tagger_core::{
-    inventory::LaunchTemplate,
+    inventory::{LaunchTemplate, UserData},
     report::{Problem, Reason},
 };
 use serde::Deserialize;
@@ -52,6 +52,14 @@ struct Data {
     block_device_mapping_set: Option<List<Mapping>>,
     tag_specification_set: Option<List<TagSpecification>>,
     metadata_options: Option<MetadataOptions>,
+    network_interface_set: Option<List<Interface>>,
+    user_data: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Interface {
+    interface_type: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -106,6 +114,10 @@ impl From<Data> for LaunchTemplate {
                 .filter_map(|mapping| Some((mapping.device_name?, mapping.ebs?.volume_size)))
                 .collect(),
             instance_type: data.instance_type,
+            efa_interfaces: items(data.network_interface_set)
+                .filter(|it| matches!(it.interface_type.as_deref(), Some("efa" | "efa-only")))
+                .count() as u32,
+            user_data: data.user_data.as_deref().map(UserData::from_base64).unwrap_or_default(),
             metadata_tags: data.metadata_options.and_then(|o| o.instance_metadata_tags).is_some_and(|s| s == "enabled"),
         }
     }

@@ -2,34 +2,41 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
-
 use super::{
-    derive,
-    names::{STORAGE, could_strand},
+    commands, derive,
+    evidence::{Evidence, evidence_on, on_resource_of_group},
+    launch::Launch,
+    names::{STORAGE, WINDOWS_BUILD, is_startup_taint},
     node_template::declared_amount,
+    verdicts::is_contradicted,
 };
 use crate::{
-    api::GroupKind,
-    inventory::{Amount, Group, GroupFacts, keys::Facet, taint_values},
-    policy::{Claim, NodeTemplate, Policy, Want},
-    report::{Problem, Reason, Report, printable_json},
+    api::{GroupKind, Tag, Taint},
+    inventory::{
+        Amount, Group, GroupFacts, GroupStatus, Node, Tags,
+        keys::{self, Facet},
+    },
+    policy::{Claim, NodeTemplate, Policy},
+    report::{Problem, Reason, Report, named, some_of},
 };
 
-/// `policies` compete on this group, and `winners` is what they came to.
-pub(crate) fn advise(facts: GroupFacts, policies: &[&Policy], winners: &BTreeMap<String, Claim>, report: &mut Report) {
+/// `policies` compete on this group, `winners` is what they came to, and `unowned` are the tags that none will own.
+pub(crate) fn advise(
+    facts: GroupFacts,
+    policies: &[&Policy],
+    winners: &BTreeMap<String, Claim>,
+    unowned: &Tags,
+    report: &mut Report,
+) {
     let templates = || policies.iter().filter_map(|policy| Some((policy, policy.node_template.as_ref()?)));
     if templates().next().is_none() {
         return;
     }
-    let group = facts.group;
-    let about_names: Vec<_> =
-        underived(group, winners).chain(stale_tags(facts, winners)).chain(startup_taints(group)).collect();
-    let general = odd_node(facts).or(facts.snapshot.nodes.as_ref().err().cloned());
-    let storage_unread = winners.get(&Facet::Resource.key(STORAGE)).filter(|claim| claim.want == Want::AsIs);
-    if let Some((claim, problem)) = storage_unread.zip(group.launch_template_problem()) {
-        report.add_finding(&claim.policy.name, problem.clone());
-    }
+    let launch = Launch(facts);
+    let about_names =
+        Vec::from_iter(underived(launch, winners).chain(stale_tags(facts, unowned)).chain(startup_taints(launch)));
+    let general = [not_discovered(facts, winners), odd_node(launch), mixed_sizes(launch)].into_iter().flatten();
+    let general = Vec::from_iter(general.chain(cannot_grow(facts)).chain(failed_reads(launch)));
 
     for (policy, template) in templates() {
         let is_excluded = |name: &str| {
@@ -38,91 +45,135 @@ pub(crate) fn advise(facts: GroupFacts, policies: &[&Policy], winners: &BTreeMap
                 .any(|it| it.spec.precedence >= policy.spec.precedence && it.exclusions.node_template.matches(name))
         };
         let named = about_names.iter().filter(|(name, _)| !is_excluded(name)).map(|(_, problem)| problem);
-        for problem in named.chain(&general).cloned().chain(shadowed(template, group)) {
+        for problem in named.chain(&general).cloned().chain(shadowed(template, facts.group)) {
             report.add_finding(&policy.name, problem);
         }
     }
 }
 
-/// What could not be derived, and no other source has, each with its name.
-fn underived<'a>(group: &Group, winners: &BTreeMap<String, Claim>) -> impl Iterator<Item = (&'a str, Problem)> {
-    let lacks = |facet: Facet, name| !winners.contains_key(&facet.key(name));
-    let disk = match derive::disk(group) {
-        derive::Disk::Unknown(cause) if lacks(Facet::Resource, STORAGE) => {
+/// For someone else's tag that stays in place of our estimate, unless the two agree.
+pub(crate) fn kept_instead_of_estimate(facts: GroupFacts, key: &str, theirs: &str, ours: &str) -> Option<Problem> {
+    let is_resource = matches!(Facet::of(key), Some((Facet::Resource, _)));
+    let kept = format!("tag {key:?} is someone else's, and is kept as {theirs:?}");
+    match Amount::parse(theirs).zip(Amount::parse(ours)).filter(|_| is_resource) {
+        Some((theirs, estimate)) if theirs.is_under_percent_of(90, estimate) => {
+            let command = commands::delete_asg_tag(facts, key);
             let message = format!(
-                "{cause}, so a pod that asks for {STORAGE} does not wake this group. \
-                 Declare it under autoscaler.nodeTemplate.resources, or run a node once."
+                "{kept}, though a node may have {ours}. A pod that needs more than the tag says wakes no node. If the tag is wrong, run: {command}"
             );
-            Some((STORAGE, Problem::new(Reason::UnknownDisk, message)))
+            Some(Problem::new(Reason::LowAmount, message))
         }
-        _ => None,
+        Some((theirs, ours)) if theirs == ours => None,
+        _ if theirs == ours => None,
+        _ => Some(Problem::new(
+            Reason::KeptExisting,
+            format!("{kept}, since {ours:?} is only an estimate. If the tag is wrong, remove it or declare the value."),
+        )),
+    }
+}
+
+fn failed_reads(launch: Launch) -> impl Iterator<Item = Problem> {
+    let GroupFacts { group, snapshot, .. } = launch.0;
+    let required = [snapshot.nodes.as_ref().err(), group.launch_template_problem()].map(|problem| problem.cloned());
+    let optional = [
+        (launch.instance_type().err(), "what follows from the instance type is not derived"),
+        (launch.asgs_user_data().err(), "what follows from the kubelet's settings is not derived"),
+    ];
+    let optional = optional.map(|(problem, cost)| {
+        Some(problem.filter(|it| Some(*it) != group.launch_template_problem())?.if_denied_costs(cost))
+    });
+    required.into_iter().chain(optional).flatten()
+}
+
+fn not_discovered(facts: GroupFacts, winners: &BTreeMap<String, Claim>) -> Option<Problem> {
+    let is_seen_to = |key: &String| winners.contains_key(key) || facts.state.ledger.contains_key(key);
+    let wanted = keys::discovery(&facts.snapshot.cluster.name).map(|(key, _)| key);
+    let missing = Vec::from_iter(wanted.into_iter().filter(|key| !facts.tags.contains_key(key) && !is_seen_to(key)));
+    let message = format!(
+        "the ASG lacks the {}, so Cluster Autoscaler may not find it. Set autoscaler.discovery: Enabled.",
+        named("tag", &missing)
+    );
+    (!missing.is_empty()).then(|| Problem::new(Reason::NotDiscovered, message))
+}
+
+fn cannot_grow(GroupFacts { group, asg, .. }: GroupFacts) -> impl Iterator<Item = Problem> {
+    let no_room = (asg.max_size == 0).then(|| {
+        Problem::new(
+            Reason::MaxSizeZero,
+            "the ASG's maximum size is 0, so it gets no node. Raise the node group's maxSize.",
+        )
+    });
+    let degraded = match &group.status {
+        GroupStatus::Degraded(cause) => Some(Problem::new(
+            Reason::Degraded,
+            format!("EKS reports the node group as degraded, so new nodes may not join. Mend this: {cause}"),
+        )),
+        GroupStatus::Active | GroupStatus::Changing => None,
     };
-    let build = (derive::is_windows(group) && lacks(Facet::Label, derive::WINDOWS_BUILD)).then(|| {
-        let (ami, label) = (&group.ami_type, derive::WINDOWS_BUILD);
+    no_room.into_iter().chain(degraded)
+}
+
+fn mixed_sizes(launch: Launch) -> Option<Problem> {
+    let size =
+        |name: &str| launch.type_named(name).ok().flatten().map(|it| (it.cpus, it.memory_mib, it.accelerators()));
+    let (first, others) = launch.0.group.known_instance_types()?.split_first()?;
+    let modelled = size(first)?;
+    let unlike = Vec::from_iter(others.iter().filter(|name| size(name).is_some_and(|it| it != modelled)));
+    let message = format!(
+        "Cluster Autoscaler imagines every node as a {first:?}, and the group also has another size: {}. Give each size a group of its own.",
+        some_of(&unlike)
+    );
+    (!unlike.is_empty()).then(|| Problem::new(Reason::MixedSizes, message))
+}
+
+/// What could not be derived, and no other source has, each with its name.
+fn underived<'a>(launch: Launch, winners: &BTreeMap<String, Claim>) -> impl Iterator<Item = (&'a str, Problem)> {
+    let lacks =
+        |facet: Facet, name| !winners.contains_key(&facet.key(name)) && !launch.0.tags.contains_key(&facet.key(name));
+    let disk = derive::storage(launch).err().filter(|_| lacks(Facet::Resource, STORAGE)).map(|cause| {
         let message = format!(
-            "the build of AMI type {ami:?} is not known. Declare {label} under autoscaler.nodeTemplate.labels."
+            "{cause}, so a pod that asks for {STORAGE} does not wake this group. \
+             Declare it under autoscaler.nodeTemplate.resources, or run a node once."
         );
-        (label, Problem::new(Reason::UnknownWindowsBuild, message))
+        (STORAGE, Problem::new(Reason::UnknownDisk, message))
+    });
+    let build = (launch.is_windows() && lacks(Facet::Label, WINDOWS_BUILD)).then(|| {
+        let ami = &launch.0.group.ami_type;
+        let message = format!(
+            "the build of AMI type {ami:?} is not known. Declare {WINDOWS_BUILD} under autoscaler.nodeTemplate.labels."
+        );
+        (WINDOWS_BUILD, Problem::new(Reason::UnknownWindowsBuild, message))
     });
     disk.into_iter().chain(build)
 }
 
-/// Label and taint tags that nobody here keeps true, each with its name.
-fn stale_tags<'a>(
-    input: GroupFacts<'a>,
-    winners: &BTreeMap<String, Claim>,
-) -> impl Iterator<Item = (&'a str, Problem)> {
-    let is_kept =
-        |key: &str| winners.contains_key(key) || input.state.ledger.get(key).is_some_and(|it| !it.owner.dormant);
-    input.tags.iter().filter(move |(key, _)| !is_kept(key)).filter_map(move |(key, tag)| {
-        let (facet, name) = Facet::of(key).filter(|(facet, _)| *facet != Facet::Resource)?;
-        let cause = if could_strand(facet, name) {
-            "can keep the group at zero"
-        } else if is_borne_out(input, facet, name, &tag.value) {
-            return None;
-        } else {
-            "is not borne out by the node group, so Cluster Autoscaler imagines a wrong node"
-        };
-        let tags =
-            json!([{"ResourceId": input.asg.name, "ResourceType": "auto-scaling-group", "Key": key}]).to_string();
-        let command = [
-            "aws",
-            "autoscaling",
-            "delete-tags",
-            "--region",
-            input.snapshot.cluster.region(),
-            "--tags",
-            &printable_json(&tags),
-        ];
-        let command = shlex::try_join(command).ok()?;
+/// Each with its name.
+fn stale_tags<'a>(facts: GroupFacts<'a>, unowned: &'a Tags) -> impl Iterator<Item = (&'a str, Problem)> {
+    let on_asg = unowned.iter().filter_map(move |(key, Tag { value, .. })| {
+        let Evidence::Against(cause) = evidence_on(facts, key, value) else { return None };
+        let command = commands::delete_asg_tag(facts, key);
         let message = format!(
-            "tag {key:?} is kept up by no policy, and {cause}. If it is right, declare it under \
-             autoscaler.nodeTemplate. If not, run: {command}"
+            "tag {key:?} = {value:?} is false: {cause}. Set autoscaler.nodeTemplate.prune: true, or run: {command}"
         );
-        Some((name, Problem::new(Reason::StaleTemplateTag, message)))
-    })
+        Some((Facet::of(key)?.1, message))
+    });
+    let on_group = facts.group.misplaced_tags().filter(|(facet, ..)| *facet == Facet::Resource).filter_map(move |(facet, name, value)| {
+        let (key, Evidence::Against(cause)) = (facet.key(name), on_resource_of_group(facts, name, value)) else { return None };
+        let command = commands::delete_group_tag(facts, &key);
+        Some((name, format!("the node group's own tag {key:?} = {value:?} is false: {cause}. Cluster Autoscaler prefers it to the ASG's. To remove it, run: {command}")))
+    });
+    on_asg.chain(on_group).map(|(name, message)| (name, Problem::new(Reason::StaleTemplateTag, message)))
 }
 
-fn is_borne_out(GroupFacts { group, nodes, snapshot, .. }: GroupFacts, facet: Facet, name: &str, value: &str) -> bool {
-    let now = snapshot.now;
-    match (group.kind, facet) {
-        (GroupKind::Managed, Facet::Label) => group.label(name) == Some(value),
-        (GroupKind::Managed, _) => taint_values(&group.taints).get(name).is_some_and(|it| it == value),
-        // Such tags are all that describes a self-managed group, so only its nodes can speak against one.
-        (GroupKind::SelfManaged, _) => {
-            let mut settled = nodes.iter().filter(|node| node.is_settled(now)).peekable();
-            settled.peek().is_none()
-                || settled.any(|node| {
-                    if facet == Facet::Label { &node.labels } else { &node.taints }.get(name) == Some(value)
-                })
-        }
-    }
-}
-
-/// The autoscaler skips a taint that has no value, and knows its own two prefixes.
-fn startup_taints(group: &Group) -> impl Iterator<Item = (&str, Problem)> {
-    let read_from_eks = group.taints.iter().filter(|it| it.key.ends_with("/agent-not-ready") && !it.value.is_empty());
-    read_from_eks.map(|taint| {
+/// The autoscaler skips a taint that has no value, and knows its own prefixes.
+fn startup_taints<'a>(launch: Launch<'a>) -> impl Iterator<Item = (&'a str, Problem)> {
+    let is_shed = move |it: &Taint| {
+        is_startup_taint(&it.key)
+            || is_contradicted(launch, Facet::Taint, &it.key, &format!("{}:{:?}", it.value, it.effect))
+    };
+    let is_read_from_eks =
+        |it: &&Taint| !it.value.is_empty() && !it.key.contains("-taint.cluster-autoscaler.kubernetes.io/");
+    launch.0.group.taints.iter().filter(is_read_from_eks).filter(move |it| is_shed(it)).map(|taint| {
         let message = format!(
             "Cluster Autoscaler reads the start-up taint {:?} from EKS, and then wakes this group for no pod. \
              Give that key to its --startup-taint flag, and then list it under autoscaler.nodeTemplate.exclude.",
@@ -132,17 +183,16 @@ fn startup_taints(group: &Group) -> impl Iterator<Item = (&str, Problem)> {
     })
 }
 
-fn odd_node(GroupFacts { nodes, snapshot, .. }: GroupFacts) -> Option<Problem> {
-    let now = snapshot.now;
-    if let Some(node) = nodes.iter().find(|node| !node.is_believable(now)) {
-        let message =
-            format!("node {:?} has a time that cannot be right, so it teaches nothing. Check its clock.", node.name);
-        return Some(Problem::new(Reason::OddNode, message));
-    }
-    let message = "a node has no label node.kubernetes.io/instance-type, so its resources are not learned. \
-                   Check its cloud provider settings, or declare them under autoscaler.nodeTemplate.resources.";
-    let is_there = nodes.iter().any(|node| node.is_settled(now) && node.instance_type().is_none());
-    is_there.then(|| Problem::new(Reason::OddNode, message))
+fn odd_node(launch: Launch) -> Option<Problem> {
+    const UNTYPED: &str = "has no label node.kubernetes.io/instance-type, so its resources are not learned. \
+                           Check its cloud provider settings, or declare them under autoscaler.nodeTemplate.resources.";
+    let is_untyped = |node: &Node| node.is_settled(launch.0.snapshot.now) && node.instance_type().is_none();
+    let (node, cause) = launch
+        .0
+        .nodes
+        .iter()
+        .find_map(|node| Some((node, launch.oddity(node).or(is_untyped(node).then_some(UNTYPED))?)))?;
+    Some(Problem::new(Reason::OddNode, format!("node {:?} {cause}", node.name)))
 }
 
 fn shadowed(template: &NodeTemplate, group: &Group) -> impl Iterator<Item = Problem> {

@@ -1,11 +1,16 @@
-//! What one policy wants Cluster Autoscaler to know of one group:
-//! whether to find it, and what a node of it would look like.
+//! What one policy wants Cluster Autoscaler to know of one group: whether to find it, and what a node would look like.
+//! A tag that promises too little strands a group for good, so an estimate is a ceiling, and in doubt there is no tag.
 
 mod advice;
+mod commands;
 mod derive;
+mod evidence;
+mod launch;
 mod learn;
 mod names;
 mod node_template;
+mod share;
+mod verdicts;
 
 use crate::{
     api::{Discovery, Source, Tag},
@@ -13,10 +18,15 @@ use crate::{
     policy::{Policy, Want, Wants},
 };
 
-pub(crate) use self::{advice::advise, learn::learn, names::misleads_autoscaler};
+pub(crate) use self::{
+    advice::{advise, kept_instead_of_estimate},
+    evidence::{Evidence, evidence_on},
+    learn::remember,
+    names::{is_derivable, is_of_the_size, is_windows_label, misleads_autoscaler},
+};
 
 pub(crate) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {
-    let mut wants = node_template::wants(policy, facts);
+    let mut wants = policy.node_template.as_ref().map(|it| node_template::wants(it, facts)).unwrap_or_default();
     if let Some(discovery) = policy.spec.autoscaler.as_ref().and_then(|autoscaler| autoscaler.discovery) {
         wants.extend(keys::discovery(&facts.snapshot.cluster.name).map(|(key, value)| {
             let want = match discovery {

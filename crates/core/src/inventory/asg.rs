@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use sha2::{Digest, Sha256};
-
-use super::{keys, launch_template::LaunchTemplate, resources::Resources};
+use super::{hash::short_hash, keys, launch_template::LaunchTemplate, resources::Resources};
 use crate::{api::Tag, report::Read};
 
 /// An ASG's tags, by key.
@@ -15,11 +13,6 @@ pub(crate) fn set_tag(tags: &mut Tags, key: &str, tag: Option<Tag>) {
         Some(tag) => tags.insert(key.to_owned(), tag),
         None => tags.remove(key),
     };
-}
-
-/// Twelve hexadecimal digits that stand for `content`.
-pub fn short_hash(content: impl AsRef<[u8]>) -> String {
-    Sha256::digest(content).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The hash of an ASG's ARN, which ends its state's name. An ASG that is made again has another.
@@ -50,6 +43,13 @@ pub struct Asg {
     pub tags: Tags,
     /// The one that launches, where it is needed. For a managed group, EKS copies the user's into it.
     pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
+    /// In the order in which Auto Scaling gives them.
+    pub zones: Vec<String>,
+    pub min_size: u32,
+    pub desired_size: u32,
+    pub max_size: u32,
+    /// Auto Scaling's words for why it launches nothing, if it does not.
+    pub launch_suspended: Option<String>,
     /// Read only where nodes are needed.
     pub instance_ids: Vec<String>,
     pub resources: Resources,

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{asg::Tags, keys, launch_template::LaunchTemplate};
+use super::{
+    asg::Tags,
+    keys::{self, Facet},
+    launch_template::LaunchTemplate,
+};
 use crate::{
     api::{GroupKind, Taint},
     report::{Problem, Read},
@@ -14,7 +18,10 @@ pub const CUSTOM_AMI: &str = "CUSTOM";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
     pub name: String,
+    /// Empty for a self-managed group.
+    pub arn: String,
     pub kind: GroupKind,
+    pub status: GroupStatus,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     /// The node group's own AWS tags.
@@ -28,6 +35,15 @@ pub struct Group {
     pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum GroupStatus {
+    #[default]
+    Active,
+    /// With EKS's words for why.
+    Degraded(String),
+    Changing,
+}
+
 impl Group {
     /// A label as the group's nodes have it, the two that EKS adds included.
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -36,6 +52,21 @@ impl Group {
             (GroupKind::Managed, keys::CAPACITY_TYPE_LABEL) => self.capacity_type.as_deref(),
             _ => self.labels.get(name).map(String::as_str),
         }
+    }
+
+    /// Whether the node group itself has the label or taint that this node-template key is for.
+    pub fn has_label_or_taint_of(&self, key: &str) -> bool {
+        match Facet::of(key) {
+            Some((Facet::Label, name)) => self.labels.contains_key(name),
+            Some((Facet::Taint, name)) => self.taints.iter().any(|taint| taint.key == name),
+            _ => false,
+        }
+    }
+
+    /// The node-template tags on a managed group itself. A self-managed group's are on its ASG already.
+    pub fn misplaced_tags(&self) -> impl Iterator<Item = (Facet, &str, &str)> {
+        let own = self.tags.iter().filter(|_| self.kind == GroupKind::Managed);
+        own.filter_map(|(key, value)| Facet::of(key).map(|(facet, name)| (facet, name, value.as_str())))
     }
 
     /// The types that the group launches; `None` if only a launch template that was not read could tell.

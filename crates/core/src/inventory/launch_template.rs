@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::user_data::UserData;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LaunchTemplate {
     pub instance_tags: BTreeMap<String, String>,
@@ -10,4 +12,6 @@ pub struct LaunchTemplate {
     pub instance_type: Option<String>,
     /// Instances expose their tags in the metadata service, which restricts the characters of keys.
     pub metadata_tags: bool,
+    pub efa_interfaces: u32,
+    pub user_data: UserData,
 }

@@ -3,6 +3,8 @@
 
 mod asg;
 mod group;
+mod hash;
+mod instance_type;
 pub mod keys;
 mod launch_template;
 mod node;
@@ -12,8 +14,9 @@ mod quantity;
 mod resources;
 mod snapshot;
 mod state;
+mod user_data;
 
 pub use self::{
-    asg::*, group::*, keys::Facet, launch_template::*, node::*, pairs::*, priorities::*, quantity::*, resources::*,
-    snapshot::*, state::*,
+    asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*, pairs::*,
+    priorities::*, quantity::*, resources::*, snapshot::*, state::*, user_data::UserData,
 };

@@ -7,8 +7,8 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{group::Group, keys, pairs::Pairs};
-use crate::api::{GroupKind, Taint};
+use super::{keys::Facet, pairs::Pairs};
+use crate::api::Taint;
 
 const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(2);
 /// No clock is this far ahead by accident.
@@ -32,7 +32,8 @@ pub struct Node {
     /// As [`taint_values`] gives them.
     pub taints: Pairs,
     pub allocatable: Pairs,
-    /// Part of it could not be parsed.
+    pub capacity: Pairs,
+    /// The time at which it became Ready could not be parsed.
     pub is_garbled: bool,
 }
 
@@ -49,38 +50,51 @@ impl Node {
         self.has_been_ready(SETTLED_AFTER, now)
     }
 
-    pub(crate) fn is_believable(&self, now: Timestamp) -> bool {
-        !self.is_garbled && self.ready_since.is_none_or(|since| since.duration_since(now) < MOST_SKEW)
+    pub(crate) fn has_an_impossible_time(&self, now: Timestamp) -> bool {
+        self.is_garbled || self.ready_since.is_some_and(|since| since.duration_since(now) >= MOST_SKEW)
+    }
+
+    /// For a resource, what is allocatable.
+    pub(crate) fn pairs(&self, facet: Facet) -> &Pairs {
+        match facet {
+            Facet::Label => &self.labels,
+            Facet::Taint => &self.taints,
+            Facet::Resource => &self.allocatable,
+        }
+    }
+
+    /// Zero means that a device plugin is down, except of huge pages, which every kubelet reports.
+    pub(crate) fn offers(&self, resource: &str) -> bool {
+        let amount = self.allocatable.get(resource).or(self.capacity.get(resource));
+        amount.is_some_and(|amount| amount != "0" || !resource.starts_with("hugepages-"))
+    }
+
+    /// A device plugin lowers `allocatable` for a sick device, so devices are taken from `capacity`.
+    pub(crate) fn amounts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let is_device = |name: &str| name.contains('/');
+        let devices = self.capacity.iter().filter(move |(name, _)| is_device(name));
+        self.allocatable
+            .iter()
+            .filter(move |(name, _)| !is_device(name) || self.capacity.get(name).is_none())
+            .chain(devices)
     }
 }
 
-/// The cluster's nodes, to be found by their group.
+/// The cluster's nodes, by their instances. Any kubelet can give itself a group's label, but not put itself in an ASG.
 #[derive(Clone, Debug, Default)]
-pub struct Nodes {
-    by_group: HashMap<String, Vec<Arc<Node>>>,
-    by_instance: HashMap<Box<str>, Arc<Node>>,
-}
+pub struct Nodes(HashMap<Box<str>, Arc<Node>>);
 
 impl FromIterator<Arc<Node>> for Nodes {
     fn from_iter<T: IntoIterator<Item = Arc<Node>>>(nodes: T) -> Self {
-        let mut all = Self::default();
-        for node in nodes {
-            if let Some(group) = node.labels.get(keys::NODE_GROUP_LABEL) {
-                all.by_group.entry(group.to_owned()).or_default().push(node.clone());
-            }
-            all.by_instance.extend(node.instance_id.clone().map(|id| (id, node)));
-        }
-        all
+        Self(nodes.into_iter().filter_map(|node| Some((node.instance_id.clone()?, node))).collect())
     }
 }
 
 impl Nodes {
-    pub(crate) fn of(&self, group: &Group, instance_ids: &[String]) -> Vec<&Node> {
-        match group.kind {
-            GroupKind::Managed => self.by_group.get(&group.name).into_iter().flatten().map(Arc::as_ref).collect(),
-            GroupKind::SelfManaged => {
-                instance_ids.iter().filter_map(|id| self.by_instance.get(id.as_str())).map(Arc::as_ref).collect()
-            }
-        }
+    /// By name, so that no result depends on the order of a list.
+    pub(crate) fn on(&self, instance_ids: &[String]) -> Vec<&Node> {
+        let mut nodes = Vec::from_iter(instance_ids.iter().filter_map(|id| self.0.get(id.as_str())).map(Arc::as_ref));
+        nodes.sort_by_key(|node| &node.name);
+        nodes
     }
 }

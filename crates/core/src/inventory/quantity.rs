@@ -8,7 +8,7 @@ use super::keys::pattern;
 use crate::api::limits;
 
 /// An amount in thousandths, rounded down. Amounts too large to hold saturate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(u128);
 
 const MEBI: u128 = 1000 << 20;
@@ -38,12 +38,32 @@ impl Amount {
         Some(Self(if tens < 0 { scaled / power } else { scaled.saturating_mul(power) }))
     }
 
-    pub fn is_zero(self) -> bool {
-        self.0 == 0
+    pub fn thousandths(count: u64) -> Self {
+        Self(count.into())
     }
 
-    pub fn is_within_two_percent_of(self, other: Self) -> bool {
-        self.0.abs_diff(other.0).saturating_mul(50) < other.0
+    pub fn whole(count: impl Into<u64>) -> Self {
+        Self(u128::from(count.into()) * 1000)
+    }
+
+    pub fn mebibytes(count: u64) -> Self {
+        Self(u128::from(count) * MEBI)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    pub fn is_under_percent_of(self, percent: u128, other: Self) -> bool {
+        self.0.saturating_mul(100) < other.0.saturating_mul(percent)
+    }
+
+    pub fn is_over_percent_of(self, percent: u128, other: Self) -> bool {
+        self.0.saturating_mul(100) > other.0.saturating_mul(percent)
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.0 == 0
     }
 
     /// As a tag's value for `resource`: bytes are rounded down to MiB.

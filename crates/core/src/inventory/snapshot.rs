@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{
     asg::{Asg, Tags},
     group::Group,
+    instance_type::InstanceTypes,
     node::{Node, Nodes},
     priorities::Priorities,
 };
@@ -52,6 +53,7 @@ pub struct Snapshot {
     /// The ASG of each state, by name. `Ok(None)` is gone.
     pub asgs_of_states: BTreeMap<String, Read<Option<NamedAsg>>>,
     pub asgs_read_began: Instant,
+    pub instance_types: InstanceTypes,
     pub nodes: Read<Nodes>,
     pub priorities: Read<Priorities>,
     pub priorities_read_began: Option<Instant>,
@@ -66,6 +68,9 @@ pub struct GroupFacts<'a> {
     pub asg: &'a Asg,
     /// The ASG's tags: as read, or as assumed while a write settles.
     pub tags: &'a Tags,
+    /// The same as they would be had the controller never run.
+    pub foreign_tags: &'a Tags,
+    /// Those whose instances are in the ASG.
     pub nodes: &'a [&'a Node],
     pub state: &'a StateSpec,
 }

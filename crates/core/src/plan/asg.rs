@@ -14,7 +14,11 @@ use super::{
 use crate::{
     api::{GroupKind, StateSpec, Wanted, Written},
     autoscaler,
-    inventory::{Asg, Group, GroupFacts, Resources, Snapshot, States, keys, set_tag},
+    inventory::{
+        Asg, Group, GroupFacts, Resources, Snapshot, States, Tags,
+        keys::{self, Facet},
+        set_tag,
+    },
     policy::{Claim, Policies, StoredPolicy, Want},
     report::{Change, Problem, Purpose, Reason, Report},
 };
@@ -99,15 +103,26 @@ pub(super) fn plan_asg(
     });
     ledger::observe(&mut state.ledger, &tags, &recent.arrived, group);
 
-    let mut group = Cow::Borrowed(group);
+    let (mut group, foreign_tags) = (Cow::Borrowed(group), ledger::without_ours(&state.ledger, &tags));
     if group.kind == GroupKind::SelfManaged {
-        group.to_mut().take_from_asg(&asg.name, &ledger::without_ours(&state.ledger, &tags));
+        group.to_mut().take_from_asg(&asg.name, &foreign_tags);
     }
     state.node_group.clone_from(&group.name);
-    let nodes = snapshot.nodes.as_ref().map(|nodes| nodes.of(&group, &asg.instance_ids)).unwrap_or_default();
-    let facts = GroupFacts { snapshot, group: &group, asg, tags: &tags, nodes: &nodes, state: &state };
-    state.learned = autoscaler::learn(policies, facts);
-    let facts = GroupFacts { snapshot, group: &group, asg, tags: &tags, nodes: &nodes, state: &state };
+    let nodes = snapshot.nodes.as_ref().map(|nodes| nodes.on(&asg.instance_ids)).unwrap_or_default();
+    let facts = GroupFacts {
+        snapshot,
+        group: &group,
+        asg,
+        tags: &tags,
+        foreign_tags: &foreign_tags,
+        nodes: &nodes,
+        state: &state,
+    };
+    let selecting =
+        policies.active().filter(|it| it.node_template.is_some() && it.selector.matches(&group) == Some(true));
+    let templates = Vec::from_iter(selecting.filter_map(|policy| policy.node_template.as_ref()));
+    let remembered = (!templates.is_empty()).then(|| autoscaler::remember(&templates, states, facts));
+    let facts = GroupFacts { state: remembered.as_ref().unwrap_or(&state), ..facts };
 
     let mut plan = run(policies, facts, recent, Run::Real);
     let is_held_back =
@@ -142,7 +157,13 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
     on_asg.iter().for_each(|change| report.add_drift(change));
     let priorities = recent.priority_in_doubt.map_or(snapshot.priorities.as_ref(), Err);
     let (priority_owner, priority) = priority::plan(facts, priorities, &stances, &mut report);
-    autoscaler::advise(facts, &Vec::from_iter(stances.competing()), &winners.claims, &mut report);
+    autoscaler::advise(
+        facts,
+        &Vec::from_iter(stances.competing()),
+        &winners.claims,
+        &unowned(tags, &steps),
+        &mut report,
+    );
 
     report.node_seen = state.learned.is_some();
     report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
@@ -155,6 +176,18 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
     let state =
         StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), priority_owner, ..state.clone() };
     AsgPlan { state, changes: Changes { on_asg, priority, on_resources }, report, rehearsal: Default::default() }
+}
+
+/// The node-template tags that will be there and that no policy will keep true.
+fn unowned(tags: &Tags, steps: &[Step]) -> Tags {
+    let mut unowned = Tags::from_iter(
+        tags.iter().filter(|(key, _)| Facet::of(key).is_some()).map(|(key, tag)| (key.clone(), tag.clone())),
+    );
+    for step in steps.iter().filter(|step| !step.entry.owner.dormant) {
+        let put_back = if let Goal::Release(tag) = &step.goal { tag.clone() } else { None };
+        set_tag(&mut unowned, &step.key, put_back);
+    }
+    unowned
 }
 
 fn mark_matches(report: &mut Report, policies: &Policies, group: &Group) {

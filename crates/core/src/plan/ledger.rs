@@ -10,11 +10,7 @@ use super::{
 };
 use crate::{
     api::{Entry, ExistingTags, Owner, Tag, Written},
-    inventory::{
-        Group, Tags,
-        keys::{self, Facet},
-        set_tag,
-    },
+    inventory::{Group, Tags, keys, set_tag},
     policy::{Claim, Want},
     report::{Change, Problem, Purpose, Reason, Report},
 };
@@ -31,9 +27,10 @@ pub(crate) fn observe(ledger: &mut Ledger, live: &Tags, arrived: &BTreeMap<Strin
             confirm(entry, written.clone());
         }
         if !entry.is_ours(live.get(key)) {
+            entry.pruned_by.take_if(|_| entry.previous.as_ref() != live.get(key));
             entry.previous = live.get(key).cloned();
         }
-        entry.on_node_group |= is_on_node_group(key, group);
+        entry.on_node_group |= group.has_label_or_taint_of(key);
     }
 }
 
@@ -49,14 +46,6 @@ pub(crate) fn without_ours(ledger: &Ledger, live: &Tags) -> Tags {
 fn confirm(entry: &mut Entry, written: Written) {
     entry.confirmed = Some(written);
     entry.unconfirmed.clear();
-}
-
-fn is_on_node_group(key: &str, group: &Group) -> bool {
-    match Facet::of(key) {
-        Some((Facet::Label, name)) => group.labels.contains_key(name),
-        Some((Facet::Taint, name)) => group.taints.iter().any(|taint| taint.key == name),
-        _ => false,
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +84,7 @@ pub(crate) fn steps(
         let claim = winners.claims.get(key);
         let acting = claim.filter(|claim| claim.want != Want::AsIs && stances.may_write(&claim.policy.name));
         let (entry, goal) = match ledger.get(key).cloned() {
-            None => take(acting?, live, group, report)?,
+            None => take(acting?, live, winners.pruned.get(key), group, report)?,
             Some(mut entry) => {
                 let tenure = stances.tenure(&entry.owner);
                 entry.owner.dormant = tenure == Tenure::Dormant;
@@ -107,7 +96,12 @@ pub(crate) fn steps(
                         }
                         (entry, Goal::Leave)
                     }
-                    (_, Some(claim)) => hand_over(entry, claim, live),
+                    (_, Some(claim)) if claim.want == Want::Theirs => {
+                        release(key, Entry { owner: owner(claim), ..entry }, live, group)
+                    }
+                    (_, Some(claim)) => {
+                        hand_over(Entry { pruned_by: winners.pruned.get(key).cloned(), ..entry }, claim, live)
+                    }
                     // With the tag gone there is nothing left to hand over or to put back.
                     (Tenure::Dormant, None) if live.is_none() && entry.previous.is_none() => return None,
                     (Tenure::Dormant, None) => (entry, Goal::Leave),
@@ -131,14 +125,20 @@ fn wanted(claim: &Claim, there: Option<&Tag>) -> Option<Tag> {
         Want::Tag(tag) => Some(tag.clone()),
         Want::Present(default) => Some(there.unwrap_or(default).clone()),
         Want::Absent => None,
-        Want::AsIs => there.cloned(),
+        Want::AsIs | Want::Theirs => there.cloned(),
     }
 }
 
-fn take(claim: &Claim, live: Option<&Tag>, group: &Group, report: &mut Report) -> Option<(Entry, Goal)> {
+fn take(
+    claim: &Claim,
+    live: Option<&Tag>,
+    pruned_by: Option<&String>,
+    group: &Group,
+    report: &mut Report,
+) -> Option<(Entry, Goal)> {
     let want = wanted(claim, live);
-    if let Some(found) = live {
-        if matches!(claim.want, Want::Present(_)) {
+    if let Some(found) = live.filter(|_| pruned_by.is_none()) {
+        if matches!(claim.want, Want::Present(_) | Want::Theirs) {
             return None;
         }
         if want.as_ref() != live && claim.policy.spec.existing_tags == ExistingTags::Keep {
@@ -157,7 +157,8 @@ fn take(claim: &Claim, live: Option<&Tag>, group: &Group, report: &mut Report) -
         confirmed: None,
         unconfirmed: Vec::new(),
         previous: live.cloned(),
-        on_node_group: is_on_node_group(&claim.key, group),
+        on_node_group: group.has_label_or_taint_of(&claim.key),
+        pruned_by: pruned_by.cloned(),
     };
     Some((entry, Goal::Own(want)))
 }
@@ -175,7 +176,7 @@ fn hand_over(mut entry: Entry, claim: &Claim, live: Option<&Tag>) -> (Entry, Goa
 
 fn release(key: &str, entry: Entry, live: Option<&Tag>, group: &Group) -> (Entry, Goal) {
     // Putting back the tag of a label or taint that is gone would mislead the autoscaler.
-    let left_the_group = entry.on_node_group && !is_on_node_group(key, group);
+    let left_the_group = entry.on_node_group && !group.has_label_or_taint_of(key);
     let back = if left_the_group && entry.is_ours(live) { None } else { entry.previous.clone() };
     (entry, Goal::Release(back))
 }

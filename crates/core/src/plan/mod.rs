@@ -4,6 +4,7 @@
 mod also_tag;
 mod asg;
 mod fleet;
+mod foreign;
 mod launch;
 mod ledger;
 mod precedence;

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{launch, stance::Stances};
+use super::{foreign, launch, stance::Stances};
 use crate::{
     api::{Entry, Source},
     autoscaler,
@@ -19,6 +19,8 @@ pub(super) struct Winners<'a> {
     pub claims: BTreeMap<String, Claim<'a>>,
     /// A policy may want keys that only an unread launch template could name.
     pub incomplete: bool,
+    /// Someone else's tags that count as absent, each with the policy that prunes it.
+    pub pruned: BTreeMap<String, String>,
 }
 
 pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut Report) -> Winners<'a> {
@@ -55,6 +57,12 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
         report.add_finding(&loser.name, lost(&named("tag", &keys), loser, winner));
     }
 
+    let pruned = foreign::pruned(stances, facts);
+    won.values_mut()
+        .filter(|claim| !pruned.contains_key(&claim.key))
+        .for_each(|claim| foreign::give_way(claim, facts, report));
+    foreign::add_removals(&mut won, &pruned, stances);
+
     let mut incomplete = false;
     if let Some(problem) = facts.group.launch_template_problem() {
         for policy in stances.competing().filter(|policy| policy.inherits()) {
@@ -62,7 +70,7 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
             incomplete = true;
         }
     }
-    Winners { claims: won, incomplete }
+    Winners { claims: won, incomplete, pruned }
 }
 
 fn drop_excluded(claims: &mut Vec<Claim>, stances: &Stances, facts: GroupFacts) {

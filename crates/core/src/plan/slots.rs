@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::ledger::{Goal, Step};
 use crate::{
     api::{Source, Tag, limits::TAGS},
+    autoscaler,
     inventory::{
         Group, Tags,
         keys::{self, Facet},
     },
-    report::{Problem, Reason, Report, counted, some_of},
+    report::{Problem, Reason, Report, counted, named, some_of},
 };
 
 /// The order in which tags get a slot.
@@ -22,8 +23,12 @@ enum SlotOrder {
     SpelledOut,
     OtherTemplate,
     Inherited,
-    /// The autoscaler can ask EKS for these, so they are the cheapest to lose.
+    /// Nodes may have any number of these, and few pods ask for them.
+    OtherLearned,
+    /// The autoscaler can ask EKS for these.
     LabelFromEks,
+    /// These only prevent a start in vain, so they are the cheapest to lose.
+    Size,
 }
 
 fn slot_order(step: &Step) -> SlotOrder {
@@ -37,7 +42,17 @@ fn slot_order(step: &Step) -> SlotOrder {
         (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => {
             SlotOrder::LabelFromEks
         }
-        (Source::Misplaced | Source::Learned | Source::Derived, _) => SlotOrder::OtherTemplate,
+        (_, Some((Facet::Resource, name))) if autoscaler::is_of_the_size(name) => SlotOrder::Size,
+        (Source::Learned | Source::Shared, Some((Facet::Label, name))) if !autoscaler::is_windows_label(name) => {
+            SlotOrder::OtherLearned
+        }
+        (Source::Learned | Source::Shared, Some((Facet::Resource, name))) if !autoscaler::is_derivable(name) => {
+            SlotOrder::OtherLearned
+        }
+        (
+            Source::Misplaced | Source::UserData | Source::Learned | Source::Shared | Source::Derived | Source::Pruned,
+            _,
+        ) => SlotOrder::OtherTemplate,
     }
 }
 
@@ -63,8 +78,17 @@ fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
     let foreign = used - ours.filter(|step| step.entry.previous.is_none()).count();
 
     let losers = steps.iter_mut().filter(|step| competes(step)).skip(TAGS.saturating_sub(used - freed));
+    let (sizes, losers): (Vec<_>, Vec<_>) = losers.partition(|step| slot_order(step) == SlotOrder::Size);
     let give_up = |step: &Step| if step.entry.previous.is_some() { Goal::Leave } else { Goal::Release(None) };
-    for (policy, keys) in refuse(losers, give_up, report) {
+    // Their absence is no drift, or the policy would never be Ready.
+    for (policy, keys) in refuse(sizes.into_iter(), give_up, &mut Report::default()) {
+        let message = format!(
+            "no room for the {}, so a node may start for a pod that does not fit on it. Remove other tags.",
+            named("tag", &keys)
+        );
+        report.add_finding(&policy, Problem::new(Reason::NoRoomForEstimate, message));
+    }
+    for (policy, keys) in refuse(losers.into_iter(), give_up, report) {
         let message = format!(
             "no room for {} ({}): the ASG may have {TAGS}, and {foreign} are from other tools. \
              Remove some there or from the policy, or list copied keys under inherit.exclude or autoscaler.nodeTemplate.exclude.",

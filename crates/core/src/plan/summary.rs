@@ -20,6 +20,8 @@ pub struct Summary {
     pub drift: Vec<Drift>,
     pub drift_count: usize,
     pub findings: Vec<Finding>,
+    /// Findings that can keep a group at zero.
+    pub warnings: usize,
     /// The reason and message of the Ready condition, true or false.
     pub verdict: Problem,
     /// Something could not be read or written, so that no drift does not mean no drift.
@@ -52,7 +54,15 @@ pub fn summarise(policies: &Policies, read: Result<(&Snapshot, &[&Report]), &Pro
 
 impl Summary {
     fn blind(verdict: Problem) -> Self {
-        Self { groups: BTreeMap::new(), drift: vec![], drift_count: 0, findings: vec![], verdict, unsure: true }
+        Self {
+            groups: BTreeMap::new(),
+            drift: vec![],
+            drift_count: 0,
+            findings: vec![],
+            warnings: 0,
+            verdict,
+            unsure: true,
+        }
     }
 
     fn new(stored: &StoredPolicy, parts: &[(&Report, &Part)], all: &[&Report]) -> Self {
@@ -75,6 +85,7 @@ impl Summary {
             drift: drift.take(REPORTED).cloned().collect(),
             drift_count,
             findings: problems.iter().take(REPORTED).map(|(problem, report)| report.finding(problem)).collect(),
+            warnings: problems.iter().filter(|(problem, _)| problem.reason.severity() == Severity::Warning).count(),
             verdict: verdict(stored, parts, states.len(), drift_count, all),
             unsure: problems
                 .iter()
@@ -117,6 +128,7 @@ impl Summary {
             pending: count(GroupState::Pending),
             drifted: count(GroupState::Drifted),
             in_sync: count(GroupState::InSync),
+            warnings: Some(self.warnings as i32),
             drift: self.drift.clone(),
             findings: self.findings.clone(),
             conditions: vec![

@@ -11,6 +11,8 @@ pub enum Want {
     Absent,
     /// The value depends on a read that failed, so what is there stays.
     AsIs,
+    /// Someone else's tag stays, or is put back.
+    Theirs,
 }
 
 impl Want {
@@ -39,6 +41,11 @@ impl Claim<'_> {
 
 pub fn is_spelled_out(source: Source) -> bool {
     matches!(source, Source::Tags | Source::GroupOnlyTags | Source::Discovery | Source::Declared)
+}
+
+/// It never replaces someone else's tag.
+pub fn is_estimate(source: Source) -> bool {
+    matches!(source, Source::Shared | Source::Derived)
 }
 
 pub fn is_inherited(source: Source) -> bool {

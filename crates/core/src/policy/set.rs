@@ -103,10 +103,16 @@ impl Policies {
 
     pub fn need_launch_template_of_asg(&self, group: &Group) -> Option<Need> {
         // Only a user's template can turn on instance metadata tags.
-        group.launch_template.as_ref()?;
-        let could_fail_a_launch =
-            |it: &Policy| has_odd_key(&it.spec.tags) || (it.inherits() && has_odd_key(&group.tags));
-        self.active().any(|policy| could_fail_a_launch(policy) && policy.may_select(group)).then_some(Need::Optional)
+        let could_fail_a_launch = |it: &Policy| {
+            group.launch_template.is_some()
+                && (has_odd_key(&it.spec.tags) || (it.inherits() && has_odd_key(&group.tags)))
+        };
+        let needs = |policy: &Policy| policy.node_template.is_some() || could_fail_a_launch(policy);
+        self.active().any(|policy| needs(policy) && policy.may_select(group)).then_some(Need::Optional)
+    }
+
+    pub fn need_instance_types(&self, group: &Group) -> bool {
+        self.active().any(|policy| policy.node_template.is_some() && policy.may_select(group))
     }
 
     pub fn need_resources(&self, group: &Group) -> BTreeSet<ResourceKind> {

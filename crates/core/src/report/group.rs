@@ -45,7 +45,7 @@ impl Part {
             (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
             (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
             (_, Severity::Fault | Severity::Waiting) => true,
-            (_, Severity::Advice | Severity::Ready) => false,
+            (_, Severity::Warning | Severity::Advice | Severity::Ready) => false,
         })
     }
 

@@ -21,7 +21,11 @@ pub enum Reason {
     Contested,
     Pending,
     Progressing,
+    NotDiscovered,
+    MaxSizeZero,
+    Degraded,
     StaleTemplateTag,
+    LowAmount,
     StartupTaint,
     UnknownDisk,
     UnknownWindowsBuild,
@@ -33,6 +37,8 @@ pub enum Reason {
     MissingValue,
     Shadowed,
     OddNode,
+    MixedSizes,
+    NoRoomForEstimate,
     NoNodeGroups,
     Audited,
     InSync,
@@ -46,6 +52,8 @@ pub enum Severity {
     Blocked,
     /// It passes by itself.
     Waiting,
+    /// It can keep a group at zero. The policy stays Ready.
+    Warning,
     /// The policy stays Ready.
     Advice,
     /// Why a policy is Ready.
@@ -60,8 +68,10 @@ impl Reason {
             | AwsError | KubernetesError | UnreadableState => Severity::Fault,
             InvalidTag | TagLimit | ForeignConfigMap | Contested => Severity::Blocked,
             Pending | Progressing => Severity::Waiting,
-            StaleTemplateTag | StartupTaint | UnknownDisk | UnknownWindowsBuild | MissingPermission | Conflict
-            | Overridden | Frozen | KeptExisting | MissingValue | Shadowed | OddNode => Severity::Advice,
+            NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount | StartupTaint | UnknownDisk
+            | UnknownWindowsBuild => Severity::Warning,
+            MissingPermission | Conflict | Overridden | Frozen | KeptExisting | MissingValue | Shadowed | OddNode
+            | MixedSizes | NoRoomForEstimate => Severity::Advice,
             NoNodeGroups | Audited | InSync => Severity::Ready,
         }
     }

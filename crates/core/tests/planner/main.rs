@@ -1,6 +1,8 @@
 //! The planner's promises, shown on node groups in memory.
 
 mod also_tag;
+mod before_boot;
+mod from_nodes;
 mod isolation;
 mod ownership;
 mod priorities;
@@ -8,5 +10,7 @@ mod scale_from_zero;
 mod selection;
 mod simulation;
 mod tags;
+mod their_template_tags;
+mod user_data;
 mod users_text;
 mod world;

@@ -1,63 +1,16 @@
 //! The exact node-template tags, situation by situation.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use nodegroup_tagger_core::{
-    api::{Effect, GroupKind, Source, Taint},
-    inventory::{LaunchTemplate, Node, Texts, taint_values},
+    api::{Effect, GroupKind, Source},
+    inventory::{LaunchTemplate, Node, Pairs, Texts, taint_values},
     report::Reason,
 };
 
-use crate::world::{World, key, map, problem};
-
-const USUAL: &str = "autoscaler: {nodeTemplate: {}}";
-const STORAGE: &str = "…/resources/ephemeral-storage";
-const MEMORY: &str = "…/resources/memory";
-const GPU: &str = "…/resources/nvidia.com/gpu";
-const TYPE: &str = "node.kubernetes.io/instance-type";
-
-fn taint(key: &str, value: &str, effect: Effect) -> Taint {
-    Taint { key: key.to_owned(), value: value.to_owned(), effect }
-}
-
-fn disks<const N: usize>(disks: [(&str, Option<u32>); N]) -> LaunchTemplate {
-    LaunchTemplate { disks: disks.map(|(device, gib)| (device.to_owned(), gib)).into(), ..LaunchTemplate::default() }
-}
-
-impl World {
-    /// A node of the group's first type that was made, and turned Ready, this long ago.
-    fn node<const N: usize>(&mut self, minutes: u64, allocatable: [(&str, &str); N]) -> &mut Node {
-        let (mut texts, created) = (Texts::default(), self.now() - Duration::from_secs(60 * minutes));
-        let (labels, allocatable) =
-            (texts.pairs(&map([(TYPE, &self.group.instance_types[0])])), texts.pairs(&map(allocatable)));
-        self.nodes.push_mut(Node { created, ready_since: Some(created), labels, allocatable, ..Node::default() })
-    }
-
-    fn at_zero(&mut self) -> &mut Self {
-        self.settle().nodes.clear();
-        self.restart();
-        self.settle()
-    }
-
-    /// That the template tags are these, unpropagated, and otherwise those of a plain 20 GiB group.
-    #[track_caller]
-    fn assert_template<const N: usize>(&mut self, expected: [(&str, &str); N]) {
-        let mut all: BTreeMap<_, _> = map([
-            ("…/label/eks.amazonaws.com/capacityType", "ON_DEMAND"),
-            ("…/label/eks.amazonaws.com/nodegroup", "web"),
-            (STORAGE, "16793Mi"),
-        ]);
-        all.append(&mut map(expected));
-        let tags = self.settle().asg.tags.iter().filter(|(it, tag)| it.starts_with(&key("…")) && !tag.propagate);
-        assert_eq!(BTreeMap::from_iter(tags.map(|(key, tag)| (key.clone(), tag.value.clone()))), all);
-    }
-}
-
-fn usual() -> World {
-    let mut world = World::new();
-    world.apply("zero", USUAL);
-    world
-}
+use crate::world::{
+    CPU, GPU, MEMORY, PODS, STORAGE, TYPE, USUAL, World, disks, key, map, pairs, problem, taint, usual,
+};
 
 #[test]
 fn labels_and_taints_come_from_eks() {
@@ -112,13 +65,13 @@ fn a_start_up_taint_with_a_value_needs_the_autoscalers_flag() {
 fn scratch_space_follows_the_kubelets_disk() {
     let both = || disks([("/dev/xvda", Some(4)), ("/dev/xvdb", Some(200))]);
     for (ami, template, expected) in [
-        ("AL2_x86_64", None, "88064Mi"),
-        ("BOTTLEROCKET_ARM_64", None, "88064Mi"),
-        ("BOTTLEROCKET_x86_64", Some(both()), "177152Mi"),
-        ("AL2023_x86_64_NVIDIA", Some(both()), "2539Mi"),
-        ("AL2023_A_NEW_KIND", Some(disks([("/dev/xvda", None)])), "16793Mi"),
-        ("BOTTLEROCKET_x86_64", Some(disks([("/dev/xvda", Some(100))])), "16793Mi"),
-        ("CUSTOM", Some(disks([("/dev/sdz", Some(100))])), "88064Mi"),
+        ("AL2_x86_64", None, "91136Mi"),
+        ("BOTTLEROCKET_ARM_64", None, "91136Mi"),
+        ("BOTTLEROCKET_x86_64", Some(both()), "183296Mi"),
+        ("AL2023_x86_64_NVIDIA", Some(both()), "2662Mi"),
+        ("AL2023_A_NEW_KIND", Some(disks([("/dev/xvda", None)])), "17408Mi"),
+        ("BOTTLEROCKET_x86_64", Some(disks([("/dev/xvda", Some(100))])), "17408Mi"),
+        ("CUSTOM", Some(disks([("/dev/sdz", Some(100))])), "91136Mi"),
     ] {
         let mut world = usual();
         (world.group.ami_type, world.group.disk_gib) = (ami.to_owned(), Some(100));
@@ -147,7 +100,7 @@ fn a_launch_template_that_cannot_be_read_keeps_the_storage_tag_and_holds_up_no_o
     let mut world = usual();
     world.with_template(disks([("/dev/xvda", Some(100))])).settle();
     world.with_unreadable_template(Reason::AccessDenied).group.labels = map([("tier", "batch")]);
-    world.assert_template([(STORAGE, "88064Mi"), ("…/label/tier", "batch")]);
+    world.assert_template([(STORAGE, "91136Mi"), ("…/label/tier", "batch")]);
     world.assert_finding("zero", Reason::AccessDenied, &[]);
 }
 
@@ -155,8 +108,8 @@ fn a_launch_template_that_cannot_be_read_keeps_the_storage_tag_and_holds_up_no_o
 fn windows_gets_its_system_its_build_and_an_address() {
     let windows = [
         ("…/label/kubernetes.io/os", "windows"),
-        ("…/resources/vpc.amazonaws.com/PrivateIPv4Address", "1"),
-        (STORAGE, "43520Mi"),
+        ("…/resources/vpc.amazonaws.com/PrivateIPv4Address", "9"),
+        (STORAGE, "45056Mi"),
     ];
     let mut world = usual();
     world.with_template(disks([]));
@@ -182,15 +135,15 @@ fn each_source_beats_the_next() {
         let wanted = &world.settle().shown().tags[&key(STORAGE)];
         assert_eq!((&*wanted.tag.value, wanted.source), (value, source));
     };
-    expect(&|it| _ = it.apply("zero", USUAL), "16793Mi", Source::Derived);
+    expect(&|it| _ = it.apply("zero", USUAL), "17408Mi", Source::Derived);
     expect(&|it| _ = it.node(5, [("ephemeral-storage", "18242267924")]), "17397Mi", Source::Learned);
-    expect(&|it| it.group.tags = map([(STORAGE, "15Gi")]), "15Gi", Source::Misplaced);
+    expect(&|it| it.group.tags = map([(STORAGE, "16Gi")]), "16Gi", Source::Misplaced);
     expect(
         &|it| _ = it.apply("zero", "autoscaler: {nodeTemplate: {resources: {ephemeral-storage: 9Gi}}}"),
         "9Gi",
         Source::Declared,
     );
-    world.assert_finding("zero", Reason::Shadowed, &["\"15Gi\"", "\"9Gi\""]);
+    world.assert_finding("zero", Reason::Shadowed, &["\"16Gi\"", "\"9Gi\""]);
 }
 
 #[test]
@@ -224,7 +177,7 @@ fn a_taint_tag_from_eksctl_is_corrected_and_goes_with_its_taint_instead_of_being
 #[test]
 fn a_stale_tag_that_was_never_ours_stays_and_comes_with_a_command_that_is_safe_to_paste() {
     let (mut world, nasty) = (usual(), key("…/taint/a'b\" $(reboot);,=`x`\n\u{9b}\u{202e}"));
-    world.tagged(&nasty, "ci:NoSchedule").tagged("…/csi-driver", "x").tagged("…/resources/cpu", "1").settle();
+    world.tagged(&nasty, "ci:NoSchedule").tagged("…/csi-driver", "x").tagged(CPU, "1").settle();
     assert_eq!((world.tag(&nasty), world.verdict("zero")), (Some("ci:NoSchedule"), Reason::InSync));
     world.assert_finding("zero", Reason::StaleTemplateTag, &[]);
 
@@ -252,7 +205,9 @@ fn a_self_managed_groups_own_template_tags_are_doubted_only_by_its_nodes() {
         .settle();
     assert_eq!(world.findings("zero"), [""; 0]);
     world.node(5, []);
-    world.settle().assert_finding("zero", Reason::StaleTemplateTag, &["label/tier"]);
+    assert_eq!(world.settle().findings("zero"), [""; 0], "an operator may have yet to add it");
+    world.node(30, []);
+    world.settle().assert_finding("zero", Reason::StaleTemplateTag, &["label/tier", "no settled node"]);
 }
 
 #[test]
@@ -268,8 +223,8 @@ fn what_nodes_had_is_kept_at_zero_and_over_a_restart() {
         ("…/resources/vpc.amazonaws.com/pod-eni", "9"),
         ("…/resources/hugepages-2Mi", "1024Mi"),
         (MEMORY, "7134Mi"),
-        ("…/resources/cpu", "1930m"),
-        ("…/resources/pods", "29"),
+        (CPU, "2030m"),
+        (PODS, "30"),
     ]);
     assert!(world.shown().node_seen);
     world
@@ -320,7 +275,7 @@ fn a_taint_that_leaves_the_node_group_at_zero_is_not_remembered_from_its_nodes()
 }
 
 #[test]
-fn a_change_under_two_percent_writes_nothing_and_a_larger_one_follows_the_newest_node() {
+fn a_fall_under_two_percent_writes_nothing_and_a_larger_one_or_any_rise_follows_the_newest_node() {
     let mut world = usual();
     world.node(50, [("memory", "1000Mi")]);
     let before = (world.settle().state.clone(), world.calls.len());
@@ -328,6 +283,8 @@ fn a_change_under_two_percent_writes_nothing_and_a_larger_one_follows_the_newest
     assert_eq!((world.settle().state.clone(), world.calls.len()), before);
     world.node(10, [("memory", "980Mi")]);
     assert_eq!(world.settle().tag(MEMORY), Some("980Mi"));
+    world.node(5, [("memory", "981Mi")]);
+    assert_eq!(world.settle().tag(MEMORY), Some("981Mi"));
 }
 
 #[test]
@@ -341,33 +298,34 @@ fn local_storage_outlives_a_new_image_but_not_a_new_disk() {
     world.assert_template([(STORAGE, "819200Mi")]);
 
     world.with_template(disks([("/dev/xvda", Some(100))])).nodes.push(old_node);
-    world.assert_template([(STORAGE, "88064Mi")]);
+    world.assert_template([(STORAGE, "91136Mi")]);
     world.node(0, [("ephemeral-storage", "90Gi")]);
     world.poll_after(Duration::from_secs(120), &mut ()).assert_template([(STORAGE, "92160Mi")]);
 }
 
 #[test]
-fn a_new_instance_type_forgets_cpu_memory_and_pods_and_the_rest_once_a_node_settles() {
-    let mut world = usual();
-    world.node(5, [("cpu", "2"), ("memory", "7Gi"), ("pods", "29"), ("nvidia.com/gpu", "1")]);
-    world.at_zero().group.instance_types = vec!["m5.4xlarge".to_owned()];
-    world.assert_template([(GPU, "1")]);
+fn a_new_instance_type_keeps_only_what_cannot_be_derived_and_that_until_a_node_settles() {
+    let (mut world, eni) = (usual(), "…/resources/vpc.amazonaws.com/pod-eni");
+    world.of_types(&["g4dn.xlarge"]).node(
+        5,
+        [("cpu", "2"), ("memory", "7Gi"), ("pods", "29"), ("nvidia.com/gpu", "1"), ("vpc.amazonaws.com/pod-eni", "9")],
+    );
+    world.at_zero().of_types(&["g4dn.12xlarge"]).assert_template([(eni, "9")]);
+    world.of_types(&["g5.xlarge"]).assert_template([(eni, "9"), (GPU, "1")]);
+    world.of_types(&["m5.4xlarge"]).assert_template([(eni, "9")]);
     world.node(5, [("memory", "60Gi")]);
     world.assert_template([(MEMORY, "61440Mi")]);
 }
 
 #[test]
-fn the_smallest_type_decides_for_as_long_as_the_group_lists_it() {
+fn the_first_type_decides_and_another_size_is_named() {
     let mut world = usual();
-    world.node(5, [("memory", "7Gi")]);
-    world.group.instance_types.insert(0, "m5.xlarge".to_owned());
-    world.node(5, [("memory", "14Gi")]);
-    let calls = world.settle().calls.len();
-    world.nodes.remove(0);
-    world.assert_template([(MEMORY, "7168Mi")]);
-    assert_eq!(world.calls.len(), calls);
-    world.group.instance_types.pop();
-    world.assert_template([(MEMORY, "14336Mi")]);
+    world.of_types(&["c5.xlarge"]).node(5, [("cpu", "3920m")]);
+    world.of_types(&["c5.4xlarge", "c5.xlarge"]).assert_template([]);
+    world.node(5, [("cpu", "15890m")]);
+    world.at_zero().assert_template([(CPU, "15990m")]);
+    world.assert_finding("zero", Reason::MixedSizes, &["\"c5.4xlarge\"", "\"c5.xlarge\""]);
+    world.of_types(&["c5.xlarge"]).assert_template([(CPU, "4020m")]);
 }
 
 #[test]
@@ -386,11 +344,20 @@ fn a_gpu_is_forgotten_only_when_an_old_node_and_every_other_lacks_it() {
 
 #[test]
 fn an_odd_node_costs_only_what_it_would_have_taught() {
-    let mut world = usual();
-    world.node(5, [("memory", "1Gi")]).labels = Default::default();
-    world.node(9, [("cpu", "2"), ("memory", "lots")]);
-    world.assert_template([("…/resources/cpu", "2")]);
-    world.assert_finding("zero", Reason::OddNode, &[TYPE]);
+    type Oddity = fn(&mut Node);
+    let odd: [(Oddity, &str); 4] = [
+        (|it| it.labels = Pairs::default(), TYPE),
+        (|it| it.allocatable = pairs([("cpu", "1"), ("memory", "lots")]), "no quantity"),
+        (|it| it.allocatable = pairs([("cpu", "64")]), "more CPU or memory"),
+        (|it| it.capacity = pairs([("memory", "9Gi")]), "more CPU or memory"),
+    ];
+    for (spoil, words) in odd {
+        let mut world = usual();
+        spoil(world.node(5, [("memory", "1Gi")]));
+        world.node(9, [("cpu", "2")]);
+        world.assert_template([(CPU, "2100m")]);
+        world.assert_finding("zero", Reason::OddNode, &[words]);
+    }
 }
 
 #[test]

@@ -83,6 +83,7 @@ struct WireTaint {
 #[serde(default)]
 struct Status {
     allocatable: BTreeMap<String, String>,
+    capacity: BTreeMap<String, String>,
     conditions: Vec<Condition>,
 }
 
@@ -114,6 +115,7 @@ impl Wire {
             labels: texts.pairs(self.labels()),
             taints: texts.pairs(&taint_values(&Vec::from_iter(spec.taints.iter().filter_map(taint)))),
             allocatable: texts.pairs(&status.allocatable),
+            capacity: texts.pairs(&status.capacity),
         };
         (self.name_any(), Arc::new(node))
     }

@@ -1,4 +1,4 @@
-//! What EC2 adds to a group, as far as a policy needs it: launch templates, and the resources for `alsoTag`.
+//! What EC2 adds to a group, as far as a policy needs it: launch templates, instance types, and the resources for `alsoTag`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,18 +9,22 @@ use std::{
 use nodegroup_tagger_aws::{AsgDescription, Ec2, GroupDescription, ResourcesByAsg, TemplateVersion};
 use nodegroup_tagger_core::{
     api::ResourceKind,
-    inventory::{LaunchTemplate, Observed, Resources},
+    inventory::{LaunchTemplate, Observed, Resources, States},
     policy::{Need, Policies},
-    report::Read,
+    report::{Problem, Read},
 };
 
-use super::in_flight::{Cached, InFlight};
+use super::{
+    in_flight::{Cached, InFlight},
+    instance_types::KnownTypes,
+};
 
 type Pair = (GroupDescription, AsgDescription);
 
 pub struct Details<'a> {
     ec2: &'a Ec2,
     launch_templates: BTreeMap<TemplateVersion, Cached<Arc<LaunchTemplate>>>,
+    pub instance_types: KnownTypes,
     resources: Cached<Rc<ResourcesByAsg>>,
     resources_asked_for: BTreeMap<String, BTreeSet<ResourceKind>>,
 }
@@ -30,6 +34,7 @@ impl<'a> Details<'a> {
         Self {
             ec2,
             launch_templates: BTreeMap::new(),
+            instance_types: KnownTypes::default(),
             resources: Cached::default(),
             resources_asked_for: BTreeMap::new(),
         }
@@ -40,6 +45,7 @@ impl<'a> Details<'a> {
         let may_differ =
             self.launch_templates.iter().filter(|(version, it)| !version.is_numbered() || it.problem().is_some());
         may_differ.for_each(|(_, cached)| cached.outdate());
+        self.instance_types.outdate_failures();
     }
 
     pub fn poll(&self) {
@@ -49,8 +55,16 @@ impl<'a> Details<'a> {
     }
 
     /// With `lacks_groups`, what is kept for groups that are not among `groups` stays.
-    pub async fn read(&mut self, groups: &[Pair], lacks_groups: bool, policies: &Policies, reads: &mut InFlight<'a>) {
+    pub async fn read(
+        &mut self,
+        groups: &[Pair],
+        lacks_groups: bool,
+        policies: &Policies,
+        states: &States,
+        reads: &mut InFlight<'a>,
+    ) {
         let ec2 = self.ec2;
+        self.instance_types.start_reads(self.types_in_use(groups, policies, states), ec2, reads);
         let mut in_use = BTreeMap::<_, Option<Need>>::new();
         for (GroupDescription { group, launch_template, .. }, asg) in groups {
             let of_user = (launch_template, policies.need_launch_template(group));
@@ -83,10 +97,33 @@ impl<'a> Details<'a> {
             });
         }
         reads.wait_a_while().await;
+        // A launch template may have named another.
+        self.instance_types.start_reads(self.types_in_use(groups, policies, states), ec2, reads);
+        reads.wait_a_while().await;
+    }
+
+    /// Those that the groups list, that their launch templates name, and that they have run.
+    fn types_in_use(&self, groups: &[Pair], policies: &Policies, states: &States) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for (description, asg) in groups.iter().filter(|(it, _)| policies.need_instance_types(&it.group)) {
+            let template = self.launch_template(description.launch_template.as_ref()).and_then(Result::ok);
+            let learned = states.get(&asg.asg.id()).and_then(|state| state.usable()?.learned.as_ref());
+            names.extend(
+                description
+                    .group
+                    .instance_types
+                    .iter()
+                    .chain(learned.into_iter().flat_map(|it| it.resources.keys()))
+                    .cloned(),
+            );
+            names.extend(template.and_then(|template| template.instance_type.clone()));
+        }
+        names
     }
 
     fn launch_template(&self, version: Option<&TemplateVersion>) -> Option<Read<Arc<LaunchTemplate>>> {
-        Some(self.launch_templates.get(version?)?.get("The launch template"))
+        let unread = || Err(Problem::unread("The launch template"));
+        Some(self.launch_templates.get(version?).map_or_else(unread, |cached| cached.get("The launch template")))
     }
 
     pub fn add_to(&self, (description, AsgDescription { mut asg, launch_template, .. }): Pair) -> Observed {

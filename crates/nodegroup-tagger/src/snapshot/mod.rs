@@ -5,6 +5,7 @@ mod asgs;
 mod details;
 mod groups;
 mod in_flight;
+mod instance_types;
 mod reader;
 
 pub use self::reader::*;

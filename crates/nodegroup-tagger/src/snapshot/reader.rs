@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
         let (read, mut groups) = self.groups.pair_with(asgs);
 
         self.start_reading_priorities(policies.need_priorities(states), request.is_poll);
-        self.details.read(&read, !groups.is_empty(), policies, &mut self.reads).await;
+        self.details.read(&read, !groups.is_empty(), policies, states, &mut self.reads).await;
         groups.extend(read.into_iter().map(|pair| self.details.add_to(pair)));
         let snapshot = Snapshot {
             cluster,
@@ -93,6 +93,7 @@ impl<'a> Reader<'a> {
             self_managed_problem: self.groups.self_managed_problem(),
             asgs_of_states,
             asgs_read_began,
+            instance_types: self.details.instance_types.all(),
             nodes: request.nodes,
             priorities: match self.sources.kubernetes {
                 Some(_) => self.priorities.get("The priority ConfigMap"),

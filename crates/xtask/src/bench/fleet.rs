@@ -66,7 +66,8 @@ pub fn now() -> f64 {
 }
 
 /// The seconds from `began` to the end of the last write, and the calls until then. Fails unless every tag is there.
-pub fn finished(it: &Sandbox, began: f64) -> (f64, usize) {
+/// The calls are those to EKS and Auto Scaling, and those to EC2.
+pub fn finished(it: &Sandbox, began: f64) -> (f64, [usize; 2]) {
     for (group, tags) in it.aws.all_tags() {
         assert!(
             TAGS.iter().all(|(key, value, _)| tags.get(*key).is_some_and(|(it, _)| it == value)),
@@ -75,5 +76,6 @@ pub fn finished(it: &Sandbox, began: f64) -> (f64, usize) {
     }
     let calls = it.aws.calls();
     let ended = calls.iter().filter(|call| call.is_write()).filter_map(|call| call.ended).fold(began, f64::max);
-    (ended - began, calls.iter().filter(|call| call.started <= ended).count())
+    let count = |to_ec2| calls.iter().filter(|call| call.started <= ended && (call.service == "ec2") == to_ec2).count();
+    (ended - began, [false, true].map(count))
 }

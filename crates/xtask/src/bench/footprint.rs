@@ -28,6 +28,12 @@ fn add_node(it: &Sandbox, n: usize) {
     it.kube.send("POST", Kubernetes::NODES, &node(&format!("node-{n}"), &fleet::name(n % GROUPS), 50));
 }
 
+fn put_in_their_asgs(it: &Sandbox, nodes: usize) {
+    let ids = |group| Vec::from_iter((group..nodes).step_by(GROUPS).map(|n| format!("node-{n}")));
+    let groups = Vec::from_iter((0..GROUPS).map(|n| json!({"name": fleet::name(n), "instanceIds": ids(n)})));
+    it.aws.tell("put-node-groups", json!({"groups": groups}));
+}
+
 pub fn at_rest(binary: &Path) -> Result<()> {
     /// Takes in one resync.
     const REST: Duration = Duration::from_secs(310);
@@ -62,6 +68,7 @@ pub fn with_many_nodes(binary: &Path) -> Result<()> {
     let it = Sandbox::start();
     fleet::make(&it, GROUPS);
     (0..5000).for_each(|n| add_node(&it, n));
+    put_in_their_asgs(&it, 5000);
     let controller = converged(&it, binary);
     controller.wait_for_passes(1);
     ensure!(
@@ -88,7 +95,10 @@ fn converge_at(it: &Sandbox, binary: &Path, policies: usize, burst: &str) -> Res
     let (usage, (seconds, calls)) = (Usage::of(&controller)?, fleet::finished(it, began));
     let objects = [Kubernetes::POLICIES, Kubernetes::STATES].map(|path| it.kube.list(path)).concat();
     let longest_status = objects.iter().map(|object| object["status"].to_string().len()).max().unwrap_or_default();
-    Ok((seconds, [usage.cpu_seconds, calls as f64, usage.peak_mib, longest_status as f64 / 1024.0]))
+    Ok((
+        seconds,
+        [usage.cpu_seconds, calls.iter().sum::<usize>() as f64, usage.peak_mib, longest_status as f64 / 1024.0],
+    ))
 }
 
 pub fn at_ten_times_the_size(binary: &Path) -> Result<()> {
@@ -120,6 +130,7 @@ pub fn under_churn(binary: &Path) -> Result<()> {
     let it = Sandbox::start();
     fleet::make(&it, GROUPS);
     (0..NODES).for_each(|n| add_node(&it, n));
+    put_in_their_asgs(&it, 1000);
     let (controller, began) = (converged(&it, binary), Instant::now());
     let mut peaks = [0.0; 4];
     for round in 0.. {

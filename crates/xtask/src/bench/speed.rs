@@ -14,7 +14,7 @@ use super::{
 const RUNS: usize = 5;
 
 /// The seconds and the calls from process start.
-fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, usize) {
+fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, [usize; 2]) {
     fleet::make(it, GROUPS);
     (0..policies).for_each(|n| it.kube.apply(&format!("cost-{n}"), &fleet::spec(json!({})).to_string()));
     let began = fleet::now();
@@ -25,7 +25,7 @@ fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, usize) {
 
 pub fn to_tag_everything(binary: &Path) -> Result<()> {
     let it = Sandbox::start();
-    let (mut ours, mut custodian, mut floor, mut calls) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let (mut ours, mut custodian, mut floor, mut calls) = (Vec::new(), Vec::new(), Vec::new(), [0; 2]);
     for _ in 0..RUNS {
         let (seconds, made) = controller(&it, binary, 1);
         ours.push(seconds);
@@ -59,9 +59,12 @@ pub fn to_tag_everything(binary: &Path) -> Result<()> {
     let (_, with_twenty) = controller(&it, binary, 20);
     row(
         "AWS calls for that",
-        format!("{calls} with 1 policy, {with_twenty} with 20"),
-        "210 or fewer",
-        calls.max(with_twenty) <= 210,
+        format!(
+            "{} to EKS and Auto Scaling and {} to EC2; with 20 policies {} and {}",
+            calls[0], calls[1], with_twenty[0], with_twenty[1]
+        ),
+        "At most 210 and 102",
+        [calls, with_twenty].iter().all(|[others, ec2]| *others <= 210 && *ec2 <= 102),
     );
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! printed with its seed. `SIMULATION_HISTORIES` and `SIMULATION_SEED` choose how many of each test, and which.
 
 mod history;
+mod node_template;
 mod run;
 
 use std::fmt::Debug;
@@ -72,7 +73,14 @@ fn crashes_and_failed_writes_do_not_change_where_it_ends() {
                 run.settle();
             }
             assert_same(&troubled.world.asg.tags, &calm.world.asg.tags, |_| false);
-            assert_eq!(troubled.world.state, calm.world.state);
+            // The two runs take different times.
+            let [troubled, calm] = [&troubled, &calm].map(|run| {
+                let mut state = run.world.state.clone();
+                let times = state.iter_mut().flat_map(|state| state.left_group.values_mut());
+                times.for_each(|time| time.0 = jiff::Timestamp::UNIX_EPOCH);
+                state
+            });
+            assert_eq!(troubled, calm);
         }
     });
 }

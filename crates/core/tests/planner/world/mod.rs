@@ -1,5 +1,7 @@
 //! Node groups, their ASGs and the policies, with the real rules for writing and a clock that tests move.
 
+mod instance_types;
+mod nodes;
 mod passes;
 mod site;
 
@@ -19,7 +21,7 @@ use nodegroup_tagger_core::{
 };
 use serde_json::{Value, json};
 
-pub use self::{passes::*, site::*};
+pub use self::{nodes::*, passes::*, site::*};
 
 pub const TIMING: Timing = Timing { settle: Duration::from_secs(5), resync: Duration::from_secs(300) };
 pub const POLL: Duration = Duration::from_secs(30);
@@ -33,6 +35,7 @@ pub struct World {
     pub config_map: Option<String>,
     pub config_map_problem: Option<Problem>,
     pub nodes_problem: Option<Problem>,
+    pub instance_types_problem: Option<Problem>,
     pub self_managed_problem: Option<Problem>,
     pub elapsed: Duration,
     start: Instant,
@@ -67,6 +70,7 @@ impl World {
             config_map: None,
             config_map_problem: None,
             nodes_problem: None,
+            instance_types_problem: None,
             self_managed_problem: None,
             elapsed: Duration::ZERO,
             start,

@@ -12,7 +12,7 @@ use nodegroup_tagger_core::{
 };
 
 use super::{
-    POLL, TIMING, World,
+    POLL, TIMING, World, instance_types,
     site::{Ailment, Site, problem},
 };
 
@@ -91,6 +91,7 @@ impl World {
             self_managed_problem: self.self_managed_problem.clone(),
             asgs_of_states: self.sites.iter().map(|site| (site.asg.name.clone(), Ok(named(site)))).collect(),
             asgs_read_began: now,
+            instance_types: instance_types::catalogue(self.instance_types_problem.as_ref()),
             nodes: self
                 .nodes_problem
                 .clone()

@@ -9,8 +9,8 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nodegroup_tagger_core::{
-    api::{GroupKind, NodeGroupTagState, StateSpec, StateStatus, Tag},
-    inventory::{Asg, Group, Node, Observed, Tags, Texts, keys},
+    api::{NodeGroupTagState, StateSpec, StateStatus, Tag},
+    inventory::{Asg, Group, Node, Observed, Tags, Texts},
     report::{Change, Problem, Reason},
 };
 
@@ -84,7 +84,14 @@ impl Site {
                 disk_gib: Some(20),
                 ..Group::default()
             },
-            asg: Asg { name: format!("eks-{name}-1"), arn: format!("arn:{name}"), tags, ..Asg::default() },
+            asg: Asg {
+                name: format!("eks-{name}-1"),
+                arn: format!("arn:{name}"),
+                tags,
+                max_size: 10,
+                zones: vec!["eu-west-1a".to_owned()],
+                ..Asg::default()
+            },
             ..Self::default()
         }
     }
@@ -105,16 +112,11 @@ impl Site {
 
     /// Its nodes, as the cluster has them.
     pub(super) fn registered_nodes(&self) -> impl Iterator<Item = Node> {
-        let label = Texts::default().pairs(&map([(keys::NODE_GROUP_LABEL, &self.group.name)]));
-        self.nodes.iter().enumerate().map(move |(n, node)| Node {
+        let registered = |(n, node): (usize, &Node)| Node {
             instance_id: node.instance_id.clone().or(Some(self.instance_id(n).into())),
-            labels: if self.group.kind == GroupKind::Managed {
-                node.labels.merged(&label)
-            } else {
-                node.labels.clone()
-            },
             ..node.clone()
-        })
+        };
+        self.nodes.iter().enumerate().map(registered)
     }
 
     fn instance_id(&self, n: usize) -> String {

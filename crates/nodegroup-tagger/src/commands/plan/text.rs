@@ -99,7 +99,10 @@ fn line(Entry { action, resource, key, before, after, policy, source, release }:
         Source::Eks => "from EKS",
         Source::Misplaced => "a template tag on the node group",
         Source::Learned => "learned from nodes",
+        Source::UserData => "from user data",
+        Source::Shared => "shared by a like group or another type",
         Source::Derived => "derived",
+        Source::Pruned => "stale, so pruned",
     };
     let (colour, key, values) = (colour.on_default(), plain_or_quoted(key), values.join(" -> "));
     format!("{colour}{sign} {key} = {values}{colour:#}  {DIM}# {policy}: {source}{propagation}{DIM:#}")

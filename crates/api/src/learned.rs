@@ -1,0 +1,78 @@
+//! What a state remembers of nodes.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct Learned {
+    /// What a node offered, by instance type and resource name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, BTreeMap<String, String>>,
+
+    /// Labels that every settled node had.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+
+    /// Taints that every settled node had, as `value:Effect` by key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub taints: BTreeMap<String, String>,
+
+    /// Labels, taints and resources that the group's settings or tags named, and that no settled node had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub contradicted: Vec<Contradiction>,
+
+    /// The group's disks when storage was learned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disks: Option<String>,
+
+    /// When the disks last changed. Older nodes teach nothing about storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disks_changed_at: Option<Time>,
+
+    /// A hash of the user's user data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_data: Option<String>,
+
+    /// When that last changed. Older nodes teach nothing that user data can set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_data_changed_at: Option<Time>,
+
+    /// A hash of the type, image, disks, max pods and user data that the amounts were learned with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub likeness: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct Contradiction {
+    /// The key of its node-template tag.
+    pub key: String,
+
+    /// The label's or taint's value. For a resource, the instance type that lacked it.
+    pub value: String,
+
+    /// The node group or its user data had this taint.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub configured: bool,
+
+    /// Nodes start with this taint and shed it, so a node that has it proves nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct Shared {
+    /// The hash that this group had in common with those that learned the amounts.
+    pub likeness: String,
+
+    /// The largest amount of each resource.
+    pub resources: BTreeMap<String, String>,
+}
