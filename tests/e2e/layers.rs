@@ -90,7 +90,8 @@ fn no_import_runs_in_a_circle() {
 
 #[test]
 fn a_folder_uses_only_those_before_it() {
-    let core: &[&[&str]] = &[&["report"], &["inventory"], &["policy"], &["tags", "autoscaler"], &["plan"], &["sync"]];
+    let core: &[&[&str]] =
+        &[&["report"], &["inventory"], &["policy"], &["tags", "autoscaler"], &["plan"], &["sync", "explain"]];
     let binary: &[&[&str]] = &[&["telemetry"], &["kubernetes"], &["snapshot"], &["controller"], &["commands"]];
     for (name, layers) in [("core", core), ("nodegroup-tagger", binary)] {
         let layer =

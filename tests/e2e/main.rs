@@ -5,6 +5,7 @@ mod autoscaler;
 mod chart;
 mod crashes;
 mod ec2_model;
+mod explain;
 mod faults;
 mod iam;
 mod isolation;

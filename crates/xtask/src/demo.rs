@@ -24,20 +24,44 @@ pub fn show(keep: bool) -> Result<()> {
     step(&format!("Cluster {CLUSTER} has three node groups. Their ASGs have these tags, besides EKS's own five"));
     print_tags(&sandbox);
 
+    let tagger = |arguments: &[&str], expected_code: i32| -> Result<()> {
+        println!("$ nodegroup-tagger {}", arguments.join(" "));
+        let looks = std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR");
+        let mut command = sandbox.command(binary());
+        let status = command
+            .current_dir(repository())
+            .envs(looks)
+            .env("NODEGROUP_TAGGER_CLUSTER_NAME", CLUSTER)
+            .args(arguments)
+            .status()?;
+        ensure!(status.code() == Some(expected_code), "it ended with {status}");
+        Ok(())
+    };
+
+    step("A pod that asks for a GPU and scratch space stays pending");
+    let _ = kube.request(
+        "POST",
+        "/api/v1/namespaces/default/serviceaccounts",
+        "application/json",
+        &json!({"metadata": {"name": "default"}}),
+    );
+    let container = json!({"name": "train", "image": "none", "resources": {"limits": {"nvidia.com/gpu": 1, "ephemeral-storage": "50Gi"}}});
+    let spec = json!({"containers": [container], "tolerations": [{"key": "dedicated", "value": "ml"}]});
+    kube.send("POST", "/api/v1/namespaces/default/pods", &json!({"metadata": {"name": "train-0"}, "spec": spec}));
+    tagger(&["explain"], 1)?;
+
     step("A policy, and what it would change");
     println!("{}", std::fs::read_to_string(repository().join(POLICY))?);
-    let arguments = ["plan", "--cluster-name", CLUSTER, "-f", POLICY];
-    println!("$ nodegroup-tagger {}", arguments.join(" "));
-    let mut plan = sandbox.command(binary());
-    let looks = std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR");
-    let planned = plan.current_dir(repository()).envs(looks).args(arguments).status()?;
-    ensure!(planned.code() == Some(1), "plan found no changes to show");
+    tagger(&["plan", "-f", POLICY], 1)?;
 
     step("Starting the controller, and applying the policy");
     let _controller = sandbox.launch().set("POLL_INTERVAL", "2s").start();
     kubectl(&["apply", "-f", POLICY]);
     kubectl(&["wait", "--for=condition=Ready", "--timeout=90s", "ngtp/everything"]);
     print_tags(&sandbox);
+
+    step("The pod would now get its node");
+    tagger(&["explain"], 0)?;
 
     step("Someone sets CostCenter to 0 on the ASG of gpu");
     aws.set_tag("gpu", "CostCenter", "0");

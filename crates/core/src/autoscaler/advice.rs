@@ -57,7 +57,7 @@ pub(crate) fn kept_instead_of_estimate(facts: GroupFacts, key: &str, theirs: &st
     let kept = format!("tag {key:?} is someone else's, and is kept as {theirs:?}");
     match Amount::parse(theirs).zip(Amount::parse(ours)).filter(|_| is_resource) {
         Some((theirs, estimate)) if theirs.is_under_percent_of(90, estimate) => {
-            let command = commands::delete_asg_tag(facts, key);
+            let command = commands::delete_asg_tag(&facts.snapshot.cluster, facts.asg, key);
             let message = format!(
                 "{kept}, though a node may have {ours}. A pod that needs more than the tag says wakes no node. If the tag is wrong, run: {command}"
             );
@@ -151,7 +151,7 @@ fn underived<'a>(launch: Launch, winners: &BTreeMap<String, Claim>) -> impl Iter
 fn stale_tags<'a>(facts: GroupFacts<'a>, unowned: &'a Tags) -> impl Iterator<Item = (&'a str, Problem)> {
     let on_asg = unowned.iter().filter_map(move |(key, Tag { value, .. })| {
         let Evidence::Against(cause) = evidence_on(facts, key, value) else { return None };
-        let command = commands::delete_asg_tag(facts, key);
+        let command = commands::delete_asg_tag(&facts.snapshot.cluster, facts.asg, key);
         let message = format!(
             "tag {key:?} = {value:?} is false: {cause}. Set autoscaler.nodeTemplate.prune: true, or run: {command}"
         );
@@ -159,7 +159,7 @@ fn stale_tags<'a>(facts: GroupFacts<'a>, unowned: &'a Tags) -> impl Iterator<Ite
     });
     let on_group = facts.group.misplaced_tags().filter(|(facet, ..)| *facet == Facet::Resource).filter_map(move |(facet, name, value)| {
         let (key, Evidence::Against(cause)) = (facet.key(name), on_resource_of_group(facts, name, value)) else { return None };
-        let command = commands::delete_group_tag(facts, &key);
+        let command = commands::delete_group_tag(&facts.snapshot.cluster, facts.group, &key);
         Some((name, format!("the node group's own tag {key:?} = {value:?} is false: {cause}. Cluster Autoscaler prefers it to the ASG's. To remove it, run: {command}")))
     });
     on_asg.chain(on_group).map(|(name, message)| (name, Problem::new(Reason::StaleTemplateTag, message)))

@@ -28,7 +28,7 @@ pub(super) enum Estimate {
 }
 
 /// What the AMI type says of a label.
-pub(super) fn label_of_image(group: &Group, name: &str) -> Option<&'static str> {
+pub(crate) fn label_of_image(group: &Group, name: &str) -> Option<&'static str> {
     let ami = group.ami_type.as_str();
     let is_windows = ami.starts_with("WINDOWS_");
     let is_known = is_windows || LINUX_IMAGES.iter().any(|start| ami.starts_with(start));

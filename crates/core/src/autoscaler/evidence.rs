@@ -3,7 +3,7 @@
 use super::{
     derive,
     launch::Launch,
-    names::{is_startup_taint, misleads_autoscaler},
+    names::{ZONE_LABELS, is_startup_taint, misleads_autoscaler},
     verdicts::is_contradicted,
 };
 use crate::{
@@ -40,9 +40,7 @@ pub(crate) fn evidence_on(facts: GroupFacts, key: &str, value: &str) -> Evidence
 
 fn on_label(launch: Launch, name: &str, value: &str) -> Evidence {
     let GroupFacts { group, asg, .. } = launch.0;
-    let is_zone =
-        ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"]
-            .contains(&name);
+    let is_zone = ZONE_LABELS.contains(&name);
     let given =
         group.label(name).map(|it| ("EKS", it)).or(derive::label_of_image(group, name).map(|it| ("the AMI type", it)));
     match given {

@@ -2,7 +2,7 @@
 //! A tag that promises too little strands a group for good, so an estimate is a ceiling, and in doubt there is no tag.
 
 mod advice;
-mod commands;
+pub(crate) mod commands;
 mod derive;
 mod evidence;
 mod launch;
@@ -20,9 +20,14 @@ use crate::{
 
 pub(crate) use self::{
     advice::{advise, kept_instead_of_estimate},
+    derive::label_of_image,
     evidence::{Evidence, evidence_on},
+    launch::Launch,
     learn::remember,
-    names::{is_derivable, is_of_the_size, is_windows_label, misleads_autoscaler},
+    names::{
+        ARCH, OS, ZONE_LABELS, is_derivable, is_of_the_size, is_startup_taint, is_windows_label, misleads_autoscaler,
+    },
+    node_template::share_of_extra_pod,
 };
 
 pub(crate) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {

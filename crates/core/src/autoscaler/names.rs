@@ -14,6 +14,9 @@ pub(crate) const OS: &str = "kubernetes.io/os";
 pub(crate) const ARCH: &str = "kubernetes.io/arch";
 pub(crate) const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 
+pub(crate) const ZONE_LABELS: [&str; 3] =
+    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"];
+
 /// Labels that differ from node to node, or over a node's life.
 const OF_ONE_NODE: [&str; 9] = [
     "kubernetes.io/hostname",

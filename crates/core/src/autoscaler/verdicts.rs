@@ -14,7 +14,7 @@ use crate::{
 pub(super) const SURE_AFTER: SignedDuration = SignedDuration::from_mins(30);
 const MOST: usize = 2 * limits::LIST;
 
-pub(super) fn is_contradicted(launch: Launch, facet: Facet, name: &str, value: &str) -> bool {
+pub(crate) fn is_contradicted(launch: Launch, facet: Facet, name: &str, value: &str) -> bool {
     let (key, value) = (facet.key(name), subject(launch, facet, value));
     launch.learned().is_some_and(|learned| learned.contradicted.iter().any(|it| it.key == key && it.value == value))
 }

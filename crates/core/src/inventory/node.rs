@@ -91,6 +91,10 @@ impl FromIterator<Arc<Node>> for Nodes {
 }
 
 impl Nodes {
+    pub(crate) fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// By name, so that no result depends on the order of a list.
     pub(crate) fn on(&self, instance_ids: &[String]) -> Vec<&Node> {
         let mut nodes = Vec::from_iter(instance_ids.iter().filter_map(|id| self.0.get(id.as_str())).map(Arc::as_ref));

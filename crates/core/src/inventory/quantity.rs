@@ -54,6 +54,20 @@ impl Amount {
         Self(self.0.saturating_add(other.0))
     }
 
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    /// As [`Self::format`], but exact, and in GiB where that is whole.
+    pub fn show(self, resource: &str) -> String {
+        match self.format(resource) {
+            _ if self.is_zero() => "0".to_owned(),
+            text if text.ends_with("Mi") && self.0.is_multiple_of(MEBI << 10) => format!("{}Gi", self.0 / (MEBI << 10)),
+            text if text.ends_with("Mi") && !self.0.is_multiple_of(MEBI) => self.format(""),
+            text => text,
+        }
+    }
+
     pub fn is_under_percent_of(self, percent: u128, other: Self) -> bool {
         self.0.saturating_mul(100) < other.0.saturating_mul(percent)
     }

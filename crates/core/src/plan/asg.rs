@@ -83,14 +83,14 @@ impl AsgPlan {
     }
 }
 
-pub(super) fn plan_asg(
-    policies: &Policies,
-    snapshot: &Snapshot,
-    states: &States,
+/// Takes what was read into the ASG's state, and hands over all that is then known of its group.
+pub(super) fn with_facts<T>(
+    (policies, snapshot, states): (&Policies, &Snapshot, &States),
     group: &Group,
     asg: &Asg,
     recent: &RecentWrites,
-) -> AsgPlan {
+    then: impl FnOnce(GroupFacts) -> T,
+) -> T {
     let mut tags = Cow::Borrowed(&asg.tags);
     if recent.unsettled {
         recent.arrived.iter().for_each(|(key, written)| set_tag(tags.to_mut(), key, written.tag.clone()));
@@ -118,12 +118,12 @@ pub(super) fn plan_asg(
         nodes: &nodes,
         state: &state,
     };
-    let selecting =
-        policies.active().filter(|it| it.node_template.is_some() && it.selector.matches(&group) == Some(true));
-    let templates = Vec::from_iter(selecting.filter_map(|policy| policy.node_template.as_ref()));
+    let templates = Vec::from_iter(policies.with_node_template_for(&group).map(|(_, template)| template));
     let remembered = (!templates.is_empty()).then(|| autoscaler::remember(&templates, states, facts));
-    let facts = GroupFacts { state: remembered.as_ref().unwrap_or(&state), ..facts };
+    then(GroupFacts { state: remembered.as_ref().unwrap_or(&state), ..facts })
+}
 
+pub(super) fn plan_asg(policies: &Policies, facts: GroupFacts, recent: &RecentWrites) -> AsgPlan {
     let mut plan = run(policies, facts, recent, Run::Real);
     let is_held_back =
         |it: &StoredPolicy| it.awaits_finalizer() || it.active().is_some_and(|policy| !policy.enforces());
@@ -134,8 +134,8 @@ pub(super) fn plan_asg(
         plan.report.parts.extend(held_back.iter().filter_map(|name| rehearsal.report.parts.remove_entry(name)));
         plan.rehearsal = (held_back, rehearsal.changes);
     }
-    plan.report.asg = Some(asg.name.clone());
-    mark_matches(&mut plan.report, policies, &group);
+    plan.report.asg = Some(facts.asg.name.clone());
+    mark_matches(&mut plan.report, policies, facts.group);
     plan
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{
-    asg::{AsgPlan, RecentWrites, plan_asg},
+    asg::{self, AsgPlan, RecentWrites, plan_asg},
     priority::{self, StrayLine},
     unplanned::{self, Unplanned, Whereabouts},
 };
 use crate::{
     api::StateSpec,
-    inventory::{Asg, AsgId, Group, Observed, Priorities, PriorityLines, Snapshot, States, StoredState},
+    inventory::{Asg, AsgId, Group, GroupFacts, Observed, Priorities, PriorityLines, Snapshot, States, StoredState},
     policy::{Policies, Policy, StoredPolicy},
 };
 
@@ -35,7 +35,17 @@ impl<'a> FleetPlan<'a> {
     }
 
     pub fn for_asg(self, group: &Group, asg: &Asg, recent: &RecentWrites) -> AsgPlan {
-        plan_asg(self.policies, self.snapshot, self.states, group, asg, recent)
+        self.with_facts(group, asg, recent, |facts| plan_asg(self.policies, facts, recent))
+    }
+
+    pub(crate) fn with_facts<T>(
+        self,
+        group: &Group,
+        asg: &Asg,
+        recent: &RecentWrites,
+        then: impl FnOnce(GroupFacts) -> T,
+    ) -> T {
+        asg::with_facts((self.policies, self.snapshot, self.states), group, asg, recent, then)
     }
 
     /// As a command sees them.

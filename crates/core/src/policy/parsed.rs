@@ -1,6 +1,9 @@
 //! A policy, parsed once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use serde_json::json;
 
@@ -58,6 +61,18 @@ impl Policy {
             }),
             spec,
         })
+    }
+
+    /// Not a user's: it selects every group and asks for all that can be known of its nodes.
+    pub fn survey() -> Arc<Self> {
+        static SURVEY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
+            let template = json!({"nodeTemplate": {"learn": {"labels": ["*"], "taints": ["*"]}}});
+            let spec = json!({"selector": {"kinds": ["Managed", "SelfManaged"]}, "existingTags": "Keep", "autoscaler": template});
+            Arc::new(
+                Policy::new("", serde_json::from_value(spec).expect("a constant spec parses")).expect("and is valid"),
+            )
+        });
+        SURVEY.clone()
     }
 
     pub fn enforces(&self) -> bool {

@@ -5,7 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{exclusions::Exclusions, parsed::Policy, validate::Invalid};
+use super::{
+    exclusions::Exclusions,
+    parsed::{NodeTemplate, Policy},
+    validate::Invalid,
+};
 use crate::{
     api::ResourceKind,
     inventory::{Group, States, keys},
@@ -80,6 +84,17 @@ pub struct Policies(pub BTreeMap<String, StoredPolicy>);
 impl Policies {
     pub fn active(&self) -> impl Iterator<Item = &Policy> {
         self.0.values().filter_map(StoredPolicy::active)
+    }
+
+    pub fn with(mut self, policy: Arc<Policy>) -> Self {
+        self.0.insert(policy.name.clone(), policy.into());
+        self
+    }
+
+    /// Those that give the group a node template, whatever their mode.
+    pub(crate) fn with_node_template_for(&self, group: &Group) -> impl Iterator<Item = (&Policy, &NodeTemplate)> {
+        let with_template = self.active().filter_map(|policy| Some((policy, policy.node_template.as_ref()?)));
+        with_template.filter(|(policy, _)| policy.selector.matches(group) == Some(true))
     }
 
     /// Whether that policy was neither edited nor deleted between this set and `later`.

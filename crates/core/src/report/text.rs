@@ -1,5 +1,7 @@
 //! Puts users' text into messages so that it stays text.
 
+use std::collections::BTreeSet;
+
 /// Could move a terminal's cursor, break a line, or hide or reorder what is around it.
 fn is_unprintable(c: char) -> bool {
     c.is_control()
@@ -63,4 +65,14 @@ pub fn named<T: AsRef<str>>(noun: &str, names: &[T]) -> String {
 /// "1 tag", "2 tags".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The few of `names` that `typed` may be a slip for, the nearest first.
+pub fn near<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let distance = |name: &str| strsim::damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase());
+    let is_near = |(distance, name): &(usize, &str)| {
+        *distance <= typed.len().div_ceil(4).min(3) || (typed.len() > 2 && name.starts_with(typed))
+    };
+    let names = names.into_iter().filter(|name| *name != typed).map(|name| (distance(name), name));
+    BTreeSet::from_iter(names.filter(is_near)).into_iter().take(5).map(|(_, name)| name).collect()
 }

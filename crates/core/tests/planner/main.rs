@@ -2,6 +2,7 @@
 
 mod also_tag;
 mod before_boot;
+mod explain;
 mod from_nodes;
 mod isolation;
 mod ownership;

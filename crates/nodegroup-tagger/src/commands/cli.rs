@@ -6,9 +6,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use nodegroup_tagger_core::report::printable;
 
 use super::{
-    iam_policy,
+    explain, iam_policy,
     output::{ERROR, print},
-    plan, run,
+    plan, run, show,
 };
 use crate::kubernetes::calls::CONTROLLER;
 
@@ -30,6 +30,14 @@ enum Command {
     #[command(after_help = plan::EXAMPLES)]
     Plan(plan::Options),
 
+    /// Say why no node comes for a pod
+    #[command(after_help = explain::EXAMPLES)]
+    Explain(explain::Options),
+
+    /// List the node groups, or show one with its tags and the node that Cluster Autoscaler imagines
+    #[command(after_help = show::EXAMPLES)]
+    Show(show::Options),
+
     /// Print the least IAM policy for the controller's role, or the role's trust policy
     #[command(after_help = iam_policy::EXAMPLES)]
     IamPolicy(iam_policy::Options),
@@ -43,6 +51,8 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(options) => block_on(run::run(options)),
         Command::Plan(options) => block_on(plan::run(options)),
+        Command::Explain(options) => block_on(explain::run(options)),
+        Command::Show(options) => block_on(show::run(options)),
         Command::IamPolicy(options) => print(&format!("{:#}\n", iam_policy::document(options)), ExitCode::SUCCESS),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use nodegroup_tagger_aws::RateLimit;
 
 use super::values;
@@ -31,4 +31,22 @@ impl Target {
     pub fn rate_limit(&self) -> RateLimit {
         RateLimit { per_second: self.aws_rate, burst: self.aws_burst }
     }
+}
+
+/// For the commands that only read.
+#[derive(Args)]
+#[command(next_help_heading = "What to read")]
+pub struct ReadFlags {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// Read only AWS and any files, not Kubernetes
+    #[arg(long)]
+    pub no_cluster: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
 }

@@ -8,27 +8,36 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
-use kube::{Client, ResourceExt};
+use anyhow::{Context, Result, bail};
+use kube::{Client, ResourceExt, api::ListParams};
 use nodegroup_tagger_aws::{Aws, Observer};
 use nodegroup_tagger_core::{
     api::NodeGroupTagPolicy,
-    inventory::{Nodes, Snapshot, States},
+    explain::AutoscalerSettings,
+    inventory::{Nodes, Observed, Snapshot, States},
     plan::FleetPlan,
-    policy::Policies,
-    report::{Reason, counted},
+    policy::{Policies, Policy},
+    report::{Problem, Read, Reason, counted},
     sync::Timing,
 };
 use tokio::time::sleep;
 
-use super::{flags::Target, input::manifest::Found};
+use super::{flags::ReadFlags, input::manifest::Found};
 use crate::{
-    kubernetes::{calls, nodes, policies},
+    kubernetes::{autoscaler, calls, nodes, policies},
     snapshot::{Reader, Request, Sources},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const WITHOUT: &str = "To read only AWS and files, add --no-cluster.";
+
+/// What a command reads the fleet for.
+pub enum Scope {
+    /// What the policies need. Those from files replace the cluster's of the same name.
+    Policies(Vec<Found>),
+    /// Also all that can be known of every group's nodes. What Kubernetes will not give is only a note.
+    Survey,
+}
 
 pub struct Fleet {
     pub policies: Policies,
@@ -37,9 +46,36 @@ pub struct Fleet {
     pub notes: Vec<String>,
 }
 
+pub struct Connection<'a> {
+    flags: &'a ReadFlags,
+    pub client: Option<Client>,
+}
+
 impl Fleet {
-    /// The policies in `from_files` replace the cluster's of the same name.
-    pub async fn read(target: &Target, no_cluster: bool, from_files: Vec<Found>) -> Result<Self> {
+    pub fn plan(&self) -> FleetPlan<'_> {
+        FleetPlan { policies: &self.policies, snapshot: &self.snapshot, states: &self.states }
+    }
+}
+
+impl<'a> Connection<'a> {
+    pub async fn open(flags: &'a ReadFlags) -> Result<Self> {
+        let client = match flags.no_cluster {
+            true => None,
+            false => Some(
+                Client::try_default()
+                    .await
+                    .with_context(|| format!("no Kubernetes cluster was found. {WITHOUT} The cause"))?,
+            ),
+        };
+        Ok(Self { flags, client })
+    }
+
+    pub async fn autoscaler(&self, fleet: &mut Fleet) -> AutoscalerSettings {
+        let namespace = &self.flags.target.autoscaler_namespace;
+        autoscaler::read(self.client.as_ref(), &fleet.snapshot.cluster.name, namespace, &mut fleet.notes).await
+    }
+
+    pub async fn read(&self, scope: Scope) -> Result<Fleet> {
         let calls = Arc::new(AtomicUsize::new(0));
         let progress = async {
             loop {
@@ -49,73 +85,106 @@ impl Fleet {
         };
         let counter = calls.clone();
         tokio::select! {
-            fleet = read(target, no_cluster, from_files, Arc::new(move |_, _| _ = counter.fetch_add(1, Relaxed))) => fleet,
+            fleet = self.read_quietly(scope, Arc::new(move |_, _| _ = counter.fetch_add(1, Relaxed))) => fleet,
             never = progress => never,
         }
     }
 
-    pub fn plan(&self) -> FleetPlan<'_> {
-        FleetPlan { policies: &self.policies, snapshot: &self.snapshot, states: &self.states }
-    }
-}
-
-async fn read(target: &Target, no_cluster: bool, from_files: Vec<Found>, observer: Observer) -> Result<Fleet> {
-    let aws = Aws::from_environment(target.rate_limit(), observer).await?;
-    let (mut policies, mut nodes, mut notes, mut client) = (Policies::default(), Nodes::default(), Vec::new(), None);
-    if no_cluster {
-        let note = "Kubernetes was not read, so this plan knows no installed policy, no node and no priority ConfigMap, \
-                    nor which tags the controller already owns.";
-        notes.push(note.to_owned());
-    } else {
-        let found = Client::try_default()
-            .await
-            .with_context(|| format!("no Kubernetes cluster was found. {WITHOUT} The cause"))?;
-        (policies, nodes) = read_policies_and_nodes(client.insert(found), &mut notes).await?;
-    }
-    for Found { policy, notes: blanks, .. } in from_files {
-        notes.extend(blanks);
-        policies.0.insert(policy.name.clone(), policy.into());
-    }
-    // The controller would put the finalizer on before anything else.
-    policies.0.values_mut().for_each(|stored| stored.has_finalizer |= stored.awaits_finalizer());
-
-    let Target { cluster_name, autoscaler_namespace, .. } = target;
-    let sources = Sources { aws: &aws, cluster_name, kubernetes: client.as_ref(), autoscaler_namespace };
-    let request =
-        Request { policies: &policies, nodes: Ok(nodes), states: &States::new(), list_states: true, is_poll: true };
-    let once = Timing { settle: Duration::from_hours(1), resync: Duration::from_hours(1) };
-    let (snapshot, listing) =
-        Reader::new(sources, once, None).read(request).await.map_err(|problem| match problem.reason {
-            Reason::KubernetesError => anyhow!("{problem} {WITHOUT}"),
-            _ => problem.into(),
-        })?;
-    let states = listing.map(|listing| listing.states).unwrap_or_default();
-    if !states.is_empty() && states.values().all(|state| state.spec.is_err()) {
-        notes.push(
-            "No NodeGroupTagState is of this EKS cluster. Check that kubectl's current context is the same cluster."
-                .to_owned(),
-        );
-    }
-    Ok(Fleet { policies, snapshot, states, notes })
-}
-
-async fn read_policies_and_nodes(client: &Client, notes: &mut Vec<String>) -> Result<(Policies, Nodes)> {
-    let api = calls::untyped::<NodeGroupTagPolicy>(client);
-    let (listed, nodes) =
-        tokio::join!(calls::list(&api, calls::PAGE, |it| (it.name_any(), policies::stored(&it))), nodes::list(client));
-    let listed = match listed {
-        Err(failure) if failure.is_not_found() => {
-            notes.push(
-                "The CRDs are not installed, so there are no other policies, and the controller owns no tag yet."
-                    .to_owned(),
-            );
-            Vec::new()
+    async fn read_quietly(&self, scope: Scope, observer: Observer) -> Result<Fleet> {
+        let (target, is_survey, mut notes) = (&self.flags.target, matches!(scope, Scope::Survey), Vec::new());
+        let aws = Aws::from_environment(target.rate_limit(), observer).await?;
+        let (mut policies, nodes) = self.policies_and_nodes(is_survey, &mut notes).await?;
+        if let Scope::Policies(from_files) = scope {
+            for Found { policy, notes: blanks, .. } in from_files {
+                notes.extend(blanks);
+                policies = policies.with(policy);
+            }
         }
-        listed => listed.map_err(|failure| anyhow!("{} {WITHOUT}", failure.problem("list NodeGroupTagPolicies")))?,
-    };
-    let nodes = nodes.unwrap_or_else(|failure| {
-        notes.push(format!("Nothing new is learned from nodes: {}", failure.problem("list them")));
-        Nodes::default()
+        // The controller would put the finalizer on before anything else.
+        policies.0.values_mut().for_each(|stored| stored.has_finalizer |= stored.awaits_finalizer());
+
+        let sources = Sources {
+            aws: &aws,
+            cluster_name: &target.cluster_name,
+            kubernetes: self.client.as_ref(),
+            autoscaler_namespace: &target.autoscaler_namespace,
+        };
+        let mut reader =
+            Reader::new(sources, Timing { settle: Duration::from_hours(1), resync: Duration::from_hours(1) }, None);
+        let (surveying, none) = (is_survey.then(|| policies.clone().with(Policy::survey())), States::new());
+        let request = |list_states| Request {
+            policies: surveying.as_ref().unwrap_or(&policies),
+            nodes: nodes.clone(),
+            states: &none,
+            list_states,
+            is_poll: true,
+        };
+        let (snapshot, listing) = match reader.read(request(true)).await {
+            Err(problem) if problem.reason == Reason::KubernetesError && is_survey => {
+                notes.push(format!("Which tags the controller owns, and what it learned, is not known: {problem}"));
+                reader.read(request(false)).await?
+            }
+            Err(problem) if problem.reason == Reason::KubernetesError => bail!("{problem} {WITHOUT}"),
+            read => read?,
+        };
+        let states = listing.map(|listing| listing.states).unwrap_or_default();
+        if !states.is_empty() && states.values().all(|state| state.spec.is_err()) {
+            notes.push("No NodeGroupTagState is of this EKS cluster. Check that kubectl's current context is the same cluster.".to_owned());
+        }
+        if is_survey {
+            notes.extend(gaps(&snapshot));
+        }
+        Ok(Fleet { policies, snapshot, states, notes })
+    }
+
+    async fn policies_and_nodes(&self, is_survey: bool, notes: &mut Vec<String>) -> Result<(Policies, Read<Nodes>)> {
+        // A plan goes on without nodes, and a survey must know that it lacks them.
+        let without_nodes = |problem| if is_survey { Err(problem) } else { Ok(Nodes::default()) };
+        let Some(client) = &self.client else {
+            let note = "Kubernetes was not read, so this knows no installed policy, no node and no priority ConfigMap, \
+                        nor which tags the controller already owns.";
+            notes.push(note.to_owned());
+            return Ok((
+                Policies::default(),
+                without_nodes(Problem::new(Reason::KubernetesError, "Kubernetes was not read.")),
+            ));
+        };
+        let api = calls::untyped::<NodeGroupTagPolicy>(client);
+        let (listed, nodes) = tokio::join!(
+            calls::list(&api, ListParams::default(), |it| (it.name_any(), policies::stored(&it))),
+            nodes::list(client)
+        );
+        let listed = listed.or_else(|failure| {
+            let problem = failure.problem("list NodeGroupTagPolicies");
+            notes.push(match () {
+                () if failure.is_not_found() => {
+                    "The CRDs are not installed, so there are no other policies, and the controller owns no tag yet."
+                        .to_owned()
+                }
+                () if is_survey => format!("The policies are not known: {problem}"),
+                () => bail!("{problem} {WITHOUT}"),
+            });
+            Ok(Vec::new())
+        })?;
+        let nodes = nodes.or_else(|failure| {
+            notes.push(format!("Nothing new is learned from nodes: {}", failure.problem("list them")));
+            without_nodes(failure.problem("list nodes"))
+        });
+        Ok((Policies(listed.into_iter().collect()), nodes))
+    }
+}
+
+/// One note for each kind of read that failed in AWS.
+fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let launch_template = snapshot.groups.iter().find_map(|observed| match observed {
+        Observed::Read { group, asg } => {
+            group.launch_template_problem().or(asg.launch_template.as_ref()?.as_ref().err())
+        }
+        _ => None,
     });
-    Ok((Policies(listed.into_iter().collect()), nodes))
+    let instance_type = snapshot.instance_types.values().find_map(|read| read.as_ref().err());
+    [snapshot.self_managed_problem.as_ref(), launch_template, instance_type]
+        .into_iter()
+        .flatten()
+        .map(|it| format!("Not all could be read: {it}"))
 }

@@ -2,6 +2,7 @@
 //! flags, input files, the read of the fleet, and output.
 
 pub mod cli;
+mod explain;
 mod flags;
 mod fleet;
 mod iam_policy;
@@ -9,4 +10,6 @@ mod input;
 mod output;
 mod plan;
 mod run;
+mod show;
+mod table;
 mod values;

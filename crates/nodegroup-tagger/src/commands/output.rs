@@ -1,12 +1,13 @@
 //! What commands print, and how they end.
 
 use std::{
+    fmt,
     io::{ErrorKind, Write},
     process::ExitCode,
 };
 
 use anstyle::{AnsiColor, Style};
-use nodegroup_tagger_core::report::printable_json;
+use nodegroup_tagger_core::report::{printable, printable_json};
 use serde::Serialize;
 
 /// As `kubectl diff` has it: 1 is left for the command's "no".
@@ -26,4 +27,9 @@ pub fn print(text: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
 
 pub fn print_json(value: &impl Serialize, code: ExitCode) -> anyhow::Result<ExitCode> {
     print(&format!("{}\n", printable_json(&serde_json::to_string_pretty(value)?)), code)
+}
+
+pub fn write_notes(f: &mut impl fmt::Write, notes: &[String]) -> fmt::Result {
+    write!(f, "{}", if notes.is_empty() { "" } else { "\n" })?;
+    notes.iter().try_for_each(|note| writeln!(f, "{DIM}Note: {}{DIM:#}", printable(note)))
 }

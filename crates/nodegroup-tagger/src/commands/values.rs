@@ -35,6 +35,11 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
     )
 }
 
+/// Also as `kubectl get -o name` prints it.
+pub fn pod_name(text: &str) -> Result<String, &'static str> {
+    object_name(text.strip_prefix("pod/").unwrap_or(text))
+}
+
 pub fn region(text: &str) -> Result<String, &'static str> {
     let valid = namespace(text).is_ok() && text.split('-').count() > 2 && text.ends_with(|c: char| c.is_ascii_digit());
     valid.then(|| text.to_owned()).ok_or("give a region, such as eu-west-1")

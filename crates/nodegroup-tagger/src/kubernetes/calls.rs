@@ -90,10 +90,11 @@ pub fn untyped<K: Resource<DynamicType = ()>>(client: &Client) -> Api<DynamicObj
 /// Lists page by page, and keeps only what `keep` makes of each object.
 pub async fn list<K: Clone + Debug + DeserializeOwned, T>(
     api: &Api<K>,
-    page_size: u32,
+    mut parameters: ListParams,
     mut keep: impl FnMut(K) -> T,
 ) -> Result<Vec<T>, ApiFailure> {
-    let (mut kept, mut parameters) = (Vec::new(), ListParams::default().limit(page_size));
+    let mut kept = Vec::new();
+    parameters.limit.get_or_insert(PAGE);
     loop {
         let page = limited(api.list(&parameters)).await?;
         kept.extend(page.items.into_iter().map(&mut keep));

@@ -1,11 +1,13 @@
 //! Reads and writes the API server: policies, states, nodes, the priority ConfigMap and the Lease.
 //! Each call has a time limit, and each failure says what to do about it.
 
+pub mod autoscaler;
 pub mod calls;
 pub mod client;
 pub mod lease;
 pub mod nodes;
 pub mod policies;
 pub mod priorities;
+pub mod scheduling;
 pub mod states;
 pub mod watching;

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::ObjectMeta,
+    api::{ListParams, ObjectMeta},
     runtime::watcher::{Config, Event},
 };
 use nodegroup_tagger_core::{
@@ -123,7 +123,8 @@ impl Wire {
 
 pub async fn list(client: &Client) -> Result<Nodes, ApiFailure> {
     let mut texts = Texts::default();
-    let nodes = calls::list(&Api::all(client.clone()), calls::PAGE, |node: Wire| node.cut_down(&mut texts)).await?;
+    let nodes =
+        calls::list(&Api::all(client.clone()), ListParams::default(), |node: Wire| node.cut_down(&mut texts)).await?;
     Ok(nodes.into_iter().map(|(_, node)| node).collect())
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, DynamicObject, PostParams, Preconditions},
+    api::{DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
 };
 use nodegroup_tagger_core::{
     api::{NodeGroupTagState, StateSpec, StateStatus},
@@ -32,7 +32,7 @@ pub async fn list(client: &Client, cluster: &Cluster, known: &States) -> Read<St
         let known = known.get(&AsgId::of_state(&object.name_any())).filter(is_same).cloned();
         known.unwrap_or_else(|| Arc::new(read(object, cluster)))
     };
-    match calls::list(&api, STATES_PER_PAGE, keep).await {
+    match calls::list(&api, ListParams::default().limit(STATES_PER_PAGE), keep).await {
         Ok(states) => Ok(StateListing { states: index_states(states), began }),
         // Without the CRD there is no record, and so nothing to release.
         Err(failure) if failure.is_not_found() => Ok(StateListing { states: States::new(), began }),

@@ -2,6 +2,7 @@
 //! method.
 
 mod bounds;
+mod explain;
 mod fleet;
 mod footprint;
 mod rivals;
@@ -24,6 +25,7 @@ pub enum Part {
     Conflicts,
     LongTags,
     File,
+    Explain,
     Churn,
 }
 
@@ -49,6 +51,7 @@ pub fn run(binary: &Path, parts: &[Part]) -> Result<()> {
             Part::Conflicts => bounds::many_conflicts(binary)?,
             Part::LongTags => bounds::long_tags(binary)?,
             Part::File => bounds::large_file(binary)?,
+            Part::Explain => explain::many_pods(binary)?,
             Part::Churn => footprint::under_churn(binary)?,
         }
     }

@@ -2,18 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use kube::{Resource, api::ObjectMeta};
 use nodegroup_tagger_core::{
     api::{NodeGroupTagPolicy, NodeGroupTagState},
     policy::{Field, Invalid, Policy},
 };
 use serde_json::{Value, json};
-use serde_saphyr::Spanned;
 
 use super::{
     files::Text,
-    yaml::{self, Tree},
+    objects::{self, Object},
 };
 use crate::{commands::values, kubernetes::policies};
 
@@ -27,40 +26,34 @@ pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>>
     let (mut found, mut names) = (BTreeMap::new(), Vec::new());
     for file in files {
         let file = file?;
-        yaml::each_document(&file, |document| collect(&file.name, &document, &mut found))?;
+        objects::each(&file, |object| collect(&object?, &mut found))?;
         names.push(file.name);
     }
     ensure!(names.is_empty() || !found.is_empty(), "there is no NodeGroupTagPolicy in {}", names.join(", "));
     Ok(found.into_values().collect())
 }
 
-fn collect(file: &str, document: &Spanned<Tree>, found: &mut BTreeMap<String, Found>) -> Result<()> {
-    let (object, start) = (&document.value, document.referenced.line());
-    let located = |invalid: Invalid| anyhow!("{file}:{}: {invalid}", object.line(&invalid.field.0).unwrap_or(start));
-    let (kind, version) = (object.text("kind"), object.text("apiVersion").unwrap_or_default());
-    let is_of_our_group = version.split('/').next() == Some(&NodeGroupTagPolicy::group(&()));
-    match (kind, object.child("items")) {
-        _ if matches!(object, Tree::Scalar(Value::Null)) => {}
-        (Some(kind), Some((_, Tree::List(items)))) if kind.ends_with("List") => {
-            items.iter().try_for_each(|item| collect(file, item, found))?;
-        }
-        (Some(kind), _) if kind == NodeGroupTagPolicy::kind(&()) => {
-            let (place, policy) = (format!("{file}:{start}"), policy(&object.value()).map_err(located)?);
-            if let Some(Found { place: other, .. }) = found.get(&policy.name).filter(|it| it.policy.spec != policy.spec)
-            {
-                bail!("{place}: policy {} is also at {other}, and differs: keep one of the two", policy.name);
-            }
-            // The API server drops these too. In a selector, that matches more groups than were meant.
-            let blanks = object.child("spec").map(|(_, spec)| spec.blanks(&Field::spec())).unwrap_or_default();
-            let notes = blanks
-                .iter()
-                .map(|(line, field)| format!("{file}:{line}: {field} is blank, which is the same as leaving it out."));
-            found.insert(policy.name.clone(), Found { notes: notes.collect(), policy: Arc::new(policy), place });
-        }
-        (Some(kind), _) if !is_of_our_group || kind == NodeGroupTagState::kind(&()) => {}
-        (Some(_), _) => return Err(located(Field::default().at("kind").breaks("must be NodeGroupTagPolicy"))),
-        (None, _) => bail!("{file}:{start}: this is no Kubernetes object: it has no kind"),
+fn collect(object: &Object, found: &mut BTreeMap<String, Found>) -> Result<()> {
+    let Object { file, line, kind, tree } = *object;
+    if kind != NodeGroupTagPolicy::kind(&()) {
+        let is_of_our_group =
+            tree.text("apiVersion").and_then(|it| it.split('/').next()) == Some(&NodeGroupTagPolicy::group(&()));
+        ensure!(
+            !is_of_our_group || kind == NodeGroupTagState::kind(&()),
+            object.locate(&Field::default().at("kind").breaks("must be NodeGroupTagPolicy"))
+        );
+        return Ok(());
     }
+    let (place, policy) = (format!("{file}:{line}"), policy(&tree.value()).map_err(|invalid| object.locate(&invalid))?);
+    if let Some(Found { place: other, .. }) = found.get(&policy.name).filter(|it| it.policy.spec != policy.spec) {
+        bail!("{place}: policy {} is also at {other}, and differs: keep one of the two", policy.name);
+    }
+    // The API server drops these too. In a selector, that matches more groups than were meant.
+    let blanks = tree.child("spec").map(|(_, spec)| spec.blanks(&Field::spec())).unwrap_or_default();
+    let notes = blanks
+        .iter()
+        .map(|(line, field)| format!("{file}:{line}: {field} is blank, which is the same as leaving it out."));
+    found.insert(policy.name.clone(), Found { notes: notes.collect(), policy: Arc::new(policy), place });
     Ok(())
 }
 

@@ -5,13 +5,13 @@ mod view;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
 use self::view::View;
 use super::{
-    flags::Target,
-    fleet::Fleet,
+    flags::ReadFlags,
+    fleet::{Connection, Scope},
     input::{files, manifest},
     output::{ERROR, print, print_json},
 };
@@ -35,12 +35,8 @@ pub struct Options {
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: Format,
 
-    /// Read only AWS and the files, not Kubernetes
-    #[arg(long, requires = "files")]
-    no_cluster: bool,
-
     #[command(flatten)]
-    target: Target,
+    read: ReadFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,7 +47,8 @@ enum Format {
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let from_files = manifest::policies(files::read(&options.files))?;
-    let fleet = Fleet::read(&options.target, options.no_cluster, from_files).await?;
+    ensure!(!options.read.no_cluster || !from_files.is_empty(), "with --no-cluster, --filename is required");
+    let fleet = Connection::open(&options.read).await?.read(Scope::Policies(from_files)).await?;
     let view = View::new(fleet.plan(), fleet.notes.clone());
     let code = ExitCode::from(if view.complete { u8::from(view.total.any()) } else { ERROR });
     match options.output {
