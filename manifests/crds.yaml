@@ -42,6 +42,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Compliant")].status
+      name: Compliant
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -59,7 +63,7 @@ spec:
             properties:
               alsoTag:
                 description: |-
-                  Also gives this policy's `tags` and inherited tags to running `Instances`, and to the `Volumes` and
+                  Also gives this policy's `tags`, required and inherited tags to running `Instances`, and to the `Volumes` and
                   `NetworkInterfaces` that are deleted with them. Tags are added and corrected there, never removed.
                 items:
                   enum:
@@ -299,6 +303,73 @@ spec:
                 maximum: 2147483647.0
                 minimum: -2147483648.0
                 type: integer
+              removeTags:
+                description: >-
+                  Globs over keys to remove from the ASG, unless a policy wants them. They come
+                  back when the glob is dropped.
+                items:
+                  maxLength: 317
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must have two characters that are not wildcards
+                    rule: self.matches(r'[^*?][*?]*[^*?]')
+                maxItems: 100
+                type: array
+              requiredTags:
+                description: |-
+                  Keys that every selected group must have a value for. The value is looked for in the launch template, on the
+                  node group and on the ASG, and written to the ASG. The condition `Compliant` says whether all have one.
+                items:
+                  properties:
+                    aliases:
+                      description: Other keys that may hold the value, tried in order after the key itself.
+                      items:
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                      maxItems: 100
+                      type: array
+                    allowed:
+                      description: Globs over the values that are allowed. If absent, any is.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 100
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    default:
+                      description: >-
+                        Written where no value is found, and never over one. It may use the
+                        placeholders of `tags`.
+                      maxLength: 256
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    key:
+                      description: The key that the ASG must have.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                  required:
+                  - key
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .key
+                    message: is reserved for AWS, EKS or Cluster Autoscaler
+                    rule: "!self.key.matches(r'^[aA][wW][sS]:|eks:|^kubernetes\\.io/cluster/') && !self.key.startsWith('k8s.io/cluster-autoscaler/')"
+                  - fieldPath: .default
+                    message: "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $("
+                    rule: "!has(self.default) || self.default.matches(r'^([^$]|\\$+[^$(]|\\$\\$+\\(|\\$\\((cluster|nodeGroup|(label|tag):[^)]+)\\))*\\$*$')"
+                  - fieldPath: .default
+                    message: matches nothing in allowed
+                    rule: "!has(self.default) || !has(self.allowed) || self.default.contains('$(') || self.allowed.exists(g, self.default.startsWith(g.find('^[^*?]*')) && self.default.endsWith(g.find('[^*?]*$')) && (g.contains('*') || size(g) == size(self.default)))"
+                maxItems: 50
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                x-kubernetes-list-type: map
               selector:
                 description: |-
                   The node groups that this policy applies to. `{}` is every managed node group of the cluster. A group must
@@ -873,6 +944,9 @@ spec:
                       - Shared
                       - Derived
                       - Pruned
+                      - Required
+                      - Default
+                      - Removed
                       type: string
                     unconfirmed:
                       description: Writes recorded since then, which may or may not have arrived.
@@ -1065,6 +1139,9 @@ spec:
                       - Shared
                       - Derived
                       - Pruned
+                      - Required
+                      - Default
+                      - Removed
                       type: string
                     value:
                       description: The tag's value.

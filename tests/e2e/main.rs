@@ -17,6 +17,7 @@ mod plan;
 mod plan_input;
 mod refusals;
 mod release;
+mod required_tags;
 mod startup;
 
 use sandbox::Tags;

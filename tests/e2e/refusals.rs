@@ -39,6 +39,19 @@ pub fn bad_specs() -> Vec<(Value, &'static str, &'static str)> {
             "spec.tags",
             "move it to groupOnlyTags",
         ),
+        (json!({"requiredTags": [{"key": "aws:cost"}]}), "spec.requiredTags[0].key", "is reserved"),
+        (
+            json!({"requiredTags": [{"key": "k8s.io/cluster-autoscaler/a/b"}]}),
+            "spec.requiredTags[0].key",
+            "is reserved",
+        ),
+        (json!({"requiredTags": [{"key": "A"}, {"key": "A"}]}), "spec.requiredTags[1]", "Duplicate"),
+        (
+            json!({"requiredTags": [{"key": "A", "allowed": ["4???", "x"], "default": "none"}]}),
+            "spec.requiredTags[0].default",
+            "matches nothing in allowed",
+        ),
+        (json!({"removeTags": ["a*"]}), "spec.removeTags[0]", "two characters that are not wildcards"),
         (json!({"mode": "audit"}), "spec.mode", "\"Audit\""),
         (
             template(json!({"taints": [{"key": "a", "effect": "NO_SCHEDULE"}]})),

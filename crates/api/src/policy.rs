@@ -30,6 +30,12 @@ use crate::{PolicyStatus, limits, schema};
     printcolumn(name = "Warnings", type_ = "integer", json_path = ".status.warnings"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Compliant",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Compliant\")].status",
+        priority = 1
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -75,7 +81,18 @@ pub struct PolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherit: Option<Inherit>,
 
-    /// Also gives this policy's `tags` and inherited tags to running `Instances`, and to the `Volumes` and
+    /// Keys that every selected group must have a value for. The value is looked for in the launch template, on the
+    /// node group and on the ASG, and written to the ASG. The condition `Compliant` says whether all have one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::TAGS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key"]))]
+    pub required_tags: Vec<RequiredTag>,
+
+    /// Globs over keys to remove from the ASG, unless a policy wants them. They come back when the glob is dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::remove_tags")]
+    pub remove_tags: Vec<String>,
+
+    /// Also gives this policy's `tags`, required and inherited tags to running `Instances`, and to the `Volumes` and
     /// `NetworkInterfaces` that are deleted with them. Tags are added and corrected there, never removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST))]
@@ -143,6 +160,30 @@ pub struct Expression {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), inner(length(max = limits::VALUE)))]
     pub values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields, extend("x-kubernetes-validations" = schema::required_tag_rules()))]
+pub struct RequiredTag {
+    /// The key that the ASG must have.
+    #[schemars(length(min = 1, max = limits::KEY))]
+    pub key: String,
+
+    /// Other keys that may hold the value, tried in order after the key itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::KEY)))]
+    pub aliases: Vec<String>,
+
+    /// Globs over the values that are allowed. If absent, any is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::LIST), inner(length(min = 1, max = limits::VALUE)))]
+    pub allowed: Option<Vec<String>>,
+
+    /// Written where no value is found, and never over one. It may use the placeholders of `tags`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::VALUE))]
+    pub default: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::limits::*;
 
+const UNKNOWN_PLACEHOLDER: &str =
+    "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $(";
+
 /// Refuses a map in which some key `k` satisfies `bad`, and names that key.
 fn no_key_where(bad: &str, problem: &str) -> Value {
     json!({
@@ -44,8 +47,7 @@ fn tag_map(extra_key_rules: &[Value]) -> Schema {
                 {"rule": format!("size(self) <= {VALUE}"), "message": format!("must have at most {VALUE} characters")},
                 {
                     "rule": format!("self.matches(r'{PLACEHOLDERS_PATTERN}')"),
-                    "message": "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), \
-                                or $$( for a literal $(",
+                    "message": UNKNOWN_PLACEHOLDER,
                 },
             ],
         },
@@ -61,6 +63,44 @@ pub fn tags(_: &mut SchemaGenerator) -> Schema {
 
 pub fn group_only_tags(_: &mut SchemaGenerator) -> Schema {
     tag_map(&[])
+}
+
+pub fn required_tag_rules() -> Value {
+    json!([
+        {
+            "rule": format!("!self.key.matches(r'{RESERVED_KEY_PATTERN}') && !self.key.startsWith('{AUTOSCALER_PREFIX}')"),
+            "fieldPath": ".key",
+            "message": "is reserved for AWS, EKS or Cluster Autoscaler",
+        },
+        {
+            "rule": format!("!has(self.default) || self.default.matches(r'{PLACEHOLDERS_PATTERN}')"),
+            "fieldPath": ".default",
+            "message": UNKNOWN_PLACEHOLDER,
+        },
+        {
+            // CEL cannot afford a whole match. This compares a glob's two ends and its length.
+            "rule": "!has(self.default) || !has(self.allowed) || self.default.contains('$(') \
+                     || self.allowed.exists(g, self.default.startsWith(g.find('^[^*?]*')) \
+                     && self.default.endsWith(g.find('[^*?]*$')) && (g.contains('*') || size(g) == size(self.default)))",
+            "fieldPath": ".default",
+            "message": "matches nothing in allowed",
+        },
+    ])
+}
+
+pub fn remove_tags(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "maxItems": LIST,
+        "items": {
+            "type": "string",
+            "maxLength": NAME,
+            "x-kubernetes-validations": [{
+                "rule": format!("self.matches(r'{NARROW_GLOB_PATTERN}')"),
+                "message": "must have two characters that are not wildcards",
+            }],
+        },
+    })
 }
 
 pub fn spec_rules() -> Value {

@@ -146,6 +146,9 @@ pub enum Source {
     Shared,
     Derived,
     Pruned,
+    Required,
+    Default,
+    Removed,
 }
 
 /// The group's full report, over all policies.

@@ -9,7 +9,7 @@ use super::{ledger::Step, precedence::Winners, stance::Stances};
 use crate::{
     api::{ExistingTags, ResourceKind, Source, Tag, limits},
     inventory::{GroupFacts, Resource, Resources, keys},
-    policy::{Claim, Want, is_inherited},
+    policy::{Claim, Want, is_inherited, is_required},
     report::{Change, Problem, Purpose, Reason, Report, counted, some_of},
 };
 
@@ -38,7 +38,7 @@ pub(super) fn changes(
 ) -> Vec<ResourceChanges> {
     let carries = |claim: &&Claim| {
         !claim.policy.spec.also_tag.is_empty()
-            && (claim.source == Source::Tags || is_inherited(claim.source))
+            && (claim.source == Source::Tags || is_inherited(claim.source) || is_required(claim.source))
             && matches!(claim.want, Want::Tag(_))
             && stances.may_write(&claim.policy.name)
     };
@@ -81,9 +81,10 @@ fn of_kind(
     for Resource { id, tags } in resources {
         let mut room = limits::TAGS.saturating_sub(tags.iter().filter(|(key, _)| keys::uses_a_slot(key)).count());
         let mut differences = Vec::new();
-        for (index, (Claim { key, policy, .. }, value)) in carried.iter().enumerate() {
+        for (index, (Claim { key, policy, source, .. }, value)) in carried.iter().enumerate() {
             match tags.get(key) {
                 Some(found) if found == *value || policy.spec.existing_tags == ExistingTags::Keep => {}
+                Some(found) if *source == Source::Default && !found.is_empty() => {}
                 None if room == 0 => {
                     report.add_drift_on(Some(id), &change(&(index, None)));
                     full.entry(&policy.name).or_default().push(id);

@@ -165,6 +165,8 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
         &mut report,
     );
 
+    stances.competing().for_each(|policy| crate::tags::report_compliance(policy, facts, &winners.claims, &mut report));
+
     report.node_seen = state.learned.is_some();
     report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
     for (key, Claim { policy, source, want, .. }) in winners.claims {

@@ -1,4 +1,4 @@
-//! Someone else's tags: those that count as absent, and those that an estimate must not replace.
+//! Someone else's tags: those that count as absent or are removed, and those that an estimate must not replace.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -9,6 +9,7 @@ use crate::{
     inventory::{GroupFacts, keys::Facet},
     policy::{Claim, Policy, Want, is_estimate},
     report::Report,
+    tags,
 };
 
 /// The stale tags under `prune`, each with the policy on whose word it counts as absent.
@@ -57,16 +58,34 @@ pub(super) fn give_way(claim: &mut Claim, facts: GroupFacts, report: &mut Report
 pub(super) fn add_removals<'a>(
     claims: &mut BTreeMap<String, Claim<'a>>,
     pruned: &BTreeMap<String, String>,
+    wants_are_incomplete: bool,
     stances: &Stances<'a>,
+    facts: GroupFacts,
 ) {
-    for (key, by) in pruned {
-        if let Some(policy) = stances.competing().find(|policy| policy.name == *by) {
-            claims.entry(key.clone()).or_insert(Claim {
-                key: key.clone(),
-                policy,
-                source: Source::Pruned,
-                want: Want::Absent,
-            });
-        }
+    let by_prune = pruned
+        .iter()
+        .filter_map(|(key, by)| Some((key, stances.competing().find(|policy| policy.name == *by)?, Source::Pruned)));
+    let mut removers = Vec::from_iter(stances.competing().filter(|policy| !policy.spec.remove_tags.is_empty()));
+    removers.sort_by_key(|policy| Reverse(policy.spec.precedence));
+    let by_glob = facts.tags.keys().chain(facts.state.ledger.keys()).filter_map(|key| {
+        let policy = removers.iter().find(|policy| policy.removes(key))?;
+        // Doubt stops a removal from starting, and brings no tag back.
+        let has_begun = facts.state.ledger.get(key).is_some_and(|entry| entry.source == Source::Removed);
+        let may_begin = || !wants_are_incomplete && !is_still_needed(key, claims, stances, facts);
+        (has_begun || may_begin()).then_some((key, *policy, Source::Removed))
+    });
+    for (key, policy, source) in Vec::from_iter(by_prune.chain(by_glob)) {
+        claims.entry(key.clone()).or_insert(Claim { key: key.clone(), policy, source, want: Want::Absent });
     }
+}
+
+/// By a policy in any mode: it names the key, or the key is an alias whose value is not yet safe on the ASG.
+fn is_still_needed(key: &String, claims: &BTreeMap<String, Claim>, stances: &Stances, facts: GroupFacts) -> bool {
+    let is_safe =
+        |required| tags::judge(required, facts, claims).is_some_and(|it| it.verdict.is_met() && it.value == it.want);
+    stances.that_may_select(facts.group).any(|policy| {
+        policy.spec.tags.contains_key(key)
+            || policy.spec.group_only_tags.contains_key(key)
+            || policy.required_tags.iter().any(|it| it.key == *key || (it.aliases.contains(key) && !is_safe(it)))
+    })
 }

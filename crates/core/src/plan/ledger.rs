@@ -9,7 +9,7 @@ use super::{
     stance::{Stances, Tenure},
 };
 use crate::{
-    api::{Entry, ExistingTags, Owner, Tag, Written},
+    api::{Entry, ExistingTags, Owner, Source, Tag, Written},
     inventory::{Group, Tags, keys, set_tag},
     policy::{Claim, Want},
     report::{Change, Problem, Purpose, Reason, Report},
@@ -99,6 +99,10 @@ pub(crate) fn steps(
                     (_, Some(claim)) if claim.want == Want::Theirs => {
                         release(key, Entry { owner: owner(claim), ..entry }, live, group)
                     }
+                    // A retained tag is the user's now, and is what comes back.
+                    (Tenure::Dormant, Some(claim)) if claim.source == Source::Removed && live.is_some() => {
+                        hand_over(Entry { previous: live.cloned(), pruned_by: None, ..entry }, claim, live)
+                    }
                     (_, Some(claim)) => {
                         hand_over(Entry { pruned_by: winners.pruned.get(key).cloned(), ..entry }, claim, live)
                     }
@@ -137,7 +141,7 @@ fn take(
     report: &mut Report,
 ) -> Option<(Entry, Goal)> {
     let want = wanted(claim, live);
-    if let Some(found) = live.filter(|_| pruned_by.is_none()) {
+    if let Some(found) = live.filter(|_| pruned_by.is_none() && claim.source != Source::Removed) {
         if matches!(claim.want, Want::Present(_) | Want::Theirs) {
             return None;
         }

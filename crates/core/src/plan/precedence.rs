@@ -1,6 +1,9 @@
 //! Who wins each key.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{foreign, launch, stance::Stances};
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
         GroupFacts,
         keys::{self, Facet},
     },
-    policy::{Claim, Policy, Want, is_inherited, is_spelled_out},
+    policy::{Claim, Policy, Want, is_inherited, is_required, is_spelled_out},
     report::{Problem, Reason, Report, named},
     tags,
 };
@@ -30,8 +33,11 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
         all.extend(wants.map(|(key, source, want)| Claim { key, policy, source, want }));
     }
     drop_excluded(&mut all, stances, facts);
+    drop_needless_required(&mut all);
     // Stable, so that ties keep the order of policy names, and then of a policy's own sources.
-    all.sort_by_key(|claim| (Reverse(claim.policy.spec.precedence), !claim.is_spelled_out()));
+    all.sort_by_key(|claim| {
+        (Reverse(claim.policy.spec.precedence), !claim.is_spelled_out(), !is_required(claim.source))
+    });
 
     let (mut won, mut losses) = (BTreeMap::<String, Claim>::new(), BTreeMap::new());
     for mut claim in all {
@@ -61,7 +67,6 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
     won.values_mut()
         .filter(|claim| !pruned.contains_key(&claim.key))
         .for_each(|claim| foreign::give_way(claim, facts, report));
-    foreign::add_removals(&mut won, &pruned, stances);
 
     let mut incomplete = false;
     if let Some(problem) = facts.group.launch_template_problem() {
@@ -70,7 +75,24 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
             incomplete = true;
         }
     }
-    Winners { claims: won, incomplete, pruned }
+    let mut winners = Winners { claims: won, incomplete, pruned };
+    foreign::add_removals(&mut winners.claims, &winners.pruned, incomplete, stances, facts);
+    winners
+}
+
+/// At any precedence, a key that is spelled out is only judged, and a default gives way to a value.
+fn drop_needless_required(claims: &mut Vec<Claim>) {
+    if !claims.iter().any(|claim| is_required(claim.source)) {
+        return;
+    }
+    let keys =
+        |is: fn(Source) -> bool| BTreeSet::from_iter(claims.iter().filter(|it| is(it.source)).map(|it| it.key.clone()));
+    let (spelled_out, found) = (keys(is_spelled_out), keys(|source| source == Source::Required));
+    claims.retain(|claim| match claim.source {
+        Source::Required => !spelled_out.contains(&claim.key),
+        Source::Default => !spelled_out.contains(&claim.key) && !found.contains(&claim.key),
+        _ => true,
+    });
 }
 
 fn drop_excluded(claims: &mut Vec<Claim>, stances: &Stances, facts: GroupFacts) {

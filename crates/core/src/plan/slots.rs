@@ -37,7 +37,9 @@ fn slot_order(step: &Step) -> SlotOrder {
         (Source::Discovery, _) if step.entry.previous.is_some() => SlotOrder::PutBack,
         (Source::Discovery, _) => SlotOrder::Discovery,
         (_, Some((Facet::Taint, _))) => SlotOrder::Taint,
-        (Source::Tags | Source::GroupOnlyTags | Source::Declared, _) => SlotOrder::SpelledOut,
+        (Source::Tags | Source::GroupOnlyTags | Source::Declared | Source::Required | Source::Default, _) => {
+            SlotOrder::SpelledOut
+        }
         (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => SlotOrder::Inherited,
         (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => {
             SlotOrder::LabelFromEks
@@ -50,7 +52,13 @@ fn slot_order(step: &Step) -> SlotOrder {
             SlotOrder::OtherLearned
         }
         (
-            Source::Misplaced | Source::UserData | Source::Learned | Source::Shared | Source::Derived | Source::Pruned,
+            Source::Misplaced
+            | Source::UserData
+            | Source::Learned
+            | Source::Shared
+            | Source::Derived
+            | Source::Pruned
+            | Source::Removed,
             _,
         ) => SlotOrder::OtherTemplate,
     }

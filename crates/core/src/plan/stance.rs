@@ -68,6 +68,11 @@ impl<'a> Stances<'a> {
         })
     }
 
+    /// In Audit too.
+    pub fn that_may_select(&self, group: &Group) -> impl Iterator<Item = &'a Policy> {
+        self.policies.active().filter(|policy| policy.selector.matches(group) != Some(false))
+    }
+
     pub fn may_write(&self, policy: &str) -> bool {
         matches!(self.by_name.get(policy), Some(Stance::Enforces(_)))
     }

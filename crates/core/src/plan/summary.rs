@@ -26,6 +26,33 @@ pub struct Summary {
     pub verdict: Problem,
     /// Something could not be read or written, so that no drift does not mean no drift.
     unsure: bool,
+    /// `None` if the policy requires no tag.
+    compliance: Option<Tally>,
+}
+
+/// The groups, by what is known of their required tags.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Tally {
+    /// The worst finding.
+    fault: Option<Reason>,
+    at_fault: usize,
+    is_complete: bool,
+}
+
+impl Tally {
+    fn new(parts: &[(&Report, &Part)]) -> Self {
+        let fault = |part: &Part| {
+            let reasons = part.problems.iter().map(|problem| problem.reason);
+            reasons.filter(|reason| matches!(reason, Reason::ValueNotAllowed | Reason::RequiredTagMissing)).min()
+        };
+        let faults = parts.iter().filter_map(|(_, part)| fault(part));
+        let is_unread = |part: &Part| part.matched && part.required.is_empty() && part.state() != GroupState::Pending;
+        Self {
+            fault: faults.clone().min(),
+            at_fault: faults.count(),
+            is_complete: !parts.iter().any(|it| is_unread(it.1)),
+        }
+    }
 }
 
 /// Summarises every policy, from the reports on a snapshot or from why there is none.
@@ -39,10 +66,16 @@ pub fn summarise(policies: &Policies, read: Result<(&Snapshot, &[&Report]), &Pro
             Reason::InvalidSpec,
             format!("{invalid}. Until this is mended, the policy changes no tag."),
         )),
-        (_, Err(problem)) => Summary::blind(problem.clone()),
+        (Ok(policy), Err(problem)) => Summary {
+            compliance: policy.required_tags.first().map(|_| Tally::default()),
+            ..Summary::blind(problem.clone())
+        },
         (Ok(policy), Ok((snapshot, all))) => {
-            let summary = Summary::new(stored, parts.get(name).map_or(&[], Vec::as_slice), all);
+            let parts = parts.get(name).map_or(&[][..], Vec::as_slice);
+            let mut summary = Summary::new(stored, parts, all);
             let unlisted = snapshot.self_managed_problem.as_ref().filter(|_| policy.selects_self_managed());
+            summary.compliance = policy.required_tags.first().map(|_| Tally::new(parts));
+            summary.compliance.iter_mut().for_each(|tally| tally.is_complete &= unlisted.is_none());
             match unlisted.filter(|problem| problem.reason < summary.verdict.reason) {
                 Some(problem) => Summary { verdict: problem.clone(), unsure: true, ..summary },
                 None => summary,
@@ -62,6 +95,7 @@ impl Summary {
             warnings: 0,
             verdict,
             unsure: true,
+            compliance: None,
         }
     }
 
@@ -87,6 +121,7 @@ impl Summary {
             findings: problems.iter().take(REPORTED).map(|(problem, report)| report.finding(problem)).collect(),
             warnings: problems.iter().filter(|(problem, _)| problem.reason.severity() == Severity::Warning).count(),
             verdict: verdict(stored, parts, states.len(), drift_count, all),
+            compliance: None,
             unsure: problems
                 .iter()
                 .any(|(problem, _)| problem.reason.is_fault() || problem.reason == Reason::Progressing),
@@ -119,6 +154,17 @@ impl Summary {
             0 => condition("Drifted", Some(false), "NoDrift".to_owned(), ""),
             count => condition("Drifted", Some(true), "TagsDiffer".to_owned(), &to_make(count)),
         };
+        let compliant = self.compliance.as_ref().map(|tally| match tally.fault {
+            Some(fault) => {
+                let groups = counted(tally.at_fault, "node group");
+                let message = format!(
+                    "A required tag is missing or not allowed on {groups}. To list them, run: nodegroup-tagger report"
+                );
+                condition("Compliant", Some(false), fault.to_string(), &message)
+            }
+            None if tally.is_complete => condition("Compliant", Some(true), "RequiredTagsPresent".to_owned(), ""),
+            None => condition("Compliant", None, reason.to_string(), message),
+        });
         let stalled = *reason == Reason::InvalidSpec;
         let count = |state| self.groups.get(&state).map_or(0, |count| *count as i32);
         PolicyStatus {
@@ -131,12 +177,15 @@ impl Summary {
             warnings: Some(self.warnings as i32),
             drift: self.drift.clone(),
             findings: self.findings.clone(),
-            conditions: vec![
+            conditions: [
                 condition("Ready", Some(self.is_ready()), reason.to_string(), message),
                 drifted,
                 abnormal("Reconciling", !self.is_ready() && !stalled),
                 abnormal("Stalled", stalled),
-            ],
+            ]
+            .into_iter()
+            .chain(compliant)
+            .collect(),
             ..before.clone()
         }
     }

@@ -35,7 +35,10 @@ impl Claim<'_> {
     }
 
     pub fn is_excluded_by(&self, exclusions: &Exclusions) -> bool {
-        !self.is_spelled_out() && exclusions.precedence >= self.policy.spec.precedence && exclusions.cover(&self.key)
+        !self.is_spelled_out()
+            && !is_required(self.source)
+            && exclusions.precedence >= self.policy.spec.precedence
+            && exclusions.cover(&self.key)
     }
 }
 
@@ -46,6 +49,10 @@ pub fn is_spelled_out(source: Source) -> bool {
 /// It never replaces someone else's tag.
 pub fn is_estimate(source: Source) -> bool {
     matches!(source, Source::Shared | Source::Derived)
+}
+
+pub fn is_required(source: Source) -> bool {
+    matches!(source, Source::Required | Source::Default)
 }
 
 pub fn is_inherited(source: Source) -> bool {

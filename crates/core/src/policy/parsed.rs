@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{self, DeletionPolicy, GroupKind, Mode, PolicySpec},
-    inventory::Group,
+    inventory::{Group, keys},
 };
 
 /// A spec that passed every check.
@@ -27,6 +27,10 @@ pub struct Policy {
     pub(crate) selector: Selector,
     pub(crate) tags: Vec<(String, Text)>,
     pub(crate) group_only_tags: Vec<(String, Text)>,
+    pub(crate) required_tags: Vec<RequiredTag>,
+    remove_tags: Globs,
+    /// Those of `remove_tags` that spell out Cluster Autoscaler's prefix.
+    remove_autoscaler_tags: Globs,
     pub(crate) exclusions: Arc<Exclusions>,
     pub(crate) node_template: Option<NodeTemplate>,
 }
@@ -39,6 +43,20 @@ pub(crate) struct NodeTemplate {
     pub learn_taints: Globs,
 }
 
+#[derive(Debug)]
+pub(crate) struct RequiredTag {
+    pub key: String,
+    pub aliases: Vec<String>,
+    allowed: Option<Globs>,
+    pub default: Option<Text>,
+}
+
+impl RequiredTag {
+    pub fn allows(&self, value: &str) -> bool {
+        self.allowed.as_ref().is_none_or(|globs| globs.matches(value))
+    }
+}
+
 impl Policy {
     pub fn new(name: &str, spec: PolicySpec) -> Result<Self, Invalid> {
         validate(&spec)?;
@@ -47,8 +65,21 @@ impl Policy {
             tags.iter().map(|(key, value)| Ok((key.clone(), parse(key, value)?))).collect::<Result<_, Invalid>>()
         };
         let template = spec.autoscaler.as_ref().and_then(|autoscaler| autoscaler.node_template.as_ref());
+        let required = |tag: &api::RequiredTag| {
+            let default = tag.default.as_deref().map(Text::parse).transpose();
+            Ok(RequiredTag {
+                key: tag.key.clone(),
+                aliases: tag.aliases.clone(),
+                allowed: tag.allowed.as_deref().map(Globs::new),
+                default: default.map_err(|error| Field::spec().at("requiredTags").breaks(error))?,
+            })
+        };
+        let of_autoscaler = Vec::from_iter(spec.remove_tags.iter().filter(|glob| keys::is_for_autoscaler(glob)));
         Ok(Self {
             name: name.to_owned(),
+            required_tags: spec.required_tags.iter().map(required).collect::<Result<_, Invalid>>()?,
+            remove_tags: Globs::new(&spec.remove_tags),
+            remove_autoscaler_tags: Globs::new(&of_autoscaler),
             selector: Selector::new(&spec.selector),
             tags: texts("tags", &spec.tags)?,
             group_only_tags: texts("groupOnlyTags", &spec.group_only_tags)?,
@@ -87,6 +118,12 @@ impl Policy {
         self.spec.inherit.as_ref().is_some_and(|inherit| inherit.node_group_tags || inherit.launch_template_tags)
     }
 
+    /// Whether `removeTags` covers the key.
+    pub(crate) fn removes(&self, key: &str) -> bool {
+        let globs = if keys::is_for_autoscaler(key) { &self.remove_autoscaler_tags } else { &self.remove_tags };
+        globs.matches(key) && !keys::is_reserved(key) && !keys::is_discovery(key) && key != keys::EKSCTL_NAME
+    }
+
     pub fn expander_priority(&self) -> Option<i32> {
         self.spec.autoscaler.as_ref()?.expander_priority
     }
@@ -106,6 +143,6 @@ impl Policy {
 
     /// Whether its tags are drawn from the group's launch template, rather than only checked against it.
     pub(crate) fn draws_on_launch_template(&self) -> bool {
-        self.inherits() || self.node_template.is_some()
+        self.inherits() || self.node_template.is_some() || !self.required_tags.is_empty()
     }
 }

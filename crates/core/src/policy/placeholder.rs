@@ -66,6 +66,11 @@ impl Text {
         Ok(Self(pieces))
     }
 
+    /// The value, if it is the same for every group.
+    pub fn literal(&self) -> Option<String> {
+        self.0.iter().map(|piece| if let Piece::Literal(text) = piece { Some(text.as_str()) } else { None }).collect()
+    }
+
     /// What is filled in is never expanded again.
     pub fn expand(&self, cluster: &str, group: &Group) -> Result<String, Lacks<'_>> {
         self.0

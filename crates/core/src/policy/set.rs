@@ -119,8 +119,9 @@ impl Policies {
     pub fn need_launch_template_of_asg(&self, group: &Group) -> Option<Need> {
         // Only a user's template can turn on instance metadata tags.
         let could_fail_a_launch = |it: &Policy| {
+            let requires_one = it.required_tags.iter().any(|tag| !keys::fits_instance_metadata(&tag.key));
             group.launch_template.is_some()
-                && (has_odd_key(&it.spec.tags) || (it.inherits() && has_odd_key(&group.tags)))
+                && (requires_one || has_odd_key(&it.spec.tags) || (it.inherits() && has_odd_key(&group.tags)))
         };
         let needs = |policy: &Policy| policy.node_template.is_some() || could_fail_a_launch(policy);
         self.active().any(|policy| needs(policy) && policy.may_select(group)).then_some(Need::Optional)

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::LazyLock};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use regex::Regex;
 
-use super::placeholder::Text;
+use super::{glob::Globs, placeholder::Text};
 use crate::{
     api::{self, DeletionPolicy, Discovery, Operator, PolicySpec, limits::*},
     inventory::{
@@ -100,6 +100,12 @@ pub fn validate(spec: &PolicySpec) -> Check {
         tag(&field, key, value)?;
         field.require(!spec.tags.contains_key(key), "the key is also in tags: keep it in one of them")
     })?;
+    required_tags(&top.at("requiredTags"), &spec.required_tags)?;
+    top.at("removeTags").list(&spec.remove_tags, |field, glob| {
+        static NARROW: LazyLock<Regex> = LazyLock::new(|| pattern(NARROW_GLOB_PATTERN));
+        field.require(NARROW.is_match(glob), "must have two characters that are not wildcards")?;
+        name(field, glob)
+    })?;
     top.at("alsoTag").list(&spec.also_tag, |_, _| Ok(()))?;
     if let Some(inherit) = &spec.inherit {
         top.at("inherit").at("exclude").list(&inherit.exclude, name)?;
@@ -141,6 +147,25 @@ fn tag(field: &Field, key: &str, value: &str) -> Check {
     field.require(!keys::is_discovery(key), "the key is reserved for discovery: use autoscaler.discovery")?;
     field.characters(value, 0, VALUE)?;
     Text::parse(value).map(drop).map_err(|error| field.breaks(error))
+}
+
+fn required_tags(field: &Field, all: &[api::RequiredTag]) -> Check {
+    field.require(all.len() <= TAGS, format!("must have at most {TAGS} items"))?;
+    all.iter().enumerate().try_for_each(|(index, api::RequiredTag { key, aliases, allowed, default })| {
+        let field = field.at(index);
+        field.at("key").characters(key, 1, KEY)?;
+        let is_reserved = keys::is_reserved(key) || keys::is_for_autoscaler(key);
+        field.at("key").require(!is_reserved, "is reserved for AWS, EKS or Cluster Autoscaler")?;
+        field.require(all[..index].iter().all(|it| it.key != *key), "the key is required twice")?;
+        field.at("aliases").list(aliases, |field, alias| field.characters(alias, 1, KEY))?;
+        field.at("allowed").filled_list(allowed, |field, glob| field.characters(glob, 1, VALUE))?;
+
+        let (field, Some(default)) = (field.at("default"), default) else { return Ok(()) };
+        field.characters(default, 1, VALUE)?;
+        let literal = Text::parse(default).map_err(|error| field.breaks(error))?.literal();
+        let is_allowed = literal.zip(allowed.as_ref()).is_none_or(|(value, globs)| Globs::new(globs).matches(&value));
+        field.require(is_allowed, "matches nothing in allowed")
+    })
 }
 
 fn node_template(field: &Field, template: &api::NodeTemplate) -> Check {

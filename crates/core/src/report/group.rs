@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     change::Change,
+    compliance::Judgement,
     problem::Problem,
     reason::{Reason, Severity},
 };
@@ -32,6 +33,8 @@ pub struct Part {
     pub drift: Vec<Drift>,
     drift_elsewhere: usize,
     pub problems: Vec<Problem>,
+    /// Empty if the policy requires no tag, or the group could not be judged.
+    pub required: Vec<Judgement>,
 }
 
 impl Part {

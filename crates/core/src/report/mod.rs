@@ -2,9 +2,10 @@
 //! Users' own text is escaped here, once, on its way into a message.
 
 mod change;
+mod compliance;
 mod group;
 mod problem;
 mod reason;
 mod text;
 
-pub use self::{change::*, group::*, problem::*, reason::*, text::*};
+pub use self::{change::*, compliance::*, group::*, problem::*, reason::*, text::*};

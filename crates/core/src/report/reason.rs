@@ -29,7 +29,10 @@ pub enum Reason {
     StartupTaint,
     UnknownDisk,
     UnknownWindowsBuild,
+    ValueNotAllowed,
+    RequiredTagMissing,
     MissingPermission,
+    SourcesDisagree,
     Conflict,
     Overridden,
     Frozen,
@@ -71,7 +74,9 @@ impl Reason {
             NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount | StartupTaint | UnknownDisk
             | UnknownWindowsBuild => Severity::Warning,
             MissingPermission | Conflict | Overridden | Frozen | KeptExisting | MissingValue | Shadowed | OddNode
-            | MixedSizes | NoRoomForEstimate => Severity::Advice,
+            | MixedSizes | NoRoomForEstimate | ValueNotAllowed | RequiredTagMissing | SourcesDisagree => {
+                Severity::Advice
+            }
             NoNodeGroups | Audited | InSync => Severity::Ready,
         }
     }

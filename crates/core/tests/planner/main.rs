@@ -7,6 +7,7 @@ mod from_nodes;
 mod isolation;
 mod ownership;
 mod priorities;
+mod required_tags;
 mod scale_from_zero;
 mod selection;
 mod simulation;

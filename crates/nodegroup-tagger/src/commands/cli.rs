@@ -8,7 +8,7 @@ use nodegroup_tagger_core::report::printable;
 use super::{
     explain, iam_policy,
     output::{ERROR, print},
-    plan, run, show,
+    plan, report, run, show,
 };
 use crate::kubernetes::calls::CONTROLLER;
 
@@ -38,6 +38,10 @@ enum Command {
     #[command(after_help = show::EXAMPLES)]
     Show(show::Options),
 
+    /// List each node group's required tags, those that are missing or not allowed first
+    #[command(after_help = report::EXAMPLES)]
+    Report(report::Options),
+
     /// Print the least IAM policy for the controller's role, or the role's trust policy
     #[command(after_help = iam_policy::EXAMPLES)]
     IamPolicy(iam_policy::Options),
@@ -52,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Run(options) => block_on(run::run(options)),
         Command::Plan(options) => block_on(plan::run(options)),
         Command::Explain(options) => block_on(explain::run(options)),
+        Command::Report(options) => block_on(report::run(options)),
         Command::Show(options) => block_on(show::run(options)),
         Command::IamPolicy(options) => print(&format!("{:#}\n", iam_policy::document(options)), ExitCode::SUCCESS),
         Command::Completions { shell } => {

@@ -1,6 +1,10 @@
-//! Prometheus metrics. Every label comes from an enum, so no user's text can add a series.
+//! Prometheus metrics.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use nodegroup_tagger_aws::Action;
@@ -15,6 +19,8 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use super::group_gauges::GroupGauges;
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
@@ -27,6 +33,8 @@ pub struct Metrics {
     aws_calls: Family<Labels<2>, Counter>,
     pass_duration: Histogram,
     last_good_pass: Gauge,
+    /// Locked so that no scrape sees them half replaced.
+    by_group: Mutex<GroupGauges>,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -54,12 +62,17 @@ impl Metrics {
                 "When a pass last listed the node groups and their states; 0 if none has",
                 Gauge::default(),
             ),
+            by_group: Mutex::new(GroupGauges::register(to)),
             registry,
         }
     }
 
+    fn by_group(&self) -> MutexGuard<'_, GroupGauges> {
+        self.by_group.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn encode(&self) -> String {
-        let mut text = String::new();
+        let (mut text, _whole) = (String::new(), self.by_group());
         encode(&mut text, &self.registry).expect("a String takes any text");
         text
     }
@@ -71,6 +84,7 @@ impl Metrics {
     /// A standby knows nothing of the groups, and must not add stale figures to the leader's.
     pub fn stop_leading(&self) {
         self.leader.set(0);
+        self.by_group().replace([]);
         [&self.node_groups, &self.policies, &self.drift].into_iter().for_each(Family::clear);
     }
 
@@ -104,6 +118,7 @@ impl Metrics {
             GroupState::Failed => "Failed",
         };
         let selected = reports.iter().filter(|report| !report.parts.is_empty());
+        self.by_group().replace(selected.clone().copied());
         count(&self.node_groups, "state", &["InSync", "Drifted", "Pending", "Failed"], selected.map(|r| (state(r), 1)));
         let parts = reports.iter().flat_map(|report| report.parts.values());
         let drift = parts.map(|part| (if part.enforced { "Enforce" } else { "Audit" }, part.drift_count()));

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::world::{Mishap, key, tag};
 
 pub const POLICIES: [&str; 3] = ["p", "q", "r"];
-const PLAIN_KEYS: [&str; 3] = ["A", "B", "C"];
-const OTHER_KEYS: [&str; 4] = ["…/label/tier", "…/taint/use", "k8s.io/cluster-autoscaler/enabled", "D"];
+const PLAIN_KEYS: [&str; 3] = ["A", "B", "C-old"];
+const OTHER_KEYS: [&str; 4] = ["…/label/tier", "…/taint/use", "k8s.io/cluster-autoscaler/enabled", "D-old"];
 const VALUES: [&str; 3] = ["1", "2", "3"];
 
 #[derive(Clone)]
@@ -80,7 +80,12 @@ pub fn spec(name: impl Strategy<Value = &'static str>, kinds: Kinds) -> impl Str
     let template = option::weighted(0.4, vec(select(&["tier", "eks.*"]), 0..2));
     let autoscaler = (template, option::weighted(0.3, any::<bool>()), option::weighted(0.2, 1..3));
     let modes = (chance(0.2), chance(0.5), chance(0.2), chance(0.25), 0..2);
-    (name, modes, tags, group_only, inherit, autoscaler).prop_map(move |(name, modes, tags, group_only, inherit, autoscaler)| {
+    // Both rest on what was written before, and so on the order of applying.
+    let often = if kinds == Kinds::Overwriting { 0.0 } else { 0.3 };
+    let compliance = (chance(often), select(&["A", "B"]), chance(0.3), option::of(Just("1")), chance(often));
+    (name, modes, tags, group_only, inherit, autoscaler, compliance).prop_map(move |(name, modes, tags, group_only, inherit, autoscaler, compliance)| {
+        let (requires, required_key, is_strict, default, removes) = compliance;
+        let required = json!({"key": required_key, "aliases": ["C-old"], "allowed": is_strict.then_some(["1", "2"]), "default": default});
         let ((audits, deletes, keeps, narrow, precedence), (template, discovery, priority)) = (modes, autoscaler);
         let deletes = deletes || kinds == Kinds::Reversible || discovery == Some(false);
         let tags = tags.into_iter().filter(|(key, _)| group_only.is_none_or(|(other, _)| other != *key));
@@ -93,6 +98,8 @@ pub fn spec(name: impl Strategy<Value = &'static str>, kinds: Kinds) -> impl Str
             "tags": tags.collect::<Value>(),
             "groupOnlyTags": Value::from_iter(group_only.map(|(short, value)| (key(short), value))),
             "inherit": inherit.map(|(own, template, exclude)| json!({"nodeGroupTags": own, "launchTemplateTags": template, "exclude": exclude})),
+            "requiredTags": Vec::from_iter(requires.then_some(required)),
+            "removeTags": Vec::from_iter(removes.then_some("*-old")),
             "autoscaler": {
                 "nodeTemplate": template.map(|exclude| json!({"exclude": exclude})),
                 "discovery": discovery.map(|on| if on { "Enabled" } else { "Disabled" }),

@@ -102,6 +102,9 @@ fn line(Entry { action, resource, key, before, after, policy, source, release }:
         Source::UserData => "from user data",
         Source::Shared => "shared by a like group or another type",
         Source::Derived => "derived",
+        Source::Required => "required",
+        Source::Default => "a required tag's default",
+        Source::Removed => "removeTags",
         Source::Pruned => "stale, so pruned",
     };
     let (colour, key, values) = (colour.on_default(), plain_or_quoted(key), values.join(" -> "));
