@@ -90,6 +90,13 @@ prometheusRule:
   labels: {}
   # Keep this well above pollInterval.
   staleAfterSeconds: 900
+# A ConfigMap for Grafana's dashboard sidecar, with the label grafana_dashboard: "1".
+grafanaDashboard:
+  enabled: false
+  # One that the sidecar watches. The release's namespace if empty.
+  namespace: ""
+  labels: {}
+  annotations: {}
 
 nameOverride: ""
 fullnameOverride: ""

@@ -50,3 +50,32 @@ tests:
         exp_samples:
           - {labels: '{alertname="NodeGroupTaggingFails"}', value: 1}
           - {labels: '{alertname="NodeGroupTaggerStale"}', value: 1}
+
+  - name: only lasting non-compliance and lasting warnings, each with its group
+    interval: 1m
+    input_series:
+      - series: nodegroup_tagger_last_good_pass_timestamp_seconds{job="it-nodegroup-tagger", namespace="ops"}
+        values: 0+60x70
+      - series: nodegroup_tagger_required_tags{job="it-nodegroup-tagger", namespace="ops", node_group="bare", key="Team", verdict="Missing"}
+        values: 1x70
+      - series: nodegroup_tagger_required_tags{job="it-nodegroup-tagger", namespace="ops", node_group="wrong", key="Team", verdict="NotAllowed"}
+        values: 1x70
+      - series: nodegroup_tagger_required_tags{job="it-nodegroup-tagger", namespace="ops", node_group="good", key="Team", verdict="OK"}
+        values: 1x70
+      - series: nodegroup_tagger_required_tags{job="it-nodegroup-tagger", namespace="ops", node_group="defaulted", key="Team", verdict="Defaulted"}
+        values: 1x70
+      - series: nodegroup_tagger_required_tags{job="it-nodegroup-tagger", namespace="ops", node_group="mended", key="Team", verdict="Missing"}
+        values: 1x50 stale
+      - series: nodegroup_tagger_findings{job="it-nodegroup-tagger", namespace="ops", node_group="capped", reason="MaxSizeZero"}
+        values: 1x70
+      - series: nodegroup_tagger_findings{job="it-nodegroup-tagger", namespace="ops", node_group="advised", reason="Overridden"}
+        values: 1x70
+      - series: nodegroup_tagger_findings{job="it-nodegroup-tagger", namespace="ops", node_group="mended", reason="Degraded"}
+        values: 1x20 stale
+    promql_expr_test:
+      - expr: count by (alertname, node_group) (count_over_time(ALERTS{alertstate="firing"}[70m]))
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="NodeGroupNotCompliant", node_group="bare"}', value: 1}
+          - {labels: '{alertname="NodeGroupNotCompliant", node_group="wrong"}', value: 1}
+          - {labels: '{alertname="NodeGroupMayStayAtZero", node_group="capped"}', value: 1}

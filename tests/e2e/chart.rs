@@ -1,9 +1,11 @@
 //! The Helm chart and the kustomize base, with the real tools.
 
-use std::process::Command;
+use std::{collections::BTreeSet, process::Command};
 
+use nodegroup_tagger_core::report::{Reason, Severity};
 use sandbox::{Controller, Kubernetes, Launch, Proxy, Sandbox, binary, node, output, repository, tool, wait_for_equal};
 use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 
 use crate::{assert_mentions, iam::STATIC_KEYS, manual::code_blocks, some};
 
@@ -21,11 +23,11 @@ fn template(version: &str, values: &str) -> Command {
     command
 }
 
-fn rendered(values: &str) -> Vec<Value> {
+pub fn rendered(values: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(&output(&mut template("helm", &format!("clusterName=prod,{values}")))).unwrap()
 }
 
-fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or(&Value::Null)
 }
 
@@ -233,8 +235,34 @@ fn the_alerts_fire_when_they_should_on_series_that_the_controller_has() {
         .captures_iter(&rules)
         .map(|it| it.get(2).map_or(it[1].to_owned(), |label| format!("{}{{{}}}", &it[1], label.as_str())))
         .collect();
-    assert_eq!(series.len(), 5);
-    series.iter().for_each(|series| assert_mentions(&metrics, &[&format!("\n{} ", series.replace('\\', ""))]));
+    // A group's series need a fleet, which the dashboard's test has.
+    let (of_a_group, always): (Vec<_>, Vec<_>) = series.iter().partition(|series| series.contains("=~"));
+    assert_eq!((of_a_group.len(), always.len()), (2, 5));
+    always.iter().for_each(|series| assert_mentions(&metrics, &[&format!("\n{} ", series.replace('\\', ""))]));
+}
+
+#[test]
+fn the_alert_for_staying_at_zero_names_exactly_the_warnings() {
+    let rules = of_kind(&rendered("prometheusRule.enabled=true"), "PrometheusRule").to_string();
+    let named = rules.split_once(r#"reason=~\""#).unwrap().1.split_once('\\').unwrap().0;
+    let warnings = Reason::iter().filter(|reason| reason.severity() == Severity::Warning);
+    assert_eq!(BTreeSet::from_iter(named.split('|')), warnings.map(<&str>::from).collect());
+}
+
+#[test]
+fn the_dashboard_is_off_by_default_and_goes_where_the_sidecar_looks() {
+    let metadata = |values| of_kind(&rendered(values), "ConfigMap")["metadata"].clone();
+    assert_eq!([metadata("region=us-east-1"), metadata("grafanaDashboard=null")], [Value::Null, Value::Null]);
+    let usual = metadata("grafanaDashboard.enabled=true");
+    assert_eq!([&usual["namespace"], &usual["labels"]["grafana_dashboard"]], ["ops", "1"]);
+    let moved = metadata(
+        "grafanaDashboard.enabled=true,grafanaDashboard.namespace=grafana,\
+         grafanaDashboard.labels.grafana_dashboard=ours,grafanaDashboard.annotations.folder=EKS",
+    );
+    assert_eq!(
+        [&moved["namespace"], &moved["labels"]["grafana_dashboard"], &moved["annotations"]["folder"]],
+        ["grafana", "ours", "EKS"]
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod also_tag;
 mod autoscaler;
 mod chart;
 mod crashes;
+mod dashboard;
 mod ec2_model;
 mod explain;
 mod faults;

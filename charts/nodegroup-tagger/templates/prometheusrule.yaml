@@ -32,4 +32,19 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: No replica reads the node groups. See the pods of nodegroup-tagger and their logs.
+        - alert: NodeGroupNotCompliant
+          expr: max by (node_group, key) (nodegroup_tagger_required_tags{ {{- $ours }}, verdict=~"Missing|NotAllowed"}) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: A required tag has had no allowed value for an hour. See nodegroup-tagger report.
+        - alert: NodeGroupMayStayAtZero
+          expr: |
+            max by (node_group, reason) (
+              nodegroup_tagger_findings{ {{- $ours }}, reason=~"NotDiscovered|MaxSizeZero|Degraded|StaleTemplateTag|LowAmount|StartupTaint|UnknownDisk|UnknownWindowsBuild"}
+            ) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Cluster Autoscaler may not scale a node group up from zero. See status.findings in kubectl get ngtp -o yaml.
 {{- end }}

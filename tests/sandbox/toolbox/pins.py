@@ -34,6 +34,7 @@ TOOLS = {
     "helm": conda("helm", "kubernetes-helm==4.2.0"),
     "helm3": conda("helm", "kubernetes-helm==3.19.0"),
     "kustomize": conda("kustomize", "kustomize==5.8.1"),
+    "prometheus": conda("prometheus", "prometheus==2.34.0"),
     # conda-forge's prometheus package leaves promtool out. Debian has it in one of these two, depending on the release.
     "promtool": Tool("promtool", "apt", ("promtool", "prometheus")),
     # The language version that Argo CD runs health checks in.
