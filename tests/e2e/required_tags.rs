@@ -25,14 +25,15 @@ fn messy_fleet() -> Sandbox {
 fn the_report_works_before_anything_is_installed_in_each_format() {
     let it = messy_fleet();
     for format in ["table", "csv", "json", "markdown"] {
-        let (code, text, _) = ran(command(&it, &format!("report -o {format} -f")).arg(repository().join(EXAMPLE)));
+        let (code, text, _) =
+            ran(command(&it, &format!("report -o {format}")).arg("-f").arg(repository().join(EXAMPLE)));
         assert_eq!((code, text.starts_with('\u{feff}')), (1, format == "csv"));
         insta::assert_snapshot!(format, text.trim_start_matches('\u{feff}'));
     }
     assert_mentions(ran(&mut command(&it, "report")).2, &["no policy has requiredTags"]);
 
     it.aws.fault(json!({"action": "DescribeNodegroup", "effect": "refuse", "code": "AccessDeniedException"}));
-    let (code, text, _) = ran(command(&it, "report -f").arg(repository().join(EXAMPLE)));
+    let (code, text, _) = ran(command(&it, "report").arg("-f").arg(repository().join(EXAMPLE)));
     assert!(code == 2 && text.contains("Node group bare is left out"), "{text}");
     assert!(it.aws.writes().is_empty());
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use nodegroup_tagger_core::report::{Compliance, counted, printable};
 use serde_json::json;
 
-use super::{Row, View};
+use super::view::{Row, View};
 use crate::commands::{markdown, output::write_notes, table};
 
 const COLUMNS: [&str; 9] = ["nodeGroup", "asg", "instances", "key", "verdict", "value", "want", "source", "policy"];
