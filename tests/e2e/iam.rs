@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, process::Command};
 use sandbox::{Sandbox, binary, output, wait_for_equal, wait_until};
 use serde_json::{Value, json};
 
-use crate::{TEAM, ec2_model::botocore, plan::plan};
+use crate::{TEAM, assert_mentions, ec2_model::botocore, plan::plan};
 
 pub const STATIC_KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 
@@ -61,6 +61,43 @@ fn the_policies_are_scoped_to_the_cluster_and_the_service_account() {
         printed("--trust --oidc-issuer=https://oidc.example/id/ABC --namespace=ops")
     );
     insta::assert_snapshot!("trust_by_pod_identity", printed("--trust --pod-identity --service-account=tagger"));
+}
+
+#[test]
+fn a_vpc_limits_network_interfaces_and_nothing_else() {
+    let conditions = |flags: &str, resource: &str| {
+        let policy = iam_policy("cn-north-1", &format!("--vpc-id=vpc-0123456789abcdef0 {flags}"));
+        let statements = policy["Statement"].as_array().unwrap().iter();
+        let naming = statements.filter(|it| it["Resource"].to_string().contains(resource));
+        naming.map(|it| it["Condition"].clone()).collect::<Value>()
+    };
+    let vpc = json!({"ec2:Vpc": "arn:aws-cn:ec2:cn-north-1:*:vpc/vpc-0123456789abcdef0"});
+    assert_eq!(conditions("--also-tag", ":network-interface/"), json!([{"ArnLike": vpc}]));
+    assert_eq!(conditions("--also-tag", ":volume/"), json!([null]));
+
+    let (flags, keys) = ("--also-tag --tag-keys=Team", json!({"aws:TagKeys": ["Team"]}));
+    assert_eq!(conditions(flags, ":network-interface/"), json!([{"ArnLike": vpc, "ForAllValues:StringEquals": keys}]));
+    assert_eq!(conditions(flags, ":volume/"), json!([{"ForAllValues:StringEquals": keys}]));
+
+    assert_eq!(conditions("--also-tag=NetworkInterfaces", ":volume/"), json!([]));
+    assert_eq!(conditions("--also-tag=Volumes", ":network-interface/"), json!([]));
+    assert_eq!(conditions("--also-tag --read-only", ":network-interface/"), json!([]));
+}
+
+#[test]
+fn a_vpc_that_is_no_id_or_limits_nothing_is_refused() {
+    for (flags, said) in [
+        ("--also-tag --vpc-id=vpc-*", "vpcId"),
+        ("--also-tag --vpc-id=vpc-0123456?", "vpcId"),
+        ("--also-tag --vpc-id=subnet-01234567", "vpcId"),
+        ("--vpc-id=vpc-01234567", "--also-tag"),
+    ] {
+        let mut command = Command::new(binary());
+        let ran = command.env_clear().args(["iam-policy", "--cluster-name=prod"]).args(flags.split(' ')).output();
+        let ran = ran.unwrap();
+        assert_eq!((ran.status.code(), ran.stdout.len()), (Some(2), 0), "{flags}");
+        assert_mentions(String::from_utf8_lossy(&ran.stderr), &[said]);
+    }
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub struct Uses {
     pub also_tag: Vec<ResourceKind>,
     /// The only keys that volumes and network interfaces may be given. Empty allows any that is not reserved.
     pub tag_keys: Vec<String>,
+    /// The only VPC whose network interfaces may be tagged. `None` allows any.
+    pub vpc: Option<String>,
     pub self_managed: bool,
     pub read_only: bool,
 }
@@ -96,19 +98,34 @@ impl Place {
                 allow(&format!("TagIts{kind}Instances"), &[CreateTags], &[self.arn("ec2", "instance/*")], owned());
             }
         }
-        // No condition ties these to their instance.
-        let attached = [(ResourceKind::Volumes, "volume/*"), (ResourceKind::NetworkInterfaces, "network-interface/*")];
-        let attached = attached.iter().filter(|(kind, _)| uses.also_tag.contains(kind));
-        let attached: Vec<_> = attached.map(|(_, resource)| self.arn("ec2", resource)).collect();
-        if !attached.is_empty() {
-            let keys = json!({"ForAllValues:StringEquals": {"aws:TagKeys": uses.tag_keys}});
-            allow("TagVolumesAndInterfaces", &[CreateTags], &attached, (!uses.tag_keys.is_empty()).then_some(keys));
-        }
+        statements.extend(self.writes_to_attachments(uses));
         let mut writes = vec![CreateOrUpdateTags, DeleteTags];
         writes.extend((!uses.also_tag.is_empty()).then_some(CreateTags));
         let scoping = json!({"ForAnyValue:StringLike": {"aws:TagKeys": ["eks:*", "kubernetes.io/cluster/*"]}});
         statements.push(statement("KeepTheTagsThatScopeThisRole", "Deny", &writes, &["*".to_owned()], Some(scoping)));
         statements
+    }
+
+    /// No condition ties a volume or a network interface to its instance.
+    fn writes_to_attachments(&self, uses: &Uses) -> Vec<Value> {
+        let wanted = |kind, resource| Vec::from_iter(uses.also_tag.contains(&kind).then(|| self.arn("ec2", resource)));
+        let volumes = wanted(ResourceKind::Volumes, "volume/*");
+        let interfaces = wanted(ResourceKind::NetworkInterfaces, "network-interface/*");
+        let keys =
+            (!uses.tag_keys.is_empty()).then(|| json!({"ForAllValues:StringEquals": {"aws:TagKeys": uses.tag_keys}}));
+        let allowed = match &uses.vpc {
+            None => vec![("TagVolumesAndInterfaces", [volumes, interfaces].concat(), keys)],
+            // A volume has no VPC, so it cannot share the statement.
+            Some(vpc) => {
+                // A shared VPC belongs to another account.
+                let region = self.region.as_deref().unwrap_or("*");
+                let mut in_vpc = keys.clone().unwrap_or_else(|| json!({}));
+                in_vpc["ArnLike"] = json!({"ec2:Vpc": format!("arn:{}:ec2:{region}:*:vpc/{vpc}", self.partition())});
+                vec![("TagVolumes", volumes, keys), ("TagInterfacesInItsVpc", interfaces, Some(in_vpc))]
+            }
+        };
+        let allowed = allowed.into_iter().filter(|(_, resources, _)| !resources.is_empty());
+        allowed.map(|(id, resources, condition)| statement(id, "Allow", &[CreateTags], &resources, condition)).collect()
     }
 
     /// Lets one service account assume the role through IRSA. `issuer` is without its scheme.

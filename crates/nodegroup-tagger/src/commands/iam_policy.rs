@@ -39,6 +39,10 @@ pub struct Options {
     #[arg(long, value_name = "KEYS", value_delimiter = ',', requires = "also_tag")]
     tag_keys: Vec<String>,
 
+    /// Allow tagging only the network interfaces in this VPC
+    #[arg(long, value_name = "ID", value_parser = values::vpc_id, requires = "also_tag")]
+    vpc_id: Option<String>,
+
     /// Allow tagging self-managed groups
     #[arg(long)]
     self_managed: bool,
@@ -87,21 +91,25 @@ pub fn document(options: Options) -> Value {
     if place.region.is_none() || place.account.is_none() {
         anstream::eprintln!("note: give both --region and --account-id for the narrowest policy");
     }
-    let reaches_any = options.also_tag.iter().any(|kind| !matches!(kind, Kind::Instances));
+    let reaches_any = options.also_tag.iter().any(|kind| match kind {
+        Kind::Instances => false,
+        Kind::Volumes => true,
+        Kind::NetworkInterfaces => options.vpc_id.is_none(),
+    });
     if reaches_any && options.tag_keys.is_empty() && !options.read_only {
-        anstream::eprintln!(
-            "note: this allows tagging any volume or network interface; limit the keys with --tag-keys"
-        );
+        let reached = if options.vpc_id.is_some() { "volume" } else { "volume or network interface" };
+        anstream::eprintln!("note: this allows tagging any {reached}; limit the keys with --tag-keys");
     }
     let kind = |kind: &Kind| match kind {
         Kind::Instances => ResourceKind::Instances,
         Kind::Volumes => ResourceKind::Volumes,
         Kind::NetworkInterfaces => ResourceKind::NetworkInterfaces,
     };
-    let Options { tag_keys, self_managed, read_only, .. } = options;
+    let Options { tag_keys, vpc_id, self_managed, read_only, .. } = options;
     place.permissions(&Uses {
         also_tag: options.also_tag.iter().map(kind).collect(),
         tag_keys,
+        vpc: vpc_id,
         self_managed,
         read_only,
     })

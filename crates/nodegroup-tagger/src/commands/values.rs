@@ -50,6 +50,12 @@ pub fn account_id(text: &str) -> Result<String, &'static str> {
     valid.then(|| text.to_owned()).ok_or("an account id has 12 digits")
 }
 
+pub fn vpc_id(text: &str) -> Result<String, &'static str> {
+    let is_id = |id: &str| [8, 17].contains(&id.len()) && id.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'));
+    let rule = "give the id that `aws eks describe-cluster --query cluster.resourcesVpcConfig.vpcId` prints";
+    text.strip_prefix("vpc-").is_some_and(is_id).then(|| text.to_owned()).ok_or(rule)
+}
+
 /// Without the scheme, as IAM names a provider.
 pub fn issuer(text: &str) -> Result<String, &'static str> {
     let issuer = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
