@@ -1,10 +1,10 @@
-# Nothing here names an architecture, so it builds for amd64 and arm64 alike.
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-bookworm
-# glibc and CA roots, with no shell.
-ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+# For linux/amd64 and linux/arm64, from either. It cross-compiles, so it needs no emulator.
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-trixie
+# glibc and CA roots, with no shell. Keep both on one Debian release, so that this glibc is the one linked against.
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 # The workspace with every source file emptied. It changes only when a dependency does.
-FROM ${BUILD_IMAGE} AS outline
+FROM --platform=$BUILDPLATFORM ${BUILD_IMAGE} AS outline
 WORKDIR /src
 COPY . .
 RUN find . -type f ! -name Cargo.toml ! -name Cargo.lock ! -name lib.rs ! -name main.rs -delete \
@@ -12,7 +12,23 @@ RUN find . -type f ! -name Cargo.toml ! -name Cargo.lock ! -name lib.rs ! -name 
     && find . -name lib.rs -exec truncate --size 0 {} + \
     && for main in $(find . -name main.rs); do echo 'fn main() {}' > "$main"; done
 
-FROM ${BUILD_IMAGE} AS build
+FROM --platform=$BUILDPLATFORM ${BUILD_IMAGE} AS build
+ARG BUILDARCH
+ARG TARGETARCH
+RUN case "$TARGETARCH" in \
+        amd64) target=x86_64-unknown-linux-gnu ;; \
+        arm64) target=aarch64-unknown-linux-gnu ;; \
+        *) echo "cannot build for '$TARGETARCH': give --platform linux/amd64 or linux/arm64" >&2; exit 1 ;; \
+    esac \
+    && if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+        apt-get update && apt-get install --yes --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
+    fi \
+    && rustup target add "$target" \
+    && printf '[build]\ntarget = "%s"\n' "$target" > "$CARGO_HOME/config.toml"
+ENV CC_x86_64_unknown_linux_gnu=x86_64-linux-gnu-gcc \
+    CC_aarch64_unknown_linux_gnu=aarch64-linux-gnu-gcc \
+    CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 WORKDIR /src
 COPY --from=outline /src .
 RUN cargo build --release --locked --package nodegroup-tagger
@@ -22,7 +38,7 @@ RUN find crates -name '*.rs' -exec touch {} + && cargo build --release --locked 
 
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title=nodegroup-tagger org.opencontainers.image.licenses=Apache-2.0
-COPY --from=build /src/target/release/nodegroup-tagger /usr/local/bin/nodegroup-tagger
+COPY --from=build /src/target/*-linux-gnu/release/nodegroup-tagger /usr/local/bin/nodegroup-tagger
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["/usr/local/bin/nodegroup-tagger"]

@@ -197,6 +197,16 @@ spec:
       serviceAccountName: "nodegroup-tagger"
       # A Service of this name would add variables that start like the controller's own.
       enableServiceLinks: false
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:
@@ -225,13 +235,15 @@ spec:
             - name: NODEGROUP_TAGGER_RESYNC_INTERVAL
               value: "5m"
             - name: NODEGROUP_TAGGER_HTTP_ADDRESS
-              value: "0.0.0.0:8080"
+              value: "[::]:8080"
             - name: NODEGROUP_TAGGER_LOG_FORMAT
               value: "json"
             - name: NODEGROUP_TAGGER_AWS_RATE
               value: "10"
             - name: NODEGROUP_TAGGER_AWS_BURST
               value: "100"
+            - name: NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER
+              value: "false"
             - name: POD_NAME
               valueFrom:
                 fieldRef:

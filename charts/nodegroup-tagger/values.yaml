@@ -35,8 +35,10 @@ awsRate: 10
 awsBurst: 100
 # json or text.
 logFormat: json
-# In an IPv6 cluster, "[::]:8080".
-httpAddress: 0.0.0.0:8080
+# This serves IPv4 too.
+httpAddress: "[::]:8080"
+# Go on even if clusterName is another EKS cluster than the one that the pod runs in.
+allowOtherCluster: false
 # Holds Cluster Autoscaler's priority ConfigMap.
 autoscalerNamespace: kube-system
 # Holds the Lease. The release's namespace if empty.
@@ -50,10 +52,16 @@ resources:
   limits:
     memory: 192Mi
 
+# For an image of one architecture, add kubernetes.io/arch.
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
-affinity: {}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
 topologySpreadConstraints: []
 priorityClassName: ""
 podLabels: {}

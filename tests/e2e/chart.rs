@@ -168,6 +168,7 @@ fn a_missing_or_misspelt_value_fails_the_install_and_is_named() {
             ("clusterName=prod,pollInterval=30", "pollInterval"),
             ("clusterName=prod,pollInterval=0s", "pollInterval"),
             ("clusterName=prod,image.repository=example/tagger:v1", "repository"),
+            ("clusterName=prod,allowOtherCluster=no", "allowOtherCluster"),
             ("clusterName=arn:aws:eks:x", "clusterName"),
             ("clusterName=prod,extraEnv[0].name=AWS_EC2_METADATA_DISABLED", "AWS_EC2_METADATA_DISABLED"),
         ] {
@@ -214,6 +215,33 @@ fn the_usual_values_reach_the_pod() {
     let (monitor, service) = (of_kind(&objects, "ServiceMonitor"), of_kind(&objects, "Service"));
     assert_eq!(monitor["metadata"]["labels"]["release"], "prom");
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
+}
+
+fn pod(values: &str) -> Value {
+    of_kind(&rendered(values), "Deployment")["spec"]["template"]["spec"].clone()
+}
+
+#[test]
+fn by_default_the_pod_serves_ipv6_and_refuses_another_cluster() {
+    let value = |values, name: &str| {
+        let variables = pod(values)["containers"][0]["env"].take();
+        let name = format!("NODEGROUP_TAGGER_{name}");
+        variables.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["value"].clone()
+    };
+    assert_eq!(value("region=us-east-1", "HTTP_ADDRESS"), "[::]:8080");
+    // Null is what `helm upgrade --reuse-values` gives for a value that the installed chart lacks.
+    let allowed = ["region=us-east-1", "allowOtherCluster=null", "allowOtherCluster=true"];
+    assert_eq!(allowed.map(|values| value(values, "ALLOW_OTHER_CLUSTER")), ["false", "false", "true"]);
+}
+
+#[test]
+fn the_pod_lands_only_on_the_platforms_that_the_manual_builds() {
+    let pod = pod("nodeSelector.pool=system");
+    let required = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let architectures = json!({"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64", "arm64"]});
+    assert_eq!(required["nodeSelectorTerms"], json!([{"matchExpressions": [architectures]}]));
+    assert_eq!(pod["nodeSelector"]["kubernetes.io/os"], "linux");
+    assert_mentions(code_blocks("sh").concat(), &["--platform linux/amd64,linux/arm64 "]);
 }
 
 #[test]

@@ -54,6 +54,8 @@ spec:
             - name: NODEGROUP_TAGGER_{{ snakecase . | upper }}
               value: {{ required (print . " is required") (index $.Values .) | int64 | quote }}
             {{- end }}
+            - name: NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER
+              value: {{ .Values.allowOtherCluster | default false | quote }}
             - name: POD_NAME
               valueFrom:
                 fieldRef:
