@@ -39,6 +39,8 @@ TOOLS = {
     "promtool": Tool("promtool", "apt", ("promtool", "prometheus")),
     # The language version that Argo CD runs health checks in.
     "lua": conda("lua", "lua==5.1.5"),
+    # The default shell on a Mac.
+    "zsh": conda("zsh", "zsh==5.9"),
     "cargo-deny": conda("cargo-deny", "cargo-deny==0.19.0"),
     "actionlint": conda("actionlint", "actionlint==1.7.12"),
     "ruff": pypi("ruff", "ruff==0.17.8"),
