@@ -25,6 +25,12 @@ pub const FINALIZER: &str = "nodegroup-tagger.dev/release-tags";
 /// A new value in this annotation of a policy makes the controller read everything afresh.
 pub const RECONCILE_REQUESTED_AT: &str = "nodegroup-tagger.dev/reconcile-requested-at";
 
+/// While this annotation is `"true"`, an enforcing policy releases the tags that it left on groups it no longer selects.
+pub const RELEASE_RETAINED: &str = "nodegroup-tagger.dev/release-retained";
+
+/// The label that names a state's node group, if the name is a valid label value.
+pub const NODE_GROUP_LABEL: &str = "nodegroup-tagger.dev/node-group";
+
 /// Both definitions, ready to install.
 pub fn crds() -> [CustomResourceDefinition; 2] {
     let mut policy = NodeGroupTagPolicy::crd();

@@ -51,9 +51,11 @@ impl GroupDescription {
 impl Eks {
     pub async fn describe_cluster(&self, name: &str) -> Result<Cluster, Problem> {
         let reply = self.gate.call(Action::DescribeCluster, || self.client.describe_cluster().name(name).send()).await;
-        let arn = reply.map_err(|error| self.cluster_problem(name, error))?.cluster.and_then(|cluster| cluster.arn);
+        let cluster = reply.map_err(|error| self.cluster_problem(name, error))?.cluster;
+        let issuer = cluster.as_ref().and_then(|it| it.identity()?.oidc()?.issuer.clone());
+        let arn = cluster.and_then(|cluster| cluster.arn);
         let arn = arn.ok_or_else(|| Problem::new(Reason::AwsError, "EKS described the cluster without an ARN."))?;
-        Ok(Cluster { name: name.to_owned(), arn })
+        Ok(Cluster { name: name.to_owned(), arn, issuer })
     }
 
     pub async fn list_node_groups(&self, cluster: &str) -> Result<Vec<String>, Problem> {

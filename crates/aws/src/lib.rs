@@ -8,8 +8,9 @@ mod eks;
 mod error;
 mod gate;
 pub mod iam;
+mod settings;
 
-use aws_config::{BehaviorVersion, identity::IdentityCache, retry::RetryConfig};
+use aws_config::{identity::IdentityCache, retry::RetryConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
 use nodegroup_tagger_core::report::{Problem, Reason};
 
@@ -21,6 +22,7 @@ pub use crate::{
     ec2::{Ec2, ResourcesByAsg, TYPES_PER_CALL, TemplateVersion, default_endpoint as ec2_endpoint},
     eks::{Eks, GroupDescription},
     gate::{Observer, RateLimit},
+    settings::{Hints, Settings},
 };
 
 pub struct Aws {
@@ -32,7 +34,11 @@ pub struct Aws {
 impl Aws {
     /// Finds the region, credentials and endpoints the standard way. Makes no call to a service.
     pub async fn from_environment(limit: RateLimit, observer: Observer) -> Result<Self, Problem> {
-        let config = aws_config::defaults(BehaviorVersion::latest()).load().await;
+        Self::new(Settings::default(), limit, observer).await
+    }
+
+    pub async fn new(settings: Settings, limit: RateLimit, observer: Observer) -> Result<Self, Problem> {
+        let config = settings.load().await;
         let Some(region) = config.region().map(ToString::to_string).filter(|region| !region.is_empty()) else {
             let message = "No AWS region is set. Set AWS_REGION (the chart value `region`) to the cluster's region.";
             return Err(Problem::new(Reason::NoRegion, message));

@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod generate;
+mod schema;
 
 use std::process::Command;
 

@@ -16,7 +16,7 @@ use crate::{
         Amount, Group, GroupFacts, GroupStatus, Node, Tags,
         keys::{self, Facet},
     },
-    policy::{Claim, NodeTemplate, Policy},
+    policy::{Claim, NodeTemplate, Policy, Want},
     report::{Problem, Reason, Report, named, some_of},
 };
 
@@ -29,6 +29,7 @@ pub(crate) fn advise(
     report: &mut Report,
 ) {
     let templates = || policies.iter().filter_map(|policy| Some((policy, policy.node_template.as_ref()?)));
+    bad_options(facts, &Vec::from_iter(templates().map(|(policy, _)| *policy)), winners, report);
     if templates().next().is_none() {
         return;
     }
@@ -213,4 +214,18 @@ fn shadowed(template: &NodeTemplate, group: &Group) -> impl Iterator<Item = Prob
         );
         Problem::new(Reason::Shadowed, message)
     })
+}
+
+/// A policy hears of its own, and those with a node template hear of the rest.
+fn bad_options(facts: GroupFacts, with_template: &[&Policy], winners: &BTreeMap<String, Claim>, report: &mut Report) {
+    let wanted = winners.values().filter_map(|claim| match &claim.want {
+        Want::Tag(tag) => Some((&claim.key, tag, std::slice::from_ref(&claim.policy))),
+        _ => None,
+    });
+    let others = facts.tags.iter().filter(|(key, _)| !winners.contains_key(*key));
+    for (key, tag, policies) in wanted.chain(others.map(|(key, tag)| (key, tag, with_template))) {
+        let Some(cause) = super::options::ignored_option(key, Some(&tag.value)) else { continue };
+        let problem = Problem::new(Reason::BadOption, format!("Cluster Autoscaler ignores tag {key:?}: {cause}."));
+        policies.iter().for_each(|policy| report.add_finding(&policy.name, problem.clone()));
+    }
 }

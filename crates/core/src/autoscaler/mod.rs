@@ -9,6 +9,7 @@ mod launch;
 mod learn;
 mod names;
 mod node_template;
+pub mod options;
 mod share;
 mod verdicts;
 

@@ -20,9 +20,21 @@ use crate::{
 pub struct Cluster {
     pub name: String,
     pub arn: String,
+    /// Of its service account tokens.
+    pub issuer: Option<String>,
+}
+
+/// The id that ends an EKS issuer. One cluster's issuer may go by more than one host name.
+fn eks_id(issuer: &str) -> Option<&str> {
+    let (host, id) = issuer.strip_prefix("https://")?.split_once("/id/")?;
+    (host.starts_with("oidc.eks.") || host.starts_with("oidc-eks.")).then(|| id.trim_end_matches('/'))
 }
 
 impl Cluster {
+    /// Whether an API server with this issuer is known to be another EKS cluster's.
+    pub fn is_other_than(&self, issuer: &str) -> bool {
+        eks_id(issuer).zip(self.issuer.as_deref().and_then(eks_id)).is_some_and(|(theirs, ours)| theirs != ours)
+    }
     pub fn region(&self) -> &str {
         self.arn.split(':').nth(3).unwrap_or_default()
     }
@@ -73,4 +85,13 @@ pub struct GroupFacts<'a> {
     /// Those whose instances are in the ASG.
     pub nodes: &'a [&'a Node],
     pub state: &'a StateSpec,
+}
+
+impl Observed {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Read { group, .. } | Self::NoAsgYet(group) => &group.name,
+            Self::Unreadable { name, .. } => name,
+        }
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 use super::{
     also_tag::{self, ResourceChanges},
     ledger::{self, Goal, Step},
-    precedence, priority, slots,
+    precedence, priority, retained, slots,
     stance::{Run, Stances},
 };
 use crate::{
@@ -177,6 +177,7 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
 
     let state =
         StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), priority_owner, ..state.clone() };
+    retained::report(policies, &state, &mut report);
     AsgPlan { state, changes: Changes { on_asg, priority, on_resources }, report, rehearsal: Default::default() }
 }
 

@@ -9,6 +9,7 @@ mod launch;
 mod ledger;
 mod precedence;
 mod priority;
+mod retained;
 mod slots;
 mod stance;
 mod summary;

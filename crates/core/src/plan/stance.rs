@@ -80,6 +80,7 @@ impl<'a> Stances<'a> {
     pub fn tenure(&self, owner: &Owner) -> Tenure {
         match self.by_name.get(owner.policy.as_str()) {
             Some(Stance::Enforces(_)) => Tenure::Open,
+            Some(Stance::Releases) if self.policies.0[&owner.policy].edition.releases_retained => Tenure::Open,
             _ if owner.dormant => Tenure::Dormant,
             None | Some(Stance::Retains) => Tenure::Dormant,
             Some(Stance::Releases) => Tenure::Open,
@@ -105,7 +106,7 @@ fn stance<'a>(stored: &'a StoredPolicy, group: &Group, run: Run) -> Stance<'a> {
         Some(true) if waits => Stance::Waits(policy),
         Some(true) => Stance::Enforces(policy),
         Some(false) if waits => Stance::Frozen(WAITING),
-        Some(false) if policy.deletes() => Stance::Releases,
+        Some(false) if policy.deletes() || stored.edition.releases_retained => Stance::Releases,
         Some(false) => Stance::Retains,
     }
 }

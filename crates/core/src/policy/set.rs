@@ -21,6 +21,8 @@ pub struct Edition {
     pub uid: String,
     pub generation: i64,
     pub requested_at: Option<String>,
+    /// It has the annotation that undoes `Retain`.
+    pub releases_retained: bool,
 }
 
 /// A policy as the cluster holds it, valid or not.

@@ -112,6 +112,13 @@ impl Report {
         untold.for_each(|part| part.problems.push(problem.clone()));
     }
 
+    /// A policy selects the group, or still has work there.
+    pub fn is_selected(&self) -> bool {
+        let only_retains =
+            |it: &Part| it.drift.is_empty() && matches!(&it.problems[..], [it] if it.reason == Reason::Retained);
+        self.parts.values().any(|part| part.matched || !only_retains(part))
+    }
+
     pub fn state(&self) -> GroupState {
         self.parts.values().map(Part::state).max().unwrap_or(GroupState::InSync)
     }

@@ -9,6 +9,7 @@ pub enum Reason {
     NoCredentials,
     NoRegion,
     ClusterNotFound,
+    WrongCluster,
     AccessDenied,
     Unreachable,
     Throttled,
@@ -38,6 +39,8 @@ pub enum Reason {
     Frozen,
     KeptExisting,
     MissingValue,
+    BadOption,
+    Retained,
     Shadowed,
     OddNode,
     MixedSizes,
@@ -67,16 +70,15 @@ impl Reason {
     pub fn severity(self) -> Severity {
         use Reason::*;
         match self {
-            InvalidSpec | NoCredentials | NoRegion | ClusterNotFound | AccessDenied | Unreachable | Throttled
-            | AwsError | KubernetesError | UnreadableState => Severity::Fault,
+            InvalidSpec | NoCredentials | NoRegion | ClusterNotFound | WrongCluster | AccessDenied | Unreachable
+            | Throttled | AwsError | KubernetesError | UnreadableState => Severity::Fault,
             InvalidTag | TagLimit | ForeignConfigMap | Contested => Severity::Blocked,
             Pending | Progressing => Severity::Waiting,
             NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount | StartupTaint | UnknownDisk
             | UnknownWindowsBuild => Severity::Warning,
             MissingPermission | Conflict | Overridden | Frozen | KeptExisting | MissingValue | Shadowed | OddNode
-            | MixedSizes | NoRoomForEstimate | ValueNotAllowed | RequiredTagMissing | SourcesDisagree => {
-                Severity::Advice
-            }
+            | MixedSizes | NoRoomForEstimate | ValueNotAllowed | RequiredTagMissing | BadOption | Retained
+            | SourcesDisagree => Severity::Advice,
             NoNodeGroups | Audited | InSync => Severity::Ready,
         }
     }

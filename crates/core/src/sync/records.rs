@@ -3,16 +3,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::Instant,
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use regex::Regex;
 
 use super::call::{Call, Outcome};
 use crate::{
-    api::{NodeGroupTagState, StateSpec, StateStatus},
-    inventory::{AsgId, States, StatusDigest, active_owners},
+    api::{NODE_GROUP_LABEL, NodeGroupTagState, StateSpec, StateStatus, limits},
+    inventory::{AsgId, States, StatusDigest, active_owners, keys::pattern},
     report::Problem,
 };
 
@@ -39,6 +40,11 @@ struct Write {
 
 fn id_of(metadata: &ObjectMeta) -> AsgId {
     AsgId::of_state(metadata.name.as_deref().unwrap_or_default())
+}
+
+fn label_for(node_group: &str) -> Option<&str> {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(limits::LABEL_VALUE_PATTERN));
+    Some(node_group).filter(|name| name.len() <= limits::LABEL_VALUE && VALUE.is_match(name))
 }
 
 impl Records {
@@ -83,12 +89,17 @@ impl Records {
     /// Whether storing this would change anything. `None` keeps the spec.
     pub fn differs(&self, id: &AsgId, spec: Option<&StateSpec>, status: &StateStatus) -> bool {
         let Some(stored) = self.states.get(id) else { return spec.is_some() };
-        spec.is_some_and(|spec| stored.usable() != Some(spec)) || stored.status != Some(StatusDigest::of(status))
+        let label = stored.metadata.labels.as_ref().and_then(|labels| labels.get(NODE_GROUP_LABEL)).map(String::as_str);
+        spec.is_some_and(|spec| stored.usable() != Some(spec) || label != label_for(&spec.node_group))
+            || stored.status != Some(StatusDigest::of(status))
     }
 
     pub fn store(&self, id: &AsgId, spec: StateSpec, status: Option<StateStatus>) -> Call {
         let new = || ObjectMeta { name: Some(id.state_name(&spec.node_group)), ..ObjectMeta::default() };
-        let metadata = self.states.get(id).map_or_else(new, |stored| stored.metadata.clone());
+        let mut metadata = self.states.get(id).map_or_else(new, |stored| stored.metadata.clone());
+        let labels = metadata.labels.get_or_insert_default();
+        labels.remove(NODE_GROUP_LABEL);
+        labels.extend(label_for(&spec.node_group).map(|name| (NODE_GROUP_LABEL.to_owned(), name.to_owned())));
         Call::StoreState(Box::new(NodeGroupTagState { metadata, spec, status }))
     }
 

@@ -4,6 +4,7 @@ mod also_tag;
 mod before_boot;
 mod explain;
 mod from_nodes;
+mod guards;
 mod isolation;
 mod ownership;
 mod priorities;

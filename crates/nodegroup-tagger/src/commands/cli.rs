@@ -6,9 +6,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use nodegroup_tagger_core::report::printable;
 
 use super::{
-    explain, iam_policy,
+    explain, iam_policy, init,
     output::{ERROR, print},
-    plan, report, run, show,
+    plan, report, run, show, validate,
 };
 use crate::kubernetes::calls::CONTROLLER;
 
@@ -25,6 +25,14 @@ enum Command {
     /// Run the controller
     #[command(after_help = run::EXAMPLES)]
     Run(run::Options),
+
+    /// Print first policies that fit the cluster's node groups
+    #[command(after_help = init::EXAMPLES)]
+    Init(init::Options),
+
+    /// Check files of policies, with no AWS and no cluster
+    #[command(after_help = validate::EXAMPLES)]
+    Validate(validate::Options),
 
     /// Show what the controller would change
     #[command(after_help = plan::EXAMPLES)]
@@ -54,6 +62,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(options) => block_on(run::run(options)),
+        Command::Init(options) => block_on(init::run(options)),
+        Command::Validate(options) => validate::run(options),
         Command::Plan(options) => block_on(plan::run(options)),
         Command::Explain(options) => block_on(explain::run(options)),
         Command::Report(options) => block_on(report::run(options)),

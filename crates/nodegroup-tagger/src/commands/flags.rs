@@ -1,18 +1,18 @@
 //! The flags that commands share.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::{Args, ValueEnum};
 use nodegroup_tagger_aws::RateLimit;
 
 use super::values;
 
-/// The cluster, and how hard AWS may be asked about it.
+/// Where things are in the cluster, and how hard AWS may be asked about it.
 #[derive(Args)]
 pub struct Target {
-    /// The EKS cluster's name
-    #[arg(long, env = "NODEGROUP_TAGGER_CLUSTER_NAME", value_name = "NAME", value_parser = values::cluster_name)]
-    pub cluster_name: String,
+    /// Go on even if Kubernetes is another EKS cluster than --cluster-name
+    #[arg(long, env = "NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER")]
+    pub allow_other_cluster: bool,
 
     /// The namespace of Cluster Autoscaler's priority ConfigMap
     #[arg(long, env = "NODEGROUP_TAGGER_AUTOSCALER_NAMESPACE", default_value = "kube-system", value_name = "NAMESPACE", value_parser = values::namespace)]
@@ -37,12 +37,36 @@ impl Target {
 #[derive(Args)]
 #[command(next_help_heading = "What to read")]
 pub struct ReadFlags {
-    #[command(flatten)]
-    pub target: Target,
+    /// The EKS cluster's name [default: that of the kubeconfig context]
+    #[arg(long, env = "NODEGROUP_TAGGER_CLUSTER_NAME", value_name = "NAME", value_parser = values::cluster_name)]
+    pub cluster_name: Option<String>,
+
+    /// The AWS region [default: as the AWS CLI finds it, else that of the context]
+    #[arg(long, value_parser = values::region)]
+    pub region: Option<String>,
+
+    /// The AWS profile [default: AWS_PROFILE, else that of the context]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+
+    /// The kubeconfig file [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
 
     /// Read only AWS and any files, not Kubernetes
     #[arg(long)]
     pub no_cluster: bool,
+
+    /// Look only at the node groups that match. Repeatable
+    #[arg(long = "node-group", value_name = "GLOB")]
+    pub node_groups: Vec<String>,
+
+    #[command(flatten)]
+    pub target: Target,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -8,28 +8,31 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use kube::{Client, ResourceExt, api::ListParams};
-use nodegroup_tagger_aws::{Aws, Observer};
+use nodegroup_tagger_aws::{Aws, Observer, Settings};
 use nodegroup_tagger_core::{
     api::NodeGroupTagPolicy,
     explain::AutoscalerSettings,
     inventory::{Nodes, Observed, Snapshot, States},
     plan::FleetPlan,
-    policy::{Policies, Policy},
-    report::{Problem, Read, Reason, counted},
+    policy::{Globs, Policies, Policy, StoredPolicy},
+    report::{Problem, Read, Reason, counted, some_of},
     sync::Timing,
 };
 use tokio::time::sleep;
 
-use super::{flags::ReadFlags, input::manifest::Found};
+use super::{
+    flags::ReadFlags,
+    input::manifest::Found,
+    place::{self, Place, WITHOUT},
+};
 use crate::{
     kubernetes::{autoscaler, calls, nodes, policies},
     snapshot::{Reader, Request, Sources},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
-const WITHOUT: &str = "To read only AWS and files, add --no-cluster.";
 
 /// What a command reads the fleet for.
 pub enum Scope {
@@ -48,6 +51,8 @@ pub struct Fleet {
 
 pub struct Connection<'a> {
     flags: &'a ReadFlags,
+    cluster_name: String,
+    aws: Settings,
     pub client: Option<Client>,
 }
 
@@ -59,15 +64,8 @@ impl Fleet {
 
 impl<'a> Connection<'a> {
     pub async fn open(flags: &'a ReadFlags) -> Result<Self> {
-        let client = match flags.no_cluster {
-            true => None,
-            false => Some(
-                Client::try_default()
-                    .await
-                    .with_context(|| format!("no Kubernetes cluster was found. {WITHOUT} The cause"))?,
-            ),
-        };
-        Ok(Self { flags, client })
+        let Place { cluster_name, aws, client } = place::find(flags).await?;
+        Ok(Self { flags, cluster_name, aws, client })
     }
 
     pub async fn autoscaler(&self, fleet: &mut Fleet) -> AutoscalerSettings {
@@ -92,12 +90,16 @@ impl<'a> Connection<'a> {
 
     async fn read_quietly(&self, scope: Scope, observer: Observer) -> Result<Fleet> {
         let (target, is_survey, mut notes) = (&self.flags.target, matches!(scope, Scope::Survey), Vec::new());
-        let aws = Aws::from_environment(target.rate_limit(), observer).await?;
+        let aws = Aws::new(self.aws.clone(), target.rate_limit(), observer).await?;
         let (mut policies, nodes) = self.policies_and_nodes(is_survey, &mut notes).await?;
         if let Scope::Policies(from_files) = scope {
-            for Found { policy, notes: blanks, .. } in from_files {
+            for Found { policy, notes: blanks, releases_retained, .. } in from_files {
                 notes.extend(blanks);
-                policies = policies.with(policy);
+                // Applying a file leaves an annotation that was added by hand.
+                let by_hand = policies.0.get(&policy.name).is_some_and(|it| it.edition.releases_retained);
+                let (name, mut stored) = (policy.name.clone(), StoredPolicy::from(policy));
+                stored.edition.releases_retained = releases_retained || by_hand;
+                policies.0.insert(name, stored);
             }
         }
         // The controller would put the finalizer on before anything else.
@@ -105,7 +107,8 @@ impl<'a> Connection<'a> {
 
         let sources = Sources {
             aws: &aws,
-            cluster_name: &target.cluster_name,
+            cluster_name: &self.cluster_name,
+            allow_other_cluster: target.allow_other_cluster,
             kubernetes: self.client.as_ref(),
             autoscaler_namespace: &target.autoscaler_namespace,
         };
@@ -119,7 +122,7 @@ impl<'a> Connection<'a> {
             list_states,
             is_poll: true,
         };
-        let (snapshot, listing) = match reader.read(request(true)).await {
+        let (mut snapshot, listing) = match reader.read(request(true)).await {
             Err(problem) if problem.reason == Reason::KubernetesError && is_survey => {
                 notes.push(format!("Which tags the controller owns, and what it learned, is not known: {problem}"));
                 reader.read(request(false)).await?
@@ -131,6 +134,7 @@ impl<'a> Connection<'a> {
         if !states.is_empty() && states.values().all(|state| state.spec.is_err()) {
             notes.push("No NodeGroupTagState is of this EKS cluster. Check that kubectl's current context is the same cluster.".to_owned());
         }
+        notes.extend(narrow(&mut snapshot, &self.flags.node_groups)?);
         if is_survey {
             notes.extend(gaps(&snapshot));
         }
@@ -172,6 +176,23 @@ impl<'a> Connection<'a> {
         });
         Ok((Policies(listed.into_iter().collect()), nodes))
     }
+}
+
+/// Keeps the groups of `--node-group`, and returns a note if that leaves any out.
+fn narrow(snapshot: &mut Snapshot, patterns: &[String]) -> Result<Option<String>> {
+    if patterns.is_empty() {
+        return Ok(None);
+    }
+    let (globs, all) = (Globs::new(patterns), snapshot.groups.len());
+    let names = || snapshot.groups.iter().map(Observed::name);
+    ensure!(
+        names().any(|name| globs.matches(name)),
+        "--node-group matches no node group. The cluster has: {}",
+        some_of(names())
+    );
+    snapshot.groups.retain(|group| globs.matches(group.name()));
+    let left_out = all - snapshot.groups.len();
+    Ok((left_out > 0).then(|| format!("--node-group leaves out {}.", counted(left_out, "node group"))))
 }
 
 /// One note for each kind of read that failed in AWS.

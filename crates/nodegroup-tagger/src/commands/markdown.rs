@@ -2,12 +2,17 @@
 
 use nodegroup_tagger_core::report::printable;
 
+/// More backticks than `text` has in a row.
+pub fn fence(text: &str) -> String {
+    "`".repeat(1 + text.split(|c| c != '`').map(str::len).max().unwrap_or_default())
+}
+
 /// A code span, in which nothing is markup, a link or a mention.
 pub fn code(text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
-    let fence = "`".repeat(1 + text.split(|c| c != '`').map(str::len).max().unwrap_or_default());
+    let fence = fence(text);
     let padding = if fence.len() > 1 { " " } else { "" };
     format!("{fence}{padding}{}{padding}{fence}", printable(text))
 }

@@ -7,10 +7,7 @@ use clap::Args;
 use kube::Config;
 use nodegroup_tagger_aws::Aws;
 use nodegroup_tagger_core::sync::Timing;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{flags::Target, values};
 use crate::{
@@ -33,6 +30,10 @@ Examples:
 
 #[derive(Args)]
 pub struct Options {
+    /// The EKS cluster's name
+    #[arg(long, env = "NODEGROUP_TAGGER_CLUSTER_NAME", value_name = "NAME", value_parser = values::cluster_name)]
+    cluster_name: String,
+
     #[command(flatten)]
     target: Target,
 
@@ -48,8 +49,8 @@ pub struct Options {
     #[arg(long, env = "NODEGROUP_TAGGER_RESYNC_INTERVAL", default_value = "5m", value_name = "TIME", value_parser = values::interval)]
     resync_interval: Duration,
 
-    /// Where /healthz, /readyz and /metrics are served
-    #[arg(long, env = "NODEGROUP_TAGGER_HTTP_ADDRESS", default_value = "0.0.0.0:8080", value_name = "IP:PORT")]
+    /// Where /healthz, /readyz and /metrics are served. [::] is every address, IPv4 ones too
+    #[arg(long, env = "NODEGROUP_TAGGER_HTTP_ADDRESS", default_value = "[::]:8080", value_name = "IP:PORT")]
     http_address: SocketAddr,
 
     /// How log lines are written. RUST_LOG=nodegroup_tagger=debug adds detail
@@ -66,9 +67,9 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let client = client::connect(config).context("the Kubernetes settings cannot be used")?;
 
     let (health, metrics) = (Arc::new(Health::new()), Arc::new(Metrics::new()));
-    let listener = TcpListener::bind(options.http_address).await;
+    let listener = http::listen(options.http_address).await;
     let listener = listener.with_context(|| format!("cannot listen on --http-address {}", options.http_address))?;
-    let (version, cluster) = (env!("CARGO_PKG_VERSION"), &options.target.cluster_name);
+    let (version, cluster) = (env!("CARGO_PKG_VERSION"), &options.cluster_name);
     tracing::info!(version, cluster, address = %listener.local_addr()?, "starting");
     tokio::spawn(http::serve(listener, health.clone(), metrics.clone()));
 
@@ -81,7 +82,8 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         });
         let process = Process {
             aws: Aws::from_environment(options.target.rate_limit(), observer).await,
-            cluster_name: options.target.cluster_name,
+            cluster_name: options.cluster_name,
+            allow_other_cluster: options.target.allow_other_cluster,
             autoscaler_namespace: options.target.autoscaler_namespace,
             poll_interval: options.poll_interval,
             timing: Timing::new(options.poll_interval, options.resync_interval),

@@ -76,7 +76,13 @@ pub async fn run(
         Err(problem) => return report_for_ever(process, reconciler, latest, problem).await,
     };
     let Process { cluster_name, autoscaler_namespace, poll_interval, timing, client, .. } = process;
-    let sources = Sources { aws, cluster_name, kubernetes: Some(client), autoscaler_namespace };
+    let sources = Sources {
+        aws,
+        cluster_name,
+        kubernetes: Some(client),
+        autoscaler_namespace,
+        allow_other_cluster: process.allow_other_cluster,
+    };
     let writer = Writer::new(process, aws, latest.clone());
     let mut passes = Passes {
         process,

@@ -11,6 +11,7 @@ use crate::telemetry::{health::Health, metrics::Metrics};
 pub struct Process {
     pub cluster_name: String,
     pub autoscaler_namespace: String,
+    pub allow_other_cluster: bool,
     pub poll_interval: Duration,
     pub timing: Timing,
     pub client: Client,

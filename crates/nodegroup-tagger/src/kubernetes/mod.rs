@@ -4,6 +4,8 @@
 pub mod autoscaler;
 pub mod calls;
 pub mod client;
+pub mod context;
+pub mod issuer;
 pub mod lease;
 pub mod nodes;
 pub mod policies;

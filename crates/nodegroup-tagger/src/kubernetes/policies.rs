@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::{ResourceExt, api::DynamicObject};
 use nodegroup_tagger_core::{
-    api::{FINALIZER, RECONCILE_REQUESTED_AT},
+    api::{FINALIZER, RECONCILE_REQUESTED_AT, RELEASE_RETAINED},
     policy::{Edition, Exclusions, Field, Invalid, Policies, Policy, StoredPolicy},
     report::clip,
 };
@@ -17,6 +17,7 @@ pub fn edition(object: &DynamicObject) -> Edition {
         uid: object.uid().unwrap_or_default(),
         generation: object.metadata.generation.unwrap_or_default(),
         requested_at: object.annotations().get(RECONCILE_REQUESTED_AT).cloned(),
+        releases_retained: object.annotations().get(RELEASE_RETAINED).is_some_and(|value| value == "true"),
     }
 }
 

@@ -8,7 +8,7 @@ use nodegroup_tagger_aws::{Aws, GroupDescription};
 use nodegroup_tagger_core::{
     inventory::{Cluster, Nodes, Priorities, Snapshot, States},
     policy::{Need, Policies},
-    report::Read,
+    report::{Problem, Read, Reason, clip},
     sync::{StateListing, Timing},
 };
 
@@ -18,7 +18,7 @@ use super::{
     groups::Groups,
     in_flight::{Cached, InFlight},
 };
-use crate::kubernetes::{priorities, states};
+use crate::kubernetes::{issuer, priorities, states};
 
 /// Where a snapshot comes from.
 #[derive(Clone, Copy)]
@@ -27,6 +27,8 @@ pub struct Sources<'a> {
     pub cluster_name: &'a str,
     pub kubernetes: Option<&'a Client>,
     pub autoscaler_namespace: &'a str,
+    /// Whether `kubernetes` may be another EKS cluster than the named one.
+    pub allow_other_cluster: bool,
 }
 
 /// What one snapshot is for.
@@ -44,6 +46,8 @@ pub struct Reader<'a> {
     sources: Sources<'a>,
     pub reads: InFlight<'a>,
     cluster: Option<Cluster>,
+    /// The API server's, once it has said.
+    issuer: Option<String>,
     groups: Groups<'a>,
     details: Details<'a>,
     priorities: Cached<Priorities>,
@@ -56,6 +60,7 @@ impl<'a> Reader<'a> {
             sources,
             reads: InFlight::new(timing, longest_wait),
             cluster: None,
+            issuer: None,
             groups: Groups::new(sources.aws, sources.cluster_name),
             details: Details::new(&sources.aws.ec2),
             priorities: Cached::default(),
@@ -106,12 +111,19 @@ impl<'a> Reader<'a> {
     }
 
     async fn read_lists(&mut self, request: &Request<'_>) -> Read<(Cluster, Option<StateListing>)> {
-        let Self { sources, reads, cluster, groups, details, .. } = self;
+        let Self { sources, reads, cluster, issuer, groups, details, .. } = self;
         let cluster_and_states = async {
             let cluster = match cluster {
                 Some(cluster) => cluster,
                 None => cluster.insert(sources.aws.eks.describe_cluster(sources.cluster_name).await?),
             };
+            let asks = issuer.is_none() && request.list_states && !sources.allow_other_cluster;
+            if let Some(client) = sources.kubernetes.filter(|_| asks) {
+                *issuer = issuer::read(client).await;
+            }
+            if let Some(issuer) = issuer.as_ref().filter(|issuer| cluster.is_other_than(issuer)) {
+                return Err(wrong_cluster(cluster, issuer));
+            }
             let listing = match sources.kubernetes.filter(|_| request.list_states) {
                 Some(client) => Some(states::list(client, cluster, request.states).await?),
                 None => None,
@@ -160,4 +172,14 @@ impl<'a> Reader<'a> {
         }
         self.reads.start_if_due(&self.priorities, Need::Required, || priorities::read(client, autoscaler_namespace));
     }
+}
+
+fn wrong_cluster(cluster: &Cluster, issuer: &str) -> Problem {
+    let message = format!(
+        "This Kubernetes cluster is not {}: its token issuer is {:?}. Correct --cluster-name (the chart value \
+         clusterName), the region or the context. If this is intended, set --allow-other-cluster.",
+        cluster.arn,
+        clip(issuer, 200)
+    );
+    Problem::new(Reason::WrongCluster, message)
 }

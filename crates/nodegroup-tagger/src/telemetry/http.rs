@@ -30,3 +30,15 @@ fn probe(result: Result<(), &str>) -> (StatusCode, String) {
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
     }
 }
+
+/// `[::]` takes IPv4 too, and IPv4 alone on a host without IPv6.
+pub async fn listen(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(error)
+            if address.ip() == std::net::Ipv6Addr::UNSPECIFIED && error.kind() != std::io::ErrorKind::AddrInUse =>
+        {
+            TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    }
+}

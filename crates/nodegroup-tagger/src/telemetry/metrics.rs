@@ -117,7 +117,7 @@ impl Metrics {
             GroupState::Pending => "Pending",
             GroupState::Failed => "Failed",
         };
-        let selected = reports.iter().filter(|report| !report.parts.is_empty());
+        let selected = reports.iter().filter(|report| report.is_selected());
         self.by_group().replace(selected.clone().copied());
         count(&self.node_groups, "state", &["InSync", "Drifted", "Pending", "Failed"], selected.map(|r| (state(r), 1)));
         let parts = reports.iter().flat_map(|report| report.parts.values());

@@ -86,7 +86,11 @@ impl World {
         };
         let priorities = self.config_map.as_ref().map(|text| Priorities::ours(text.clone(), Some(short_hash(text))));
         Snapshot {
-            cluster: Cluster { name: "prod".to_owned(), arn: "arn:aws:eks:eu-west-1:1:cluster/prod".to_owned() },
+            cluster: Cluster {
+                name: "prod".to_owned(),
+                arn: "arn:aws:eks:eu-west-1:1:cluster/prod".to_owned(),
+                issuer: None,
+            },
             groups: self.sites.iter().zip(tags).filter_map(|(site, tags)| site.observe(tags, now)).collect(),
             self_managed_problem: self.self_managed_problem.clone(),
             asgs_of_states: self.sites.iter().map(|site| (site.asg.name.clone(), Ok(named(site)))).collect(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Result, bail, ensure};
 use kube::{Resource, api::ObjectMeta};
 use nodegroup_tagger_core::{
-    api::{NodeGroupTagPolicy, NodeGroupTagState},
+    api::{NodeGroupTagPolicy, NodeGroupTagState, RELEASE_RETAINED},
     policy::{Field, Invalid, Policy},
 };
 use serde_json::{Value, json};
@@ -19,6 +19,7 @@ use crate::{commands::values, kubernetes::policies};
 pub struct Found {
     pub policy: Arc<Policy>,
     pub notes: Vec<String>,
+    pub releases_retained: bool,
     place: String,
 }
 
@@ -33,7 +34,8 @@ pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>>
     Ok(found.into_values().collect())
 }
 
-fn collect(object: &Object, found: &mut BTreeMap<String, Found>) -> Result<()> {
+/// Adds the object to `found` if it is a policy.
+pub fn collect(object: &Object, found: &mut BTreeMap<String, Found>) -> Result<()> {
     let Object { file, line, kind, tree } = *object;
     if kind != NodeGroupTagPolicy::kind(&()) {
         let is_of_our_group =
@@ -53,11 +55,17 @@ fn collect(object: &Object, found: &mut BTreeMap<String, Found>) -> Result<()> {
     let notes = blanks
         .iter()
         .map(|(line, field)| format!("{file}:{line}: {field} is blank, which is the same as leaving it out."));
-    found.insert(policy.name.clone(), Found { notes: notes.collect(), policy: Arc::new(policy), place });
+    let annotations = tree.child("metadata").and_then(|(_, metadata)| metadata.child("annotations"));
+    let releases_retained = annotations.and_then(|(_, it)| it.text(RELEASE_RETAINED)) == Some("true");
+    found.insert(
+        policy.name.clone(),
+        Found { notes: notes.collect(), releases_retained, policy: Arc::new(policy), place },
+    );
     Ok(())
 }
 
-fn policy(object: &Value) -> Result<Policy, Invalid> {
+/// Stops at the first fault.
+pub fn policy(object: &Value) -> Result<Policy, Invalid> {
     let (top, version) = (Field::default(), NodeGroupTagPolicy::api_version(&()));
     if object["apiVersion"] != *version {
         return Err(top.at("apiVersion").breaks(format!("must be {version}")));

@@ -2,6 +2,6 @@
 
 pub mod files;
 pub mod manifest;
-mod objects;
+pub mod objects;
 pub mod workloads;
 mod yaml;

@@ -3,6 +3,7 @@
 use nodegroup_tagger_core::{
     api::{Source, Tag},
     plan::{FleetPlan, StrayLine, summarise},
+    policy::Globs,
     report::{Change, Part, Purpose, Reason, Report, Severity},
 };
 use serde::Serialize;
@@ -114,15 +115,17 @@ impl Group {
 }
 
 impl View {
-    pub fn new(plan: FleetPlan, mut notes: Vec<String>) -> Self {
+    /// If `only` has globs, the snapshot holds just the groups that they match.
+    pub fn new(plan: FleetPlan, mut notes: Vec<String>, only: &Globs) -> Self {
         let FleetPlan { policies, snapshot, .. } = plan;
         let mut reports = Vec::from_iter(plan.unplanned().into_iter().map(|it| it.report));
+        reports.retain(|report| only.is_empty() || only.matches(&report.node_group));
         let mut node_groups: Vec<_> = reports.iter().map(|report| Group::new(report, vec![], vec![])).collect();
         for plan in plan.for_each_asg() {
             node_groups.push(Group::new(&plan.report, entries(plan.changes.all()), entries(plan.audited())));
             reports.push(plan.report);
         }
-        for StrayLine { pattern, was_for, change } in plan.stray_lines() {
+        for StrayLine { pattern, was_for, change } in plan.stray_lines().into_iter().filter(|_| only.is_empty()) {
             let (name, asg) = was_for.map_or((pattern, None), |(name, asg)| (name, Some(asg)));
             node_groups.push(Group {
                 name,

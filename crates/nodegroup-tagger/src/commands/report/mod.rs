@@ -19,8 +19,8 @@ pub const EXAMPLES: &str = "\
 Needs only read access, and writes nothing. Exits with 0 if all comply, 1 if not and 2 for an error.
 
 Examples:
-  nodegroup-tagger report --cluster-name prod
-  nodegroup-tagger report --cluster-name prod -f policy.yaml --no-cluster -o csv > tags.csv";
+  nodegroup-tagger report
+  nodegroup-tagger report -f policy.yaml -o csv > tags.csv";
 
 #[derive(Args)]
 pub struct Options {
