@@ -18,6 +18,8 @@ const RETRIES_AT_ONCE: usize = 3;
 pub(super) struct Refusals {
     /// What was wanted, and what AWS said. Another value gets a fresh try.
     by_key: BTreeMap<String, (Option<Tag>, Problem)>,
+    /// Kept apart, since a plan that cannot make room by a deletion wants something else of the key instead.
+    undeletable: BTreeSet<String>,
     backoff: Option<Backoff>,
     /// The keys take turns.
     retries: usize,
@@ -29,7 +31,7 @@ impl Refusals {
     }
 
     pub fn undeletable(&self) -> BTreeSet<&str> {
-        self.by_key.iter().filter(|(_, (want, _))| want.is_none()).map(|(key, _)| key.as_str()).collect()
+        self.undeletable.iter().map(String::as_str).collect()
     }
 
     /// Forgets the refusals of what is no longer wanted, and tells each policy of its own.
@@ -40,22 +42,21 @@ impl Refusals {
         now: Instant,
         timing: Timing,
     ) {
-        if self.by_key.is_empty() {
+        if self.backoff.is_none() {
             return;
         }
         let held = BTreeMap::from_iter(wanted.filter(|change| self.holds(change)).map(|it| (&it.key, &it.policy)));
-        // A plan stops wanting to make room by a deletion because it was refused, and would want it again at once.
-        self.by_key.retain(|key, (want, _)| held.contains_key(key) || want.is_none());
-        if self.by_key.is_empty() {
+        self.by_key.retain(|key, _| held.contains_key(key));
+        if self.by_key.is_empty() && self.undeletable.is_empty() && self.retry_is_due(now) {
             self.backoff = None;
         } else if self.retry_is_due(now) {
-            self.by_key.retain(|key, _| held.contains_key(key));
+            self.undeletable.retain(|key| self.by_key.get(key).is_some_and(|(want, _)| want.is_none()));
             if held.is_empty() {
                 self.take_retries(now, timing);
             }
         }
         let mut findings = BTreeMap::new();
-        for (key, (_, problem)) in self.by_key.iter().filter(|(key, _)| held.contains_key(key)) {
+        for (key, (_, problem)) in &self.by_key {
             findings.entry((held[key], problem.reason)).or_insert((problem, Vec::new())).1.push(key);
         }
         for ((policy, reason), (problem, keys)) in findings {
@@ -78,6 +79,7 @@ impl Refusals {
 
     pub fn refused(&mut self, change: &Change, problem: Problem, now: Instant, timing: Timing) {
         self.backoff.get_or_insert_with(|| Backoff::after(None, problem.clone(), now, timing));
+        self.undeletable.extend(change.want.is_none().then(|| change.key.clone()));
         self.by_key.insert(change.key.clone(), (change.want.clone(), problem));
     }
 

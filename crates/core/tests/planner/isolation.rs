@@ -243,6 +243,10 @@ fn losing_many_keys_to_one_policy_is_one_finding() {
 
 #[test]
 fn a_denied_deletion_that_would_make_room_is_tried_again_only_after_a_back_off() {
+    ["x", "changed"].into_iter().for_each(make_room_by_a_denied_key);
+}
+
+fn make_room_by_a_denied_key(wanted: &str) {
     let mut world = World::new();
     world.apply("p", "deletionPolicy: Delete, autoscaler: {discovery: Disabled}, tags: {B: x}").poll().poll();
     world.denied_keys.insert("B".to_owned());
@@ -250,9 +254,10 @@ fn a_denied_deletion_that_would_make_room_is_tried_again_only_after_a_back_off()
         world.asg.tags.insert(format!("foreign-{n}"), crate::world::tag("x", false));
     }
     world.attempts.clear();
-    world.apply("p", "deletionPolicy: Delete, tags: {B: x}");
+    world.apply("p", &format!("deletionPolicy: Delete, tags: {{B: {wanted}}}"));
     (0..20).for_each(|_| _ = world.poll());
-    assert!((1..=8).contains(&world.attempts.len()), "{:?}", world.attempts);
+    // At most three calls for each of the seven waits that end in ten minutes.
+    assert!((1..=21).contains(&world.attempts.len()), "{:?}", world.attempts);
     assert_eq!(world.tag("B"), Some("x"));
 
     world.denied_keys.clear();
