@@ -103,7 +103,8 @@ fn the_text_leads_from_a_pending_pod_to_a_policy_and_on_to_a_node() {
     let shown = |arguments: &str, expected: i32| {
         let (code, output, error) = ran(&mut command(&it, arguments));
         assert_eq!(code, expected, "{output}{error}");
-        output + &error
+        // Whether progress is shown depends on the machine.
+        output + &String::from_iter(error.split_inclusive('\n').filter(|line| !line.starts_with("Still reading")))
     };
     insta::assert_snapshot!("no_group_would_wake", shown("explain -n ml", 1));
     insta::assert_snapshot!(

@@ -155,3 +155,12 @@ fn a_selector_that_was_too_wide_is_narrowed_and_undone() {
     wait_for_equal(|| ["web", "db", "api"].map(|group| it.aws.value(group, "Team")), [some("ml"), some("data"), None]);
     it.kube.status_when("team", "quiet", |status| status["findings"][0].is_null());
 }
+
+#[test]
+fn a_session_of_aws_login_is_looked_for() {
+    let it = Sandbox::shared();
+    let mut show = command(&it, "show");
+    show.env("AWS_CONFIG_FILE", it.file("[default]\nlogin_session = arn:aws:iam::111122223333:user/me\n"));
+    let (code, _, error) = ran(show.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY"));
+    assert!(code == 2 && error.contains(".aws/login/cache/"), "{error}");
+}

@@ -64,7 +64,7 @@ fn validate_reports_every_fault_of_every_file_with_its_line_and_field() {
 #[test]
 fn prune_lists_what_the_controller_does_once_the_missing_policies_are_deleted() {
     let it = Sandbox::shared();
-    it.aws.add_groups(["web"]);
+    it.aws.put_group(json!({"name": "web", "asgName": "eks-web"}));
     it.aws.set_tag("web", "Owner", "theirs");
     it.kube.apply("team", TEAM);
     it.kube.apply("gone", "{selector: {}, deletionPolicy: Delete, tags: {Owner: ours, Added: x}}");

@@ -15,7 +15,7 @@ fn messy_fleet() -> Sandbox {
         ("formula", json!({"CostCenter": "=Zürich|`@x`"})),
         ("terraform", json!({})),
     ] {
-        it.aws.put_group(json!({"name": name, "tags": tags}));
+        it.aws.put_group(json!({"name": name, "asgName": format!("eks-{name}"), "tags": tags}));
     }
     it.aws.set_tag("terraform", "CostCenter", "4004");
     it

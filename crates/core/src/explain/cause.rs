@@ -93,6 +93,8 @@ impl Cause {
     pub fn distance(&self) -> usize {
         match (self.reason, self.at_fault) {
             (CauseReason::Label, AtFault::Pod | AtFault::NotKnown) => 8,
+            // A toleration is sooner added than a need is given up.
+            (CauseReason::Taint, AtFault::Pod) => 3,
             (_, AtFault::Pod) => 4,
             (_, AtFault::NotKnown) => 2,
             (_, AtFault::Autoscaler | AtFault::NodeGroup) => 1,

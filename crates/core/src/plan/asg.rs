@@ -7,12 +7,13 @@ use std::{
 
 use super::{
     also_tag::{self, ResourceChanges},
+    foreign,
     ledger::{self, Goal, Step},
     precedence, priority, retained, slots,
     stance::{Run, Stances},
 };
 use crate::{
-    api::{GroupKind, StateSpec, Wanted, Written},
+    api::{GroupKind, Source, StateSpec, Wanted, Written, limits},
     autoscaler,
     inventory::{
         Asg, Group, GroupFacts, Resources, Snapshot, States, Tags,
@@ -47,6 +48,8 @@ pub struct RecentWrites<'a> {
 pub struct Changes {
     /// Deletions first: they make room for the rest.
     pub on_asg: Vec<Change>,
+    /// Removals that a later pass makes, once it has read the result of `on_asg`.
+    pub afterwards: Vec<Change>,
     /// To the ASG's line in the priority ConfigMap.
     pub priority: Option<Change>,
     pub on_resources: Vec<ResourceChanges>,
@@ -73,7 +76,7 @@ impl AsgPlan {
     /// What the policies in Audit would change.
     pub fn audited(&self) -> impl Iterator<Item = Change> {
         let (held_back, changes) = &self.rehearsal;
-        changes.all().filter(|change| held_back.contains(&change.policy))
+        changes.all().chain(changes.afterwards.clone()).filter(|change| held_back.contains(&change.policy))
     }
 
     pub fn needs_state(&self) -> bool {
@@ -153,7 +156,12 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
     steps.iter_mut().for_each(|step| slow_down_if_contested(step, recent, &mut report));
 
     let mut on_asg: Vec<_> = steps.iter().filter_map(Step::change).collect();
-    on_asg.sort_by_key(|change| change.want.is_some());
+    report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
+    // If there is room, a renamed key comes back before its successor goes.
+    let comes_back = |change: &Change| change.source == Source::Removed && change.want.is_some();
+    let has_room = report.tags_used + on_asg.iter().filter(|it| comes_back(it)).count() <= limits::TAGS;
+    on_asg.sort_by_key(|change| (!(has_room && comes_back(change)), change.want.is_some()));
+    let afterwards = foreign::later_removals(&on_asg, &winners.claims, winners.incomplete, &stances, facts);
     on_asg.iter().for_each(|change| report.add_drift(change));
     let priorities = recent.priority_in_doubt.map_or(snapshot.priorities.as_ref(), Err);
     let (priority_owner, priority) = priority::plan(facts, priorities, &stances, &mut report);
@@ -168,7 +176,6 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
     stances.competing().for_each(|policy| crate::tags::report_compliance(policy, facts, &winners.claims, &mut report));
 
     report.node_seen = state.learned.is_some();
-    report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
     for (key, Claim { policy, source, want, .. }) in winners.claims {
         if let Want::Tag(tag) = want {
             report.wanted.insert(key, Wanted { tag, policy: policy.name.clone(), source });
@@ -178,7 +185,12 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
     let state =
         StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), priority_owner, ..state.clone() };
     retained::report(policies, &state, &mut report);
-    AsgPlan { state, changes: Changes { on_asg, priority, on_resources }, report, rehearsal: Default::default() }
+    AsgPlan {
+        state,
+        changes: Changes { on_asg, afterwards, priority, on_resources },
+        report,
+        rehearsal: Default::default(),
+    }
 }
 
 /// The node-template tags that will be there and that no policy will keep true.

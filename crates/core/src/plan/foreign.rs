@@ -6,9 +6,9 @@ use super::stance::{Stances, Tenure};
 use crate::{
     api::{ExistingTags, Owner, Source},
     autoscaler::{self, Evidence},
-    inventory::{GroupFacts, keys::Facet},
+    inventory::{GroupFacts, keys::Facet, set_tag},
     policy::{Claim, Policy, Want, is_estimate},
-    report::Report,
+    report::{Change, Purpose, Report},
     tags,
 };
 
@@ -67,7 +67,7 @@ pub(super) fn add_removals<'a>(
         .filter_map(|(key, by)| Some((key, stances.competing().find(|policy| policy.name == *by)?, Source::Pruned)));
     let mut removers = Vec::from_iter(stances.competing().filter(|policy| !policy.spec.remove_tags.is_empty()));
     removers.sort_by_key(|policy| Reverse(policy.spec.precedence));
-    let by_glob = facts.tags.keys().chain(facts.state.ledger.keys()).filter_map(|key| {
+    let by_glob = facts.tags.keys().chain(facts.foreign_tags.keys()).filter_map(|key| {
         let policy = removers.iter().find(|policy| policy.removes(key))?;
         // Doubt stops a removal from starting, and brings no tag back.
         let has_begun = facts.state.ledger.get(key).is_some_and(|entry| entry.source == Source::Removed);
@@ -77,6 +77,30 @@ pub(super) fn add_removals<'a>(
     for (key, policy, source) in Vec::from_iter(by_prune.chain(by_glob)) {
         claims.entry(key.clone()).or_insert(Claim { key: key.clone(), policy, source, want: Want::Absent });
     }
+}
+
+/// The aliases that can go once `changes` are made.
+pub(super) fn later_removals<'a>(
+    changes: &[Change],
+    claims: &BTreeMap<String, Claim<'a>>,
+    wants_are_incomplete: bool,
+    stances: &Stances<'a>,
+    facts: GroupFacts,
+) -> Vec<Change> {
+    if changes.is_empty() || stances.competing().all(|policy| policy.spec.remove_tags.is_empty()) {
+        return Vec::new();
+    }
+    let (mut tags, mut later) = (facts.tags.clone(), claims.clone());
+    changes.iter().for_each(|change| set_tag(&mut tags, &change.key, change.want.clone()));
+    add_removals(&mut later, &BTreeMap::new(), wants_are_incomplete, stances, GroupFacts { tags: &tags, ..facts });
+    let is_frozen =
+        |key| facts.state.ledger.get(key).is_some_and(|it| matches!(stances.tenure(&it.owner), Tenure::Frozen(_)));
+    let new = later.values().filter(|it| !claims.contains_key(&it.key) && !is_frozen(&it.key));
+    let removal = |Claim { key, policy, source, .. }: &Claim| {
+        let (key, policy, found) = (key.clone(), policy.name.clone(), Some(tags.get(key)?.clone()));
+        Some(Change { resource: None, key, policy, source: *source, found, want: None, purpose: Purpose::Apply })
+    };
+    new.filter_map(removal).collect()
 }
 
 /// By a policy in any mode: it names the key, or the key is an alias whose value is not yet safe on the ASG.

@@ -146,9 +146,12 @@ fn take(
             return None;
         }
         if want.as_ref() != live && claim.policy.spec.existing_tags == ExistingTags::Keep {
+            let remedy = match want.filter(|want| want.value == found.value) {
+                Some(_) => "Only its propagation differs. To change that, set existingTags: Overwrite.",
+                None => "Remove it from the ASG, or set existingTags: Overwrite.",
+            };
             let message = format!(
-                "tag {:?} was already there as {:?} (PropagateAtLaunch={}), and is kept. \
-                 Remove it from the ASG, or set existingTags: Overwrite.",
+                "tag {:?} was already there as {:?} (PropagateAtLaunch={}), and is kept. {remedy}",
                 claim.key, found.value, found.propagate
             );
             report.add_finding(&claim.policy.name, Problem::new(Reason::KeptExisting, message));

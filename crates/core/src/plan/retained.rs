@@ -18,7 +18,7 @@ pub(super) fn report(policies: &Policies, state: &StateSpec, report: &mut Report
     }
     for (policy, keys) in by_policy {
         let message = format!(
-            "the policy no longer selects this group, and what it wrote stays there: {}. To put back what was there \
+            "the policy no longer selects this group, and its changes there stay: {}. To put back what was there \
              before on every such group, run: kubectl annotate ngtp {policy} {RELEASE_RETAINED}=true",
             some_of(keys)
         );

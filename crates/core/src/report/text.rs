@@ -9,6 +9,10 @@ fn is_unprintable(c: char) -> bool {
 }
 
 fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
+    // Most text is plain, and this form of the check is vectorised.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut escaped = String::with_capacity(text.len());
     text.chars().for_each(|c| if is_unprintable(c) { escaped += &escape(c) } else { escaped.push(c) });
     escaped

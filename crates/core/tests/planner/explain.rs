@@ -252,3 +252,12 @@ fn the_autoscalers_version_and_flags_count() {
         );
     }
 }
+
+#[test]
+fn a_group_that_needs_a_toleration_is_nearer_than_one_that_lacks_the_device() {
+    let mut tainted = World::new();
+    tainted.of_types(&["g5.xlarge"]).group.taints = vec![taint("dedicated", "ml", Effect::NoSchedule)];
+    let [tainted, plain] = [tainted, World::new()]
+        .map(|world| ask(&world, &asking("nvidia.com/gpu: '1'")).causes.iter().map(Cause::distance).sum::<usize>());
+    assert!((1..plain).contains(&tainted), "{tainted} {plain}");
+}

@@ -137,6 +137,19 @@ fn an_alias_is_removed_only_once_its_value_is_under_the_key_and_stays_gone_under
 }
 
 #[test]
+fn a_plan_shows_both_halves_of_a_rename_and_undoing_it_leaves_no_gap() {
+    let mut world = World::new();
+    world.tagged("cost-center", "4005");
+    world.apply("cost", &format!("deletionPolicy: Delete, removeTags: [cost-center], {COST}")).add_finalizers();
+    let changes = world.plan(|plan| plan.for_each_asg().next().unwrap().changes);
+    let keys = [changes.on_asg, changes.afterwards].map(|all| Vec::from_iter(all.into_iter().map(|it| it.key)));
+    assert_eq!(keys, [["CostCenter"], ["cost-center"]]);
+
+    world.settle().attempts.clear();
+    assert_eq!(world.delete("cost").settle().attempts, [["cost-center"], ["CostCenter"]]);
+}
+
+#[test]
 fn a_removal_is_repaired_and_undone_and_waits_for_a_slot() {
     let mut world = World::new();
     world.apply("old", "tags: {legacy/retained: x}").settle().delete("old").settle();

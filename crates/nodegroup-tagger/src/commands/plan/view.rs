@@ -122,7 +122,8 @@ impl View {
         reports.retain(|report| only.is_empty() || only.matches(&report.node_group));
         let mut node_groups: Vec<_> = reports.iter().map(|report| Group::new(report, vec![], vec![])).collect();
         for plan in plan.for_each_asg() {
-            node_groups.push(Group::new(&plan.report, entries(plan.changes.all()), entries(plan.audited())));
+            let changes = plan.changes.all().chain(plan.changes.afterwards.clone());
+            node_groups.push(Group::new(&plan.report, entries(changes), entries(plan.audited())));
             reports.push(plan.report);
         }
         for StrayLine { pattern, was_for, change } in plan.stray_lines().into_iter().filter(|_| only.is_empty()) {
@@ -143,7 +144,9 @@ impl View {
         let verdicts = summarise(policies, Ok((snapshot, &Vec::from_iter(&reports))))
             .into_iter()
             .map(|(policy, summary)| (policy, summary.verdict));
-        let idle = verdicts.filter(|(_, verdict)| matches!(verdict.reason, Reason::InvalidSpec | Reason::NoNodeGroups));
+        let idle = verdicts.filter(|(_, verdict)| {
+            verdict.reason == Reason::InvalidSpec || (verdict.reason == Reason::NoNodeGroups && only.is_empty())
+        });
         notes.extend(idle.map(|(policy, verdict)| format!("Policy {policy}: {verdict}")));
 
         let count =

@@ -26,6 +26,7 @@ Examples:
 #[derive(Args)]
 pub struct Options {
     /// The node group to show in full [default: list them all]
+    #[arg(conflicts_with = "node_groups")]
     group: Option<String>,
 
     /// The format of the output
