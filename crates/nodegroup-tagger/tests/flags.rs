@@ -35,7 +35,7 @@ fn a_bad_flag_is_named_with_its_rule() {
 fn each_flag_of_run_is_also_a_variable() {
     let help = String::from_utf8(run("run --help").stdout).unwrap();
     let flags: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next()).collect();
-    assert_eq!(flags.len(), 9, "{flags:?}");
+    assert_eq!(flags.len(), 10, "{flags:?}");
     for flag in flags {
         assert!(help.contains(&format!("NODEGROUP_TAGGER_{}=", flag.to_uppercase().replace('-', "_"))), "{flag}");
     }
