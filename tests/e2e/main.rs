@@ -2,27 +2,30 @@
 
 mod also_tag;
 mod autoscaler;
+mod call_budget;
 mod chart;
+mod choosing_a_cluster;
+mod code_layers;
 mod crashes;
 mod dashboard;
 mod ec2_model;
 mod explain;
-mod faults;
-mod first_minutes;
+mod failed_calls;
+mod fault_isolation;
 mod iam;
-mod isolation;
-mod layers;
-mod leader;
-mod main_job;
+mod init;
+mod invalid_policies;
+mod leader_election;
 mod manual;
+mod manual_shell_blocks;
 mod plan;
 mod plan_input;
 mod pull_requests;
-mod refusals;
-mod release;
+mod release_retained;
 mod required_tags;
-mod shells;
-mod startup;
+mod tagging;
+mod upgrade;
+mod wrong_settings;
 
 use sandbox::Tags;
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     TEAM, assert_mentions,
+    invalid_policies::bad_specs,
     plan::{plan, ran},
-    refusals::bad_specs,
     some,
 };
 

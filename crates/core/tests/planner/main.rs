@@ -1,19 +1,21 @@
 //! The planner's promises, shown on node groups in memory.
 
 mod also_tag;
-mod before_boot;
+mod autoscaling_options;
+mod derived_node_facts;
 mod explain;
-mod from_nodes;
-mod guards;
-mod isolation;
+mod fault_isolation;
+mod foreign_template_tags;
+mod learning_from_nodes;
 mod ownership;
 mod priorities;
+mod release_retained;
 mod required_tags;
 mod scale_from_zero;
 mod selection;
 mod simulation;
 mod tags;
-mod their_template_tags;
+mod text_parsing;
 mod user_data;
-mod users_text;
 mod world;
+mod wrong_cluster;

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     TEAM, TEMPLATE, assert_mentions,
+    invalid_policies::loosen,
     manual::code_blocks,
     plan::{plan, ran},
-    refusals::loosen,
     some, tags,
 };
 

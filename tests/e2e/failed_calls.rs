@@ -4,7 +4,7 @@
 use sandbox::{Kubernetes, Proxy, Sandbox, condition, wait_for_equal, wait_until};
 use serde_json::{Value, json};
 
-use crate::{TEAM, assert_mentions, refusals::loosen, some};
+use crate::{TEAM, assert_mentions, invalid_policies::loosen, some};
 
 const UNTIL_DELETED: &str = "{selector: {}, deletionPolicy: Delete, tags: {Team: ml}}";
 
