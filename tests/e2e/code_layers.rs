@@ -19,9 +19,15 @@ fn flatten(tree: &UseTree, prefix: &[String]) -> Vec<Module> {
     let with = |name: &syn::Ident| [prefix, &[name.to_string()]].concat();
     match tree {
         UseTree::Path(path) => flatten(&path.tree, &with(&path.ident)),
-        UseTree::Name(syn::UseName { ident }) | UseTree::Rename(syn::UseRename { ident, .. }) => vec![with(ident)],
+        UseTree::Name(syn::UseName { ident }) | UseTree::Rename(syn::UseRename { ident, .. }) => {
+            vec![with(ident)]
+        }
         UseTree::Glob(_) => vec![prefix.to_vec()],
-        UseTree::Group(group) => group.items.iter().flat_map(|tree| flatten(tree, prefix)).collect(),
+        UseTree::Group(group) => group
+            .items
+            .iter()
+            .flat_map(|tree| flatten(tree, prefix))
+            .collect(),
     }
 }
 
@@ -31,7 +37,12 @@ impl Visit<'_> for Imports {
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
-        self.0.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        self.0.push(
+            path.segments
+                .iter()
+                .map(|segment| segment.ident.to_string())
+                .collect(),
+        );
         syn::visit::visit_path(self, path);
     }
 
@@ -41,7 +52,10 @@ impl Visit<'_> for Imports {
 }
 
 fn files(folder: &Path, module: &[String], all: &mut BTreeMap<Module, PathBuf>) {
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let stem = path.file_stem().unwrap().to_str().unwrap().to_owned();
         match stem.as_str() {
             _ if path.is_dir() => files(&path, &[module, &[stem]].concat(), all),
@@ -54,7 +68,11 @@ fn files(folder: &Path, module: &[String], all: &mut BTreeMap<Module, PathBuf>) 
 /// For each file of a crate, the files that it imports from.
 fn imports(name: &str) -> BTreeMap<Module, BTreeSet<Module>> {
     let mut all = BTreeMap::new();
-    files(&repository().join("crates").join(name).join("src"), &[], &mut all);
+    files(
+        &repository().join("crates").join(name).join("src"),
+        &[],
+        &mut all,
+    );
     let of_file = |module: &Module, file: &Path| {
         let mut imports = Imports::default();
         imports.visit_file(&syn::parse_file(&fs::read_to_string(file).unwrap()).unwrap());
@@ -68,10 +86,20 @@ fn imports(name: &str) -> BTreeMap<Module, BTreeSet<Module>> {
                 _ => Some([module, &path[..1]].concat()).filter(|_| path.len() > 1),
             }
         });
-        let file_of = |path: Module| (0..=path.len()).rev().map(|n| path[..n].to_vec()).find(|it| all.contains_key(it));
-        absolute.filter_map(file_of).filter(|other| other != module).collect()
+        let file_of = |path: Module| {
+            (0..=path.len())
+                .rev()
+                .map(|n| path[..n].to_vec())
+                .find(|it| all.contains_key(it))
+        };
+        absolute
+            .filter_map(file_of)
+            .filter(|other| other != module)
+            .collect()
     };
-    all.iter().map(|(module, file)| (module.clone(), of_file(module, file))).collect()
+    all.iter()
+        .map(|(module, file)| (module.clone(), of_file(module, file)))
+        .collect()
 }
 
 #[test]
@@ -79,25 +107,52 @@ fn no_import_runs_in_a_circle() {
     for name in ["core", "aws", "nodegroup-tagger"] {
         let mut left = imports(name);
         assert!(left.values().flatten().count() > 20);
-        while let Some(leaf) =
-            left.iter().find(|(_, it)| it.iter().all(|other| !left.contains_key(other))).map(|(it, _)| it.clone())
+        while let Some(leaf) = left
+            .iter()
+            .find(|(_, it)| it.iter().all(|other| !left.contains_key(other)))
+            .map(|(it, _)| it.clone())
         {
             left.remove(&leaf);
         }
-        assert!(left.is_empty(), "{name}: a circle is among {:?}", left.keys());
+        assert!(
+            left.is_empty(),
+            "{name}: a circle is among {:?}",
+            left.keys()
+        );
     }
 }
 
 #[test]
 fn a_folder_uses_only_those_before_it() {
-    let core: &[&[&str]] =
-        &[&["report"], &["inventory"], &["policy"], &["tags", "autoscaler"], &["plan"], &["sync", "explain"]];
-    let binary: &[&[&str]] = &[&["telemetry"], &["kubernetes"], &["snapshot"], &["controller"], &["commands"]];
+    let core: &[&[&str]] = &[
+        &["report"],
+        &["inventory"],
+        &["policy"],
+        &["tags", "autoscaler"],
+        &["plan"],
+        &["sync", "explain"],
+    ];
+    let binary: &[&[&str]] = &[
+        &["telemetry"],
+        &["kubernetes"],
+        &["snapshot"],
+        &["controller"],
+        &["commands"],
+    ];
     for (name, layers) in [("core", core), ("nodegroup-tagger", binary)] {
-        let layer =
-            |module: &Module| layers.iter().position(|it| it.contains(&module[0].as_str())).expect("a known folder");
-        for (module, imported) in imports(name).into_iter().filter(|(module, _)| !module.is_empty()) {
-            let wrong = imported.iter().find(|other| other[0] != module[0] && layer(other) >= layer(&module));
+        let layer = |module: &Module| {
+            layers
+                .iter()
+                .position(|it| it.contains(&module[0].as_str()))
+                .expect("a known folder")
+        };
+        for (module, imported) in imports(name)
+            .into_iter()
+            .filter(|(module, _)| !module.is_empty())
+        {
+            let wrong = imported
+                .iter()
+                .find(|other| other[0] != module[0] && layer(other) >= layer(&module));
             assert_eq!(wrong, None, "{module:?} imports from a later folder");
         }
     }

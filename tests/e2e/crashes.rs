@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use crate::tags;
 
-const POLICY: &str =
-    "{selector: {}, deletionPolicy: Delete, tags: {Team: new, Added: x}, autoscaler: {expanderPriority: 5}}";
+const POLICY: &str = "{selector: {}, deletionPolicy: Delete, tags: {Team: new, Added: x}, autoscaler: {expanderPriority: 5}}";
 
 #[derive(Clone, Copy)]
 enum Write {
@@ -20,11 +19,14 @@ fn kill_at(it: &Sandbox, write: Write, effect: &str) {
     let proxy = Proxy::new(it);
     match write {
         Write::Aws(action) => it.aws.fault(json!({"action": action, "effect": effect})),
-        Write::Kubernetes(method, path, skip) => {
-            proxy.fault(json!({"effect": effect, "method": method, "pathContains": path, "skip": skip}))
-        }
+        Write::Kubernetes(method, path, skip) => proxy
+            .fault(json!({"effect": effect, "method": method, "pathContains": path, "skip": skip})),
     }
-    let controller = it.launch().env("POD_NAME", "pod").env("KUBECONFIG", proxy.kubeconfig()).start();
+    let controller = it
+        .launch()
+        .env("POD_NAME", "pod")
+        .env("KUBECONFIG", proxy.kubeconfig())
+        .start();
     match write {
         Write::Aws(_) => wait_until("a held call", || it.aws.ask::<u32>("held", json!({})) > 0),
         Write::Kubernetes(..) => proxy.wait_until_holding(),
@@ -42,7 +44,9 @@ fn priorities(it: &Sandbox) -> Value {
 fn assert_harmless(while_tagging: Option<Write>, while_releasing: Option<Write>) {
     for effect in ["hold-before", "hold-after"] {
         let it = Sandbox::shared();
-        it.aws.put_group(json!({"name": "web", "asgName": "asg", "asgTags": {"Team": ["old", false]}}));
+        it.aws.put_group(
+            json!({"name": "web", "asgName": "asg", "asgTags": {"Team": ["old", false]}}),
+        );
         let untouched = it.aws.tags("web");
 
         it.kube.apply("cost", POLICY);
@@ -50,15 +54,26 @@ fn assert_harmless(while_tagging: Option<Write>, while_releasing: Option<Write>)
         let controller = it.launch().env("POD_NAME", "pod").start();
         it.kube.wait_for_reason("cost", "InSync");
         controller.wait_for_passes(2);
-        assert_eq!(it.aws.added_tags("web"), tags([("Added", "x", true), ("Team", "new", true)]), "{effect}");
+        assert_eq!(
+            it.aws.added_tags("web"),
+            tags([("Added", "x", true), ("Team", "new", true)]),
+            "{effect}"
+        );
         assert_eq!(priorities(&it), "5:\n  - \"^asg$\"\n0:\n  - \".*\"\n");
         drop(controller);
 
         it.kube.delete_policy("cost");
         while_releasing.inspect(|write| kill_at(&it, *write, effect));
         let _controller = it.launch().env("POD_NAME", "pod").start();
-        wait_for_equal(|| (it.kube.policy("cost"), it.kube.state("web")), (None, None));
-        assert_eq!((it.aws.tags("web"), priorities(&it)), (untouched, json!("0:\n  - \".*\"\n")), "{effect}");
+        wait_for_equal(
+            || (it.kube.policy("cost"), it.kube.state("web")),
+            (None, None),
+        );
+        assert_eq!(
+            (it.aws.tags("web"), priorities(&it)),
+            (untouched, json!("0:\n  - \".*\"\n")),
+            "{effect}"
+        );
     }
 }
 
@@ -78,7 +93,10 @@ fn at_recording() {
 
 #[test]
 fn at_writing_tags_and_putting_them_back() {
-    assert_harmless(Some(Write::Aws("CreateOrUpdateTags")), Some(Write::Aws("CreateOrUpdateTags")));
+    assert_harmless(
+        Some(Write::Aws("CreateOrUpdateTags")),
+        Some(Write::Aws("CreateOrUpdateTags")),
+    );
 }
 
 #[test]
@@ -102,5 +120,8 @@ fn at_confirming_and_at_deleting_the_state() {
 
 #[test]
 fn at_writing_the_status_and_an_event() {
-    assert_harmless(Some(Write::Kubernetes("PUT", "/status", 0)), Some(Write::Kubernetes("POST", "/events", 0)));
+    assert_harmless(
+        Some(Write::Kubernetes("PUT", "/status", 0)),
+        Some(Write::Kubernetes("POST", "/events", 0)),
+    );
 }

@@ -9,14 +9,20 @@ use crate::{TEMPLATE, assert_mentions, plan::ran};
 
 pub fn command(it: &Sandbox, arguments: &str) -> Command {
     let mut command = it.command(binary());
-    command.args(arguments.split(' ')).arg("--cluster-name=prod");
+    command
+        .args(arguments.split(' '))
+        .arg("--cluster-name=prod");
     command
 }
 
 /// No controller manager runs in the sandbox, so nothing else makes the service account that a pod needs.
 fn with_namespaces() -> Sandbox {
     let it = Sandbox::start();
-    it.kube.send("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "ml"}}));
+    it.kube.send(
+        "POST",
+        "/api/v1/namespaces",
+        &json!({"metadata": {"name": "ml"}}),
+    );
     for namespace in ["default", "ml"] {
         let _ = it.kube.request(
             "POST",
@@ -30,14 +36,17 @@ fn with_namespaces() -> Sandbox {
 
 fn create(it: &Sandbox, objects: Vec<Value>) {
     output(
-        it.kubectl()
-            .args(["create", "-f"])
-            .arg(it.file(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())),
+        it.kubectl().args(["create", "-f"]).arg(
+            it.file(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()),
+        ),
     );
 }
 
 fn pod(namespace: &str, name: &str, mut spec: Value) -> Value {
-    spec.as_object_mut().unwrap().entry("containers").or_insert(json!([{"name": "c", "image": "none"}]));
+    spec.as_object_mut()
+        .unwrap()
+        .entry("containers")
+        .or_insert(json!([{"name": "c", "image": "none"}]));
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": name}, "spec": spec})
 }
 
@@ -52,41 +61,76 @@ fn daemon_set(name: &str, cpu: &str) -> Value {
 
 #[test]
 fn it_agrees_with_the_real_autoscaler_on_every_recorded_case() {
-    let recorded = fs::read_to_string(repository().join("tests/fixtures/autoscaler-verdicts.yaml")).unwrap();
-    let (it, cases) = (with_namespaces(), serde_saphyr::from_str::<Vec<Value>>(&recorded).unwrap());
-    let (mut objects, mut pods) = (vec![daemon_set("aws-node", "50m"), daemon_set("kube-proxy", "100m")], Vec::new());
+    let recorded =
+        fs::read_to_string(repository().join("tests/fixtures/autoscaler-verdicts.yaml")).unwrap();
+    let (it, cases) = (
+        with_namespaces(),
+        serde_saphyr::from_str::<Vec<Value>>(&recorded).unwrap(),
+    );
+    let (mut objects, mut pods) = (
+        vec![
+            daemon_set("aws-node", "50m"),
+            daemon_set("kube-proxy", "100m"),
+        ],
+        Vec::new(),
+    );
     for case in &cases {
         let (name, mut group) = (case["case"].as_str().unwrap(), case["nodeGroup"].clone());
-        let [without, running] = ["without", "node"].map(|field| group.as_object_mut().unwrap().remove(field));
+        let [without, running] =
+            ["without", "node"].map(|field| group.as_object_mut().unwrap().remove(field));
         (group["name"], group["labels"]["case"]) = (json!(name), json!(name));
-        group.as_object_mut().unwrap().entry("zones").or_insert(json!(["us-west-2a"]));
+        group
+            .as_object_mut()
+            .unwrap()
+            .entry("zones")
+            .or_insert(json!(["us-west-2a"]));
         if let Some(running) = running {
             let mut node = node(name, name, 0);
             node["metadata"]["labels"]
                 .as_object_mut()
                 .unwrap()
                 .extend(running["labels"].as_object().cloned().into_iter().flatten());
-            (node["metadata"]["labels"]["case"], group["instanceIds"]) = (json!(name), json!([name]));
+            (node["metadata"]["labels"]["case"], group["instanceIds"]) =
+                (json!(name), json!([name]));
             objects.push(node);
         }
         it.aws.put_group(group);
         without.inspect(|key| it.aws.delete_tag(name, key.as_str().unwrap()));
         objects.extend(case["objects"].as_array().cloned().into_iter().flatten());
-        pods.push_mut(pod("default", name, case["pod"].clone()))["spec"]["nodeSelector"]["case"] = json!(name);
+        pods.push_mut(pod("default", name, case["pod"].clone()))["spec"]["nodeSelector"]["case"] =
+            json!(name);
     }
     let manifest = it.file(json!({"kind": "List", "items": pods}).to_string());
     create(&it, [objects, pods].concat());
 
-    for (code, output, _) in
-        [ran(&mut command(&it, "explain -A -ojson")), ran(command(&it, "explain -ojson").arg("-f").arg(manifest))]
-    {
+    for (code, output, _) in [
+        ran(&mut command(&it, "explain -A -ojson")),
+        ran(command(&it, "explain -ojson").arg("-f").arg(manifest)),
+    ] {
         let answer: Value = serde_json::from_str(&output).unwrap();
-        assert_eq!((code, cases.len(), answer["pods"].as_array().unwrap().len()), (1, 46, 46));
+        assert_eq!(
+            (code, cases.len(), answer["pods"].as_array().unwrap().len()),
+            (1, 46, 46)
+        );
         for case in &cases {
-            let named =
-                |all: &Value| all.as_array().unwrap().iter().find(|it| it["name"] == case["case"]).unwrap().clone();
+            let named = |all: &Value| {
+                all.as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|it| it["name"] == case["case"])
+                    .unwrap()
+                    .clone()
+            };
             let group = named(&named(&answer["pods"])["nodeGroups"]);
-            assert_eq!(group["verdict"], if case["wakes"] == true { "WouldWake" } else { "WouldNotWake" }, "{group:#}");
+            assert_eq!(
+                group["verdict"],
+                if case["wakes"] == true {
+                    "WouldWake"
+                } else {
+                    "WouldNotWake"
+                },
+                "{group:#}"
+            );
         }
     }
     assert_eq!(it.aws.writes().len(), 0);
@@ -95,35 +139,70 @@ fn it_agrees_with_the_real_autoscaler_on_every_recorded_case() {
 #[test]
 fn the_text_leads_from_a_pending_pod_to_a_policy_and_on_to_a_node() {
     let it = with_namespaces();
-    (0..29).for_each(|n| _ = it.aws.put_group(json!({"name": format!("web-{n}"), "labels": {"pool": "web"}})));
+    for n in 0..29 {
+        it.aws
+            .put_group(json!({"name": format!("web-{n}"), "labels": {"pool": "web"}}));
+    }
     let false_tag = json!({format!("{TEMPLATE}/resources/nvidia.com/gpu"): "0"});
     it.aws.put_group(json!({"name": "gpu-a", "asgName": "eks-gpu-a", "instanceTypes": ["g5.xlarge"], "labels": {"pool": "gpu"}, "asgTags": false_tag}));
     let spec = json!({"nodeSelector": {"pool": "gpu"}, "containers": asking(json!({"nvidia.com/gpu": 1}))});
-    create(&it, (0..8).map(|n| pod("ml", &format!("train-{n}"), spec.clone())).collect());
+    create(
+        &it,
+        (0..8)
+            .map(|n| pod("ml", &format!("train-{n}"), spec.clone()))
+            .collect(),
+    );
     let shown = |arguments: &str, expected: i32| {
         let (code, output, error) = ran(&mut command(&it, arguments));
         assert_eq!(code, expected, "{output}{error}");
         // Whether progress is shown depends on the machine.
-        output + &String::from_iter(error.split_inclusive('\n').filter(|line| !line.starts_with("Still reading")))
+        output
+            + &error
+                .split_inclusive('\n')
+                .filter(|line| !line.starts_with("Still reading"))
+                .collect::<String>()
     };
     insta::assert_snapshot!("no_group_would_wake", shown("explain -n ml", 1));
     insta::assert_snapshot!(
         "json",
-        shown("explain -n ml train-0 -o json", 1).lines().take(24).collect::<Vec<_>>().join("\n")
+        shown("explain -n ml train-0 -o json", 1)
+            .lines()
+            .take(24)
+            .collect::<Vec<_>>()
+            .join("\n")
     );
-    assert_mentions(shown("explain -n ml trian-0", 2), &["no pod \"trian-0\"", "\"train-0\""]);
+    assert_mentions(
+        shown("explain -n ml trian-0", 2),
+        &["no pod \"trian-0\"", "\"train-0\""],
+    );
     assert_mentions(shown("explain", 0), &["No pod in the namespace default"]);
-    assert_mentions(shown("show", 0), &["gpu-a", "eks-gpu-a", "g5.xlarge", "6/50", "StaleTemplateTag"]);
+    assert_mentions(
+        shown("show", 0),
+        &[
+            "gpu-a",
+            "eks-gpu-a",
+            "g5.xlarge",
+            "6/50",
+            "StaleTemplateTag",
+        ],
+    );
     assert_mentions(shown("show gpu-b", 2), &["\"gpu-a\""]);
 
-    it.kube.apply("zero", "{selector: {names: [gpu-a]}, autoscaler: {nodeTemplate: {prune: true}}}");
+    it.kube.apply(
+        "zero",
+        "{selector: {names: [gpu-a]}, autoscaler: {nodeTemplate: {prune: true}}}",
+    );
     let _controller = it.controller();
     it.kube.wait_for_reason("zero", "InSync");
     insta::assert_snapshot!("would_wake", shown("explain -n ml", 0));
     insta::assert_snapshot!("one_group", shown("show gpu-a", 0));
     let json: Value = serde_json::from_str(&shown("show -o json", 0)).unwrap();
     assert_eq!(
-        [&json["formatVersion"], &json["nodeGroups"][0]["name"], &json["nodeGroups"][0]["discovered"]],
+        [
+            &json["formatVersion"],
+            &json["nodeGroups"][0]["name"],
+            &json["nodeGroups"][0]["discovered"]
+        ],
         [&json!(1), &json!("gpu-a"), &json!(true)]
     );
 }
@@ -133,41 +212,83 @@ fn a_manifest_of_any_workload_is_explained_with_nothing_installed_and_its_text_s
     let it = Sandbox::bare("current");
     it.aws.add_groups(["web"]);
     let explain = |object: Value| {
-        ran(command(&it, "explain").arg("-f").arg(it.file(object.to_string().replace('\u{9b}', "\\u009b"))))
+        ran(command(&it, "explain")
+            .arg("-f")
+            .arg(it.file(object.to_string().replace('\u{9b}', "\\u009b"))))
     };
-    let template = |cpu: Value| json!({"template": {"spec": {"containers": asking(json!({"cpu": cpu}))}}});
-    let object = |kind: &str, spec| json!({"kind": kind, "metadata": {"name": "app"}, "spec": spec});
+    let template =
+        |cpu: Value| json!({"template": {"spec": {"containers": asking(json!({"cpu": cpu}))}}});
+    let object =
+        |kind: &str, spec| json!({"kind": kind, "metadata": {"name": "app"}, "spec": spec});
     for (kind, spec) in [
         ("Deployment", template(json!(0.5))),
         ("StatefulSet", template(json!(1))),
         ("Job", template(json!("1"))),
-        ("CronJob", json!({"jobTemplate": {"spec": template(json!(1))}})),
+        (
+            "CronJob",
+            json!({"jobTemplate": {"spec": template(json!(1))}}),
+        ),
     ] {
         let (code, output, _) = explain(object(kind, spec));
-        assert_eq!((code, output.lines().next()), (0, Some("default/app: web would wake.")));
+        assert_eq!(
+            (code, output.lines().next()),
+            (0, Some("default/app: web would wake."))
+        );
     }
     assert_mentions(
         explain(object("Job", template(json!("lots")))).2,
         &[":1: spec.template.spec.containers[0].resources.limits.cpu: must be a quantity"],
     );
-    assert_mentions(explain(json!({"kind": "Service"})).2, &["there is no Pod, Deployment"]);
-    let (code, output, _) = explain(pod("ml", "a\x1b[2J", json!({"nodeSelector": {"a\u{9b}": "\u{202e}\n"}})));
-    assert!(code == 1 && !output.contains(['\x1b', '\u{9b}', '\u{202e}']), "{output}");
+    assert_mentions(
+        explain(json!({"kind": "Service"})).2,
+        &["there is no Pod, Deployment"],
+    );
+    let (code, output, _) = explain(pod(
+        "ml",
+        "a\x1b[2J",
+        json!({"nodeSelector": {"a\u{9b}": "\u{202e}\n"}}),
+    ));
+    assert!(
+        code == 1 && !output.contains(['\x1b', '\u{9b}', '\u{202e}']),
+        "{output}"
+    );
 }
 
 #[test]
 fn what_may_not_be_read_is_a_note_and_an_unknown_and_the_deployments_flags_count() {
     let it = with_namespaces();
     it.aws.add_groups(["web"]);
-    create(&it, vec![pod("default", "app", json!({"containers": asking(json!({"cpu": 1}))}))]);
+    create(
+        &it,
+        vec![pod(
+            "default",
+            "app",
+            json!({"containers": asking(json!({"cpu": 1}))}),
+        )],
+    );
     let proxy = Proxy::new(&it);
     for path in ["daemonsets", "nodegroup-tagger.dev", "deployments"] {
         proxy.fault(json!({"effect": "forbid", "pathContains": path}));
     }
     let (code, output, _) = ran(command(&it, "explain app").env("KUBECONFIG", proxy.kubeconfig()));
-    assert_eq!((code, output.lines().next()), (1, Some("default/app: not known.")));
-    assert_mentions(output, &["cannot list daemonsets", "policies are not known", "flags are not known"]);
-    assert!(proxy.calls().iter().all(|request| request["method"] == "GET"));
+    assert_eq!(
+        (code, output.lines().next()),
+        (1, Some("default/app: not known."))
+    );
+    assert_mentions(
+        output,
+        &[
+            "cannot list daemonsets",
+            "policies are not known",
+            "flags are not known",
+        ],
+    );
+    assert!(
+        proxy
+            .calls()
+            .iter()
+            .all(|request| request["method"] == "GET")
+    );
 
     let mut autoscaler = daemon_set("cluster-autoscaler", "1");
     (autoscaler["kind"], autoscaler["metadata"]["labels"]) =
@@ -175,5 +296,8 @@ fn what_may_not_be_read_is_a_note_and_an_unknown_and_the_deployments_flags_count
     autoscaler["spec"]["template"]["spec"]["containers"][0]["command"] =
         json!(["./it", "--node-group-auto-discovery=asg:tag=ours"]);
     create(&it, vec![autoscaler]);
-    assert_mentions(ran(&mut command(&it, "explain app")).1, &["lacks the tag \"ours\""]);
+    assert_mentions(
+        ran(&mut command(&it, "explain app")).1,
+        &["lacks the tag \"ours\""],
+    );
 }

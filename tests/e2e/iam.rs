@@ -11,26 +11,50 @@ pub const STATIC_KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
 
 fn iam_policy(region: &str, flags: &str) -> Value {
     let mut command = Command::new(binary());
-    command.env_clear().args(["iam-policy", "--cluster-name=prod", "--account-id=111122223333", "--region", region]);
+    command.env_clear().args([
+        "iam-policy",
+        "--cluster-name=prod",
+        "--account-id=111122223333",
+        "--region",
+        region,
+    ]);
     serde_json::from_str(&output(command.args(flags.split_whitespace()))).unwrap()
 }
 
 fn allowed(flags: &str) -> BTreeSet<String> {
     let policy = iam_policy("us-east-1", flags);
-    let allowing = policy["Statement"].as_array().unwrap().iter().filter(|statement| statement["Effect"] == "Allow");
-    allowing.flat_map(|it| serde_json::from_value::<Vec<String>>(it["Action"].clone()).unwrap()).collect()
+    let allowing = policy["Statement"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|statement| statement["Effect"] == "Allow");
+    allowing
+        .flat_map(|it| serde_json::from_value::<Vec<String>>(it["Action"].clone()).unwrap())
+        .collect()
 }
 
 fn called(it: &Sandbox) -> BTreeSet<String> {
-    it.aws.calls().iter().map(|call| format!("{}:{}", call.service, call.action)).collect()
+    it.aws
+        .calls()
+        .iter()
+        .map(|call| format!("{}:{}", call.service, call.action))
+        .collect()
 }
 
 #[test]
 fn the_policy_allows_the_calls_that_are_made_and_no_others() {
     for (flags, kinds, also_tag) in [
         ("", "Managed", ""),
-        ("--self-managed --also-tag=Instances", "SelfManaged, Managed", "Instances"),
-        ("--also-tag", "Managed", "Instances, Volumes, NetworkInterfaces"),
+        (
+            "--self-managed --also-tag=Instances",
+            "SelfManaged, Managed",
+            "Instances",
+        ),
+        (
+            "--also-tag",
+            "Managed",
+            "Instances, Volumes, NetworkInterfaces",
+        ),
     ] {
         let it = Sandbox::shared();
         it.aws.put_group(
@@ -39,8 +63,15 @@ fn the_policy_allows_the_calls_that_are_made_and_no_others() {
         it.aws.tell("launch-instances", json!({"group": "web"}));
         let rest = "deletionPolicy: Delete, tags: {Team: ml}, autoscaler: {nodeTemplate: {}}";
         let spec = format!("{{selector: {{kinds: [{kinds}]}}, alsoTag: [{also_tag}], {rest}}}");
-        assert_eq!(plan(&it, &[("all", &spec)]).output().unwrap().status.code(), Some(1));
-        assert_eq!(called(&it), allowed(&format!("{flags} --read-only")), "{flags}");
+        assert_eq!(
+            plan(&it, &[("all", &spec)]).output().unwrap().status.code(),
+            Some(1)
+        );
+        assert_eq!(
+            called(&it),
+            allowed(&format!("{flags} --read-only")),
+            "{flags}"
+        );
 
         it.aws.clear_calls();
         it.kube.apply("all", &spec);
@@ -55,33 +86,63 @@ fn the_policy_allows_the_calls_that_are_made_and_no_others() {
 #[test]
 fn the_policies_are_scoped_to_the_cluster_and_the_service_account() {
     let printed = |flags| format!("{:#}", iam_policy("cn-north-1", flags));
-    insta::assert_snapshot!("permissions", printed("--self-managed --also-tag --tag-keys=Team,CostCenter"));
+    insta::assert_snapshot!(
+        "permissions",
+        printed("--self-managed --also-tag --tag-keys=Team,CostCenter")
+    );
     insta::assert_snapshot!(
         "trust_by_irsa",
         printed("--trust --oidc-issuer=https://oidc.example/id/ABC --namespace=ops")
     );
-    insta::assert_snapshot!("trust_by_pod_identity", printed("--trust --pod-identity --service-account=tagger"));
+    insta::assert_snapshot!(
+        "trust_by_pod_identity",
+        printed("--trust --pod-identity --service-account=tagger")
+    );
 }
 
 #[test]
 fn a_vpc_limits_network_interfaces_and_nothing_else() {
     let conditions = |flags: &str, resource: &str| {
-        let policy = iam_policy("cn-north-1", &format!("--vpc-id=vpc-0123456789abcdef0 {flags}"));
+        let policy = iam_policy(
+            "cn-north-1",
+            &format!("--vpc-id=vpc-0123456789abcdef0 {flags}"),
+        );
         let statements = policy["Statement"].as_array().unwrap().iter();
         let naming = statements.filter(|it| it["Resource"].to_string().contains(resource));
         naming.map(|it| it["Condition"].clone()).collect::<Value>()
     };
     let vpc = json!({"ec2:Vpc": "arn:aws-cn:ec2:cn-north-1:*:vpc/vpc-0123456789abcdef0"});
-    assert_eq!(conditions("--also-tag", ":network-interface/"), json!([{"ArnLike": vpc}]));
+    assert_eq!(
+        conditions("--also-tag", ":network-interface/"),
+        json!([{"ArnLike": vpc}])
+    );
     assert_eq!(conditions("--also-tag", ":volume/"), json!([null]));
 
-    let (flags, keys) = ("--also-tag --tag-keys=Team", json!({"aws:TagKeys": ["Team"]}));
-    assert_eq!(conditions(flags, ":network-interface/"), json!([{"ArnLike": vpc, "ForAllValues:StringEquals": keys}]));
-    assert_eq!(conditions(flags, ":volume/"), json!([{"ForAllValues:StringEquals": keys}]));
+    let (flags, keys) = (
+        "--also-tag --tag-keys=Team",
+        json!({"aws:TagKeys": ["Team"]}),
+    );
+    assert_eq!(
+        conditions(flags, ":network-interface/"),
+        json!([{"ArnLike": vpc, "ForAllValues:StringEquals": keys}])
+    );
+    assert_eq!(
+        conditions(flags, ":volume/"),
+        json!([{"ForAllValues:StringEquals": keys}])
+    );
 
-    assert_eq!(conditions("--also-tag=NetworkInterfaces", ":volume/"), json!([]));
-    assert_eq!(conditions("--also-tag=Volumes", ":network-interface/"), json!([]));
-    assert_eq!(conditions("--also-tag --read-only", ":network-interface/"), json!([]));
+    assert_eq!(
+        conditions("--also-tag=NetworkInterfaces", ":volume/"),
+        json!([])
+    );
+    assert_eq!(
+        conditions("--also-tag=Volumes", ":network-interface/"),
+        json!([])
+    );
+    assert_eq!(
+        conditions("--also-tag --read-only", ":network-interface/"),
+        json!([])
+    );
 }
 
 #[test]
@@ -93,9 +154,17 @@ fn a_vpc_that_is_no_id_or_limits_nothing_is_refused() {
         ("--vpc-id=vpc-01234567", "--also-tag"),
     ] {
         let mut command = Command::new(binary());
-        let ran = command.env_clear().args(["iam-policy", "--cluster-name=prod"]).args(flags.split(' ')).output();
+        let ran = command
+            .env_clear()
+            .args(["iam-policy", "--cluster-name=prod"])
+            .args(flags.split(' '))
+            .output();
         let ran = ran.unwrap();
-        assert_eq!((ran.status.code(), ran.stdout.len()), (Some(2), 0), "{flags}");
+        assert_eq!(
+            (ran.status.code(), ran.stdout.len()),
+            (Some(2), 0),
+            "{flags}"
+        );
         assert_mentions(String::from_utf8_lossy(&ran.stderr), &[said]);
     }
 }
@@ -103,10 +172,21 @@ fn a_vpc_that_is_no_id_or_limits_nothing_is_refused() {
 #[test]
 fn every_region_gets_its_partition() {
     let endpoints = botocore(&["ec2-endpoints"]);
-    for it in endpoints.as_array().unwrap().iter().filter(|it| it["fips"] == false && it["dual"] == false) {
-        let (region, partition) = (it["region"].as_str().unwrap(), it["partition"].as_str().unwrap());
+    for it in endpoints
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["fips"] == false && it["dual"] == false)
+    {
+        let (region, partition) = (
+            it["region"].as_str().unwrap(),
+            it["partition"].as_str().unwrap(),
+        );
         let cluster = format!("arn:{partition}:eks:{region}:111122223333:cluster/prod");
-        assert_eq!(iam_policy(region, "")["Statement"][0]["Resource"], json!([cluster]));
+        assert_eq!(
+            iam_policy(region, "")["Statement"][0]["Resource"],
+            json!([cluster])
+        );
     }
 }
 
@@ -117,18 +197,27 @@ fn irsa_renews_its_credentials_with_the_rotated_token() {
     it.aws.tell("credentials-lifetime", json!({"seconds": 3}));
     it.kube.apply("cost", TEAM);
     let token = it.file("first-token");
-    let launch = it.launch().without(&STATIC_KEYS).env("AWS_WEB_IDENTITY_TOKEN_FILE", &token);
-    let _controller = launch.env("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/tagger").start();
+    let launch = it
+        .launch()
+        .without(&STATIC_KEYS)
+        .env("AWS_WEB_IDENTITY_TOKEN_FILE", &token);
+    let _controller = launch
+        .env("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/tagger")
+        .start();
     it.kube.wait_for_reason("cost", "InSync");
 
     std::fs::rename(it.file("second-token"), &token).unwrap();
     wait_until("a call with credentials for the second token", || {
         let calls = it.aws.calls();
-        let renewal =
-            calls.iter().position(|call| call.params.get("WebIdentityToken").is_some_and(|it| it == "second-token"));
+        let renewal = calls.iter().position(|call| {
+            call.params
+                .get("WebIdentityToken")
+                .is_some_and(|it| it == "second-token")
+        });
         let (before, after) = calls.split_at(renewal.unwrap_or(calls.len()));
         after.iter().any(|call| {
-            call.access_key.starts_with("ASIA") && before.iter().all(|old| old.access_key != call.access_key)
+            call.access_key.starts_with("ASIA")
+                && before.iter().all(|old| old.access_key != call.access_key)
         })
     });
 }
@@ -138,11 +227,23 @@ fn pod_identity_gives_the_credentials() {
     let it = Sandbox::shared();
     it.aws.add_groups(["web"]);
     it.kube.apply("cost", TEAM);
-    let launch = it.launch().without(&STATIC_KEYS).env("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", it.file("pod-token"));
-    let _controller =
-        launch.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{}/_sandbox/pod-identity", it.aws.url)).start();
+    let launch = it.launch().without(&STATIC_KEYS).env(
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+        it.file("pod-token"),
+    );
+    let _controller = launch
+        .env(
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+            format!("{}/_sandbox/pod-identity", it.aws.url),
+        )
+        .start();
     it.kube.wait_for_reason("cost", "InSync");
     let calls = it.aws.calls();
     assert_eq!(calls[0].params["token"], "pod-token");
-    assert!(calls[1..].iter().all(|call| call.access_key == "PODIDENTITYKEY"), "{calls:?}");
+    assert!(
+        calls[1..]
+            .iter()
+            .all(|call| call.access_key == "PODIDENTITYKEY"),
+        "{calls:?}"
+    );
 }

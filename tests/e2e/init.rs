@@ -6,33 +6,63 @@ use sandbox::{Sandbox, binary, repository, tool};
 use serde_json::json;
 
 use crate::{
-    TEAM, assert_mentions, choosing_a_cluster::kubeconfig, explain::command, manual::code_blocks, plan::ran, some,
+    TEAM, assert_mentions, choosing_a_cluster::kubeconfig, explain::command, manual::code_blocks,
+    plan::ran, some,
 };
 
 #[test]
 fn the_quick_start_as_written_tags_a_messy_fleet_and_changes_no_value() {
     let it = Sandbox::bare("current");
-    it.aws.put_group(json!({"name": "a", "tags": {"CostCenter": "1", "team": "web", "odd: #key": "no"}}));
-    it.aws.put_group(json!({"name": "b", "tags": {"cost-center": "2", "Team": "ml"}, "labels": {"tier": "1"}}));
-    it.aws.put_group(json!({"name": "c", "tags": {"CostCenter": "3", "Cost Center": "4"}}));
+    it.aws.put_group(
+        json!({"name": "a", "tags": {"CostCenter": "1", "team": "web", "odd: #key": "no"}}),
+    );
+    it.aws.put_group(
+        json!({"name": "b", "tags": {"cost-center": "2", "Team": "ml"}, "labels": {"tier": "1"}}),
+    );
+    it.aws
+        .put_group(json!({"name": "c", "tags": {"CostCenter": "3", "Cost Center": "4"}}));
     it.aws.set_tag("c", "CostCenter", "by-terraform");
-    it.aws.set_tag("b", &format!("{}/label/tier", crate::TEMPLATE), "2");
+    it.aws
+        .set_tag("b", &format!("{}/label/tier", crate::TEMPLATE), "2");
     let before = it.aws.all_tags();
 
-    let kubeconfig = kubeconfig(&it, "arn:aws:eks:us-east-1:111122223333:cluster/prod", json!({"command": "aws"}));
+    let kubeconfig = kubeconfig(
+        &it,
+        "arn:aws:eks:us-east-1:111122223333:cluster/prod",
+        json!({"command": "aws"}),
+    );
     let folder = kubeconfig.with_extension("checkout");
     fs::create_dir(&folder).unwrap();
     std::os::unix::fs::symlink(repository().join("charts"), folder.join("charts")).unwrap();
-    let path = [binary(), tool("helm"), tool("kubectl"), "/bin/sh".into()].map(|it| it.parent().unwrap().to_owned());
+    let path = [binary(), tool("helm"), tool("kubectl"), "/bin/sh".into()]
+        .map(|it| it.parent().unwrap().to_owned());
     let run = |first_words: &str| {
-        let block = code_blocks("sh").into_iter().find(|it| it.trim_start().starts_with(first_words)).unwrap();
+        let block = code_blocks("sh")
+            .into_iter()
+            .find(|it| it.trim_start().starts_with(first_words))
+            .unwrap();
         let mut shell = it.command("bash");
-        shell.current_dir(&folder).env("PATH", std::env::join_paths(&path).unwrap()).env("KUBECONFIG", &kubeconfig);
-        ran(shell.envs([("CLUSTER", "prod"), ("ACCOUNT", "111122223333"), ("IMAGE", "image")]).args(["-euc", &block]))
+        shell
+            .current_dir(&folder)
+            .env("PATH", std::env::join_paths(&path).unwrap())
+            .env("KUBECONFIG", &kubeconfig);
+        ran(shell
+            .envs([
+                ("CLUSTER", "prod"),
+                ("ACCOUNT", "111122223333"),
+                ("IMAGE", "image"),
+            ])
+            .args(["-euc", &block]))
     };
     let (code, plan, error) = run("nodegroup-tagger show\nnodegroup-tagger init");
-    assert!(code == 1 && plan.contains(" 0 to change, 0 to remove"), "{plan}{error}");
-    insta::assert_snapshot!("init", fs::read_to_string(folder.join("policy.yaml")).unwrap());
+    assert!(
+        code == 1 && plan.contains(" 0 to change, 0 to remove"),
+        "{plan}{error}"
+    );
+    insta::assert_snapshot!(
+        "init",
+        fs::read_to_string(folder.join("policy.yaml")).unwrap()
+    );
     let (code, _, error) = run(
         "helm install nodegroup-tagger charts/nodegroup-tagger --namespace nodegroup-tagger --create-namespace \\\n  --set clusterName=\"$CLUSTER\" --set image",
     );
@@ -40,24 +70,45 @@ fn the_quick_start_as_written_tags_a_messy_fleet_and_changes_no_value() {
 
     // The sandbox runs no pods, so the Deployment's one is started here.
     let _controller = it.controller();
-    ["cost-tags", "scale-from-zero"].iter().for_each(|name| _ = it.kube.wait_for_reason(name, "InSync"));
-    for (group, tags) in before {
-        tags.into_iter().for_each(|(key, (value, _))| assert_eq!(it.aws.value(&group, &key), Some(value), "{key}"));
+    for name in &["cost-tags", "scale-from-zero"] {
+        it.kube.wait_for_reason(name, "InSync");
     }
-    assert_eq!((it.aws.value("b", "CostCenter"), it.aws.value("a", "Team")), (some("2"), some("web")));
+    for (group, tags) in before {
+        for (key, (value, _)) in tags {
+            assert_eq!(it.aws.value(&group, &key), Some(value), "{key}");
+        }
+    }
+    assert_eq!(
+        (it.aws.value("b", "CostCenter"), it.aws.value("a", "Team")),
+        (some("2"), some("web"))
+    );
 }
 
 #[test]
 fn init_takes_no_installed_policys_name_or_value_and_copes_with_no_groups() {
     let it = Sandbox::shared();
     let (code, empty, _) = ran(&mut command(&it, "init"));
-    assert_eq!((code, ran(it.command(binary()).args(["validate", "-f"]).arg(it.file(empty))).0), (0, 0));
+    assert_eq!(
+        (
+            code,
+            ran(it
+                .command(binary())
+                .args(["validate", "-f"])
+                .arg(it.file(empty)))
+            .0
+        ),
+        (0, 0)
+    );
 
-    it.aws.put_group(json!({"name": "web", "tags": {"Team": "web"}}));
+    it.aws
+        .put_group(json!({"name": "web", "tags": {"Team": "web"}}));
     it.kube.apply("cost-tags", TEAM);
     let _controller = it.controller();
     it.kube.wait_for_reason("cost-tags", "InSync");
     it.kube.apply("cost-tags", "{selector: {names: [other]}}");
     it.kube.wait_for_reason("cost-tags", "NoNodeGroups");
-    assert_mentions(ran(&mut command(&it, "init")).1, &["name: cost-tags-2", "mode: Audit"]);
+    assert_mentions(
+        ran(&mut command(&it, "init")).1,
+        &["name: cost-tags-2", "mode: Audit"],
+    );
 }

@@ -14,8 +14,16 @@ fn standby(it: &Sandbox) -> Controller {
 /// That the standby has made AWS calls, and that the old leader made none after the first of them.
 #[track_caller]
 fn assert_no_overlap(it: &Sandbox) {
-    let (new, old): (Vec<_>, Vec<_>) = it.aws.calls().into_iter().partition(|call| call.access_key == "STANDBY");
-    assert!(old.last().unwrap().started < new[0].started, "the old leader called {:?}", old.last());
+    let (new, old): (Vec<_>, Vec<_>) = it
+        .aws
+        .calls()
+        .into_iter()
+        .partition(|call| call.access_key == "STANDBY");
+    assert!(
+        old.last().unwrap().started < new[0].started,
+        "the old leader called {:?}",
+        old.last()
+    );
 }
 
 #[test]
@@ -27,7 +35,14 @@ fn a_standby_is_ready_and_idle_and_gets_the_lease_handed_over_on_sigterm() {
     it.kube.wait_for_reason("cost", "InSync");
     let standby = standby(&it);
     leader.wait_for_passes(2);
-    assert_eq!((standby.http("/readyz").0, standby.is_leading(), leader.is_leading()), (200, false, true));
+    assert_eq!(
+        (
+            standby.http("/readyz").0,
+            standby.is_leading(),
+            leader.is_leading()
+        ),
+        (200, false, true)
+    );
 
     standby.signal("STOP");
     assert!(leader.terminate().success());
@@ -47,9 +62,13 @@ fn a_leader_that_is_cut_off_stops_writing_before_the_standby_starts() {
     let it = Sandbox::shared();
     it.aws.add_groups(["web"]);
     let instance = it.aws.tell("launch-instances", json!({"group": "web"}))[0]["id"].take();
-    it.kube.send("POST", Kubernetes::NODES, &node("one", "web", 0));
+    it.kube
+        .send("POST", Kubernetes::NODES, &node("one", "web", 0));
     // Instance tags need no record, so nothing but the Lease can stop these writes.
-    it.kube.apply("cost", "{selector: {}, tags: {Team: ml}, alsoTag: [Instances]}");
+    it.kube.apply(
+        "cost",
+        "{selector: {}, tags: {Team: ml}, alsoTag: [Instances]}",
+    );
     let proxy = Proxy::new(&it);
     let leader = it.launch().env("KUBECONFIG", proxy.kubeconfig()).start();
     it.kube.wait_for_reason("cost", "InSync");
@@ -58,14 +77,33 @@ fn a_leader_that_is_cut_off_stops_writing_before_the_standby_starts() {
 
     proxy.fault(json!({"effect": "cut"}));
     it.aws.clear_calls();
-    let writes_by = |key: &str| it.aws.writes().iter().filter(|call| call.access_key == key).count();
+    let writes_by = |key: &str| {
+        it.aws
+            .writes()
+            .iter()
+            .filter(|call| call.access_key == key)
+            .count()
+    };
     wait_until("the standby to write", || {
-        it.aws.tell("set-resource-tags", json!({"id": instance, "tags": {"Team": "typo"}}));
+        it.aws.tell(
+            "set-resource-tags",
+            json!({"id": instance, "tags": {"Team": "typo"}}),
+        );
         writes_by("STANDBY") > 1
     });
-    assert!(writes_by("SANDBOX") > 0, "the leader goes on while its Lease lasts");
+    assert!(
+        writes_by("SANDBOX") > 0,
+        "the leader goes on while its Lease lasts"
+    );
     assert_no_overlap(&it);
-    assert_eq!((leader.is_leading(), standby.is_leading(), leader.http("/healthz").0), (false, true, 200));
+    assert_eq!(
+        (
+            leader.is_leading(),
+            standby.is_leading(),
+            leader.http("/healthz").0
+        ),
+        (false, true, 200)
+    );
 
     proxy.fault(json!({"effect": "none"}));
     leader.wait_for_log("standing by");
@@ -95,7 +133,10 @@ fn it_is_live_but_not_ready_until_it_has_read_the_lease() {
     proxy.fault(json!({"effect": "cut"}));
     let controller = it.launch().env("KUBECONFIG", proxy.kubeconfig()).start();
     controller.wait_for_log("cannot watch the Lease");
-    assert_eq!((controller.http("/healthz").0, controller.http("/readyz").0), (200, 503));
+    assert_eq!(
+        (controller.http("/healthz").0, controller.http("/readyz").0),
+        (200, 503)
+    );
     proxy.fault(json!({"effect": "none"}));
     wait_for_equal(|| controller.http("/readyz").0, 200);
 }

@@ -11,7 +11,9 @@ use strum::IntoEnumIterator;
 use crate::{TEAM, assert_mentions};
 
 fn files(folder: &str) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(repository().join(folder)).unwrap().map(|entry| entry.unwrap().path())
+    fs::read_dir(repository().join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
@@ -24,8 +26,15 @@ fn page(name: &str) -> String {
 
 pub fn code_blocks(language: &str) -> Vec<String> {
     let block = Regex::new(&format!("(?s)```{language}\n(.*?)```")).unwrap();
-    let blocks = |text: String| Vec::from_iter(block.captures_iter(&text).map(|it| it[1].to_owned()));
-    pages().flat_map(|page| blocks(fs::read_to_string(page).unwrap())).collect()
+    let blocks = |text: String| {
+        block
+            .captures_iter(&text)
+            .map(|it| it[1].to_owned())
+            .collect::<Vec<_>>()
+    };
+    pages()
+        .flat_map(|page| blocks(fs::read_to_string(page).unwrap()))
+        .collect()
 }
 
 #[test]
@@ -40,8 +49,16 @@ fn every_example_and_every_policy_in_the_manual_is_accepted_and_becomes_ready() 
     for text in texts {
         let file = it.file(text);
         output(it.kubectl().args(["apply", "-f"]).arg(&file));
-        output(it.kubectl().args(["wait", "--for=condition=Ready", "--timeout=90s", "-f"]).arg(&file));
-        output(it.kubectl().args(["delete", "--timeout=90s", "-f"]).arg(&file));
+        output(
+            it.kubectl()
+                .args(["wait", "--for=condition=Ready", "--timeout=90s", "-f"])
+                .arg(&file),
+        );
+        output(
+            it.kubectl()
+                .args(["delete", "--timeout=90s", "-f"])
+                .arg(&file),
+        );
     }
 }
 
@@ -53,13 +70,26 @@ fn the_commands_for_uninstalling_keep_the_tags_or_remove_them() {
         let it = Sandbox::shared();
         it.aws.add_groups(["web"]);
         it.kube.apply("retain", TEAM);
-        it.kube.apply("delete", "{selector: {}, deletionPolicy: Delete, tags: {Env: prod}}");
+        it.kube.apply(
+            "delete",
+            "{selector: {}, deletionPolicy: Delete, tags: {Env: prod}}",
+        );
         let controller = it.controller();
         it.kube.wait_for_reason("delete", "InSync");
-        let path = format!("{}:/usr/bin:/bin", tool("kubectl").parent().unwrap().display());
-        output(it.command("/bin/sh").env("PATH", path).args(["-ec", script]));
+        let path = format!(
+            "{}:/usr/bin:/bin",
+            tool("kubectl").parent().unwrap().display()
+        );
+        output(
+            it.command("/bin/sh")
+                .env("PATH", path)
+                .args(["-ec", script]),
+        );
         controller.wait_for_passes(2);
-        assert_eq!(Vec::from_iter(it.aws.added_tags("web").into_keys()), left);
+        assert_eq!(
+            it.aws.added_tags("web").into_keys().collect::<Vec<_>>(),
+            left
+        );
     }
     assert_eq!(scripts.len(), 2);
 }
@@ -76,51 +106,99 @@ fn the_reference_has_every_field() {
     let [policy, _] = nodegroup_tagger_api::crds();
     let (schema, reference) = (json!(policy.spec.versions[0].schema), page("policy.md"));
     let mut all = Vec::new();
-    ["spec", "status"].iter().for_each(|part| fields(&schema["openAPIV3Schema"]["properties"][part], "", &mut all));
+    for part in &["spec", "status"] {
+        fields(&schema["openAPIV3Schema"]["properties"][part], "", &mut all);
+    }
     assert!(all.len() > 35);
-    all.iter().for_each(|field| assert_mentions(&reference, &[&format!("`{field}`")]));
+    for field in &all {
+        assert_mentions(&reference, &[&format!("`{field}`")]);
+    }
 }
 
 #[test]
 fn operating_has_every_reason_every_metric_and_every_flag() {
     let (it, operating) = (Sandbox::shared(), page("operating.md"));
-    Reason::iter().for_each(|reason| assert_mentions(&operating, &[&format!("| `{reason}` |")]));
+    for reason in Reason::iter() {
+        assert_mentions(&operating, &[&format!("| `{reason}` |")]);
+    }
     let controller = it.controller();
     controller.wait_for_passes(1);
-    let (metrics, help) = (controller.http("/metrics").1, output(Command::new(binary()).args(["run", "--help"])));
-    let metrics = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE nodegroup_tagger_")?.split(' ').next());
-    let flags = help.lines().filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--")));
-    let names = Vec::from_iter(metrics.chain(flags));
+    let (metrics, help) = (
+        controller.http("/metrics").1,
+        output(Command::new(binary()).args(["run", "--help"])),
+    );
+    let metrics = metrics.lines().filter_map(|line| {
+        line.strip_prefix("# TYPE nodegroup_tagger_")?
+            .split(' ')
+            .next()
+    });
+    let flags = help.lines().filter_map(|line| {
+        line.split_whitespace()
+            .next()
+            .filter(|word| word.starts_with("--"))
+    });
+    let names = metrics.chain(flags).collect::<Vec<_>>();
     assert!(names.len() >= 18);
-    names.iter().for_each(|name| assert_mentions(&operating, &[&format!("`{name}")]));
+    for name in &names {
+        assert_mentions(&operating, &[&format!("`{name}")]);
+    }
 }
 
 #[test]
 fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
-    let anchor =
-        |heading: &str| heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace([',', '`'], "");
+    let anchor = |heading: &str| {
+        heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace([',', '`'], "")
+    };
     for page in pages() {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
-            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let target = if found[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(&found[1])
+            };
             assert!(target.exists(), "{page:?} links to {target:?}");
             let has = |name: &str| {
-                fs::read_to_string(&target).unwrap().lines().any(|it| it.starts_with('#') && anchor(it) == name)
+                fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|it| it.starts_with('#') && anchor(it) == name)
             };
-            assert!(found.get(2).is_none_or(|name| has(name.as_str())), "{page:?} links to {}", &found[0]);
+            assert!(
+                found.get(2).is_none_or(|name| has(name.as_str())),
+                "{page:?} links to {}",
+                &found[0]
+            );
         }
     }
     let readme = fs::read_to_string(repository().join("README.md")).unwrap();
-    files("docs")
-        .for_each(|page| assert_mentions(&readme, &[&format!("(docs/{})", page.file_name().unwrap().display())]));
+    for page in files("docs") {
+        assert_mentions(
+            &readme,
+            &[&format!("(docs/{})", page.file_name().unwrap().display())],
+        );
+    }
 }
 
 fn lua(value: &Value) -> String {
     match value {
         Value::Null => "nil".to_owned(),
-        Value::Array(items) => format!("{{{}}}", Vec::from_iter(items.iter().map(lua)).join(",")),
+        Value::Array(items) => format!(
+            "{{{}}}",
+            items.iter().map(lua).collect::<Vec<_>>().join(",")
+        ),
         Value::Object(map) => {
-            format!("{{{}}}", String::from_iter(map.iter().map(|(key, it)| format!("[{key:?}]={},", lua(it)))))
+            format!(
+                "{{{}}}",
+                map.iter()
+                    .map(|(key, it)| format!("[{key:?}]={},", lua(it)))
+                    .collect::<String>()
+            )
         }
         scalar => scalar.to_string(),
     }
@@ -128,23 +206,32 @@ fn lua(value: &Value) -> String {
 
 #[test]
 fn the_health_check_for_argo_cd_reads_real_statuses() {
-    let settings = code_blocks("yaml").into_iter().find(|block| block.contains("customizations.health")).unwrap();
+    let settings = code_blocks("yaml")
+        .into_iter()
+        .find(|block| block.contains("customizations.health"))
+        .unwrap();
     let settings: Value = serde_saphyr::from_str(&settings).unwrap();
     let script =
-        settings["data"]["resource.customizations.health.nodegroup-tagger.dev_NodeGroupTagPolicy"].as_str().unwrap();
+        settings["data"]["resource.customizations.health.nodegroup-tagger.dev_NodeGroupTagPolicy"]
+            .as_str()
+            .unwrap();
     let it = Sandbox::shared();
     let health = || {
-        let program =
-            format!("obj = {}\nio.write((function() {script} end)().status)", lua(&it.kube.policy("cost").unwrap()));
+        let program = format!(
+            "obj = {}\nio.write((function() {script} end)().status)",
+            lua(&it.kube.policy("cost").unwrap())
+        );
         output(Command::new(tool("lua")).arg(it.file(program)))
     };
-    it.aws.put_group(json!({"name": "web", "status": "CREATING"}));
+    it.aws
+        .put_group(json!({"name": "web", "status": "CREATING"}));
     it.kube.apply("cost", TEAM);
     assert_eq!(health(), "Progressing");
     let controller = it.controller();
     it.kube.wait_for_reason("cost", "Pending");
     assert_eq!(health(), "Progressing");
-    it.aws.fault(json!({"action": "CreateOrUpdateTags", "effect": "deny"}));
+    it.aws
+        .fault(json!({"action": "CreateOrUpdateTags", "effect": "deny"}));
     it.aws.put_group(json!({"name": "web", "status": "ACTIVE"}));
     it.kube.wait_for_reason("cost", "AccessDenied");
     assert_eq!(health(), "Degraded");
@@ -152,6 +239,10 @@ fn the_health_check_for_argo_cd_reads_real_statuses() {
     it.kube.wait_for_reason("cost", "InSync");
     assert_eq!(health(), "Healthy");
     drop(controller);
-    it.kube.send("PATCH", &format!("{}/cost", Kubernetes::POLICIES), &json!({"spec": {"precedence": 1}}));
+    it.kube.send(
+        "PATCH",
+        &format!("{}/cost", Kubernetes::POLICIES),
+        &json!({"spec": {"precedence": 1}}),
+    );
     assert_eq!(health(), "Progressing");
 }

@@ -34,21 +34,42 @@ fn bash() -> Command {
 /// Interactive, because only then is `#` an ordinary word. The other options keep it off the terminal.
 fn zsh() -> Command {
     let mut zsh = Command::new(&*ZSH);
-    zsh.args(["--no-rcs", "--interactive", "--no-zle", "--no-monitor", "--no-prompt-sp", "--no-prompt-cr", "-s"]);
+    zsh.args([
+        "--no-rcs",
+        "--interactive",
+        "--no-zle",
+        "--no-monitor",
+        "--no-prompt-sp",
+        "--no-prompt-cr",
+        "-s",
+    ]);
     zsh
 }
 
 fn captured(pattern: &str, text: &str) -> BTreeSet<String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|it| it[1].to_owned()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(text)
+        .map(|it| it[1].to_owned())
+        .collect()
 }
 
 /// Sets `variables` before `block`, as an earlier block would have, and records them after it.
 fn script(block: &str, variables: &BTreeSet<String>) -> String {
     // A command with a slash in its name never reaches the handler.
     let paths = captured(r"(?m)(?:^|[|;&(])\s*([\w.-]*/[\w./-]+)", block);
-    let stubs = String::from_iter(paths.iter().map(|path| format!("{path}() {{ stub {path} \"$@\"; }}\n")));
-    let set = String::from_iter(variables.iter().map(|name| format!("{name}=the.{name}/value\n")));
-    let values = String::from_iter(variables.iter().map(|name| format!(" \"${name}\"")));
+    let stubs = paths
+        .iter()
+        .map(|path| format!("{path}() {{ stub {path} \"$@\"; }}\n"))
+        .collect::<String>();
+    let set = variables
+        .iter()
+        .map(|name| format!("{name}=the.{name}/value\n"))
+        .collect::<String>();
+    let values = variables
+        .iter()
+        .map(|name| format!(" \"${name}\""))
+        .collect::<String>();
     format!("{STUBS}{stubs}{set}{block}\nrecord finished{values}\n")
 }
 
@@ -58,13 +79,21 @@ fn calls(mut shell: Command, script: &str) -> Result<Vec<String>, String> {
     let (input, folder) = (home.path().join("input"), home.path().join("empty"));
     fs::write(&input, script).unwrap();
     fs::create_dir(&folder).unwrap();
-    shell.env_clear().env("HOME", home.path()).envs([("PS1", ""), ("PS2", "")]).current_dir(folder);
+    shell
+        .env_clear()
+        .env("HOME", home.path())
+        .envs([("PS1", ""), ("PS2", "")])
+        .current_dir(folder);
     let ran = shell.stdin(File::open(input).unwrap()).output().unwrap();
     let recorded = fs::read_to_string(home.path().join("calls")).unwrap_or_default();
     if !ran.stderr.is_empty() || !recorded.contains("<finished>") {
-        return Err(format!("{:?} stopped: {}", shell.get_program(), String::from_utf8_lossy(&ran.stderr)));
+        return Err(format!(
+            "{:?} stopped: {}",
+            shell.get_program(),
+            String::from_utf8_lossy(&ran.stderr)
+        ));
     }
-    let mut calls = Vec::from_iter(recorded.lines().map(str::to_owned));
+    let mut calls = recorded.lines().map(str::to_owned).collect::<Vec<_>>();
     calls.sort();
     Ok(calls)
 }
@@ -73,7 +102,11 @@ fn calls(mut shell: Command, script: &str) -> Result<Vec<String>, String> {
 fn compare(block: &str, manual: &str) -> Result<(), String> {
     let script = script(block, &captured(r"(?m)(?:^|\s)([A-Z][A-Z_]*)=", manual));
     let (bash, zsh) = (calls(bash(), &script)?, calls(zsh(), &script)?);
-    if bash == zsh { Ok(()) } else { Err(format!("bash ran {bash:#?}\nzsh ran {zsh:#?}")) }
+    if bash == zsh {
+        Ok(())
+    } else {
+        Err(format!("bash ran {bash:#?}\nzsh ran {zsh:#?}"))
+    }
 }
 
 #[test]
@@ -81,8 +114,10 @@ fn every_block_of_the_manual_runs_the_same_commands_in_both() {
     let blocks = code_blocks("sh");
     assert!(blocks.len() >= 15);
     let manual = blocks.concat();
-    let faults = blocks.iter().filter_map(|block| Some(format!("{block}{}\n\n", compare(block, &manual).err()?)));
-    let faults = String::from_iter(faults);
+    let faults = blocks
+        .iter()
+        .filter_map(|block| Some(format!("{block}{}\n\n", compare(block, &manual).err()?)));
+    let faults = faults.collect::<String>();
     assert!(faults.is_empty(), "{faults}");
 }
 
@@ -91,7 +126,10 @@ fn what_breaks_when_pasted_is_caught_and_its_remedy_is_not() {
     for (broken, mended) in [
         ("aws arn:$ACCOUNT:role/a", "aws arn:${ACCOUNT}:role/a"),
         ("ARN=\"$ACCOUNT:role\"", "ARN=\"${ACCOUNT}:role\""),
-        ("helm --set tolerations[0].key=a", "helm --set 'tolerations[0].key=a'"),
+        (
+            "helm --set tolerations[0].key=a",
+            "helm --set 'tolerations[0].key=a'",
+        ),
         ("aws --keys eks:*", "aws --keys 'eks:*'"),
         ("kubectl get ngtp  # each policy", "kubectl get ngtp"),
         (".ci/run  # all", ".ci/run"),

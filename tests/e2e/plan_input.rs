@@ -42,24 +42,41 @@ fn a_policy_is_read_however_it_was_saved() {
     let texts = [
         windows.clone(),
         object.to_string(),
-        format!("{object:#}").replace("  ", "\t").replace('🏔', r"\ud83c\udfd4"),
-        format!("# comment\n---\n---\nkind: Namespace\n---\n{POLICY}---\n# nothing\n...\n---\n{POLICY}"),
-        json!({"apiVersion": "v1", "kind": "List", "items": [{"kind": "Secret"}, object]}).to_string(),
+        format!("{object:#}")
+            .replace("  ", "\t")
+            .replace('🏔', r"\ud83c\udfd4"),
+        format!(
+            "# comment\n---\n---\nkind: Namespace\n---\n{POLICY}---\n# nothing\n...\n---\n{POLICY}"
+        ),
+        json!({"apiVersion": "v1", "kind": "List", "items": [{"kind": "Secret"}, object]})
+            .to_string(),
         get("get ngtp -o yaml"),
         get("get ngtp cost -o json --show-managed-fields"),
     ];
-    let utf16 =
-        [u16::to_le_bytes, u16::to_be_bytes].map(|bytes| Vec::from_iter(windows.encode_utf16().flat_map(bytes)));
+    let utf16 = [u16::to_le_bytes, u16::to_be_bytes]
+        .map(|bytes| windows.encode_utf16().flat_map(bytes).collect::<Vec<_>>());
     for content in texts.map(String::into_bytes).into_iter().chain(utf16) {
-        assert_eq!(plan_of(&it, &content), expected, "{}", String::from_utf8_lossy(&content));
+        assert_eq!(
+            plan_of(&it, &content),
+            expected,
+            "{}",
+            String::from_utf8_lossy(&content)
+        );
     }
 
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("cost.yml"), POLICY).unwrap();
     std::fs::write(folder.path().join("README.md"), "not: [yaml").unwrap();
-    assert_eq!(ran(plan(&it, &[]).args(["--no-cluster", "-f"]).arg(folder.path())), expected);
     assert_eq!(
-        ran(plan(&it, &[]).args(["--no-cluster", "-f", "-"]).stdin(File::open(it.file(POLICY)).unwrap())),
+        ran(plan(&it, &[])
+            .args(["--no-cluster", "-f"])
+            .arg(folder.path())),
+        expected
+    );
+    assert_eq!(
+        ran(plan(&it, &[])
+            .args(["--no-cluster", "-f", "-"])
+            .stdin(File::open(it.file(POLICY)).unwrap())),
         expected
     );
 }
@@ -69,7 +86,11 @@ fn it_refuses_each_policy_that_the_api_server_does_and_names_the_field() {
     let it = Sandbox::shared();
     for (spec, field, _) in bad_specs() {
         let object = Kubernetes::manifest("bad", &spec.to_string());
-        assert!(it.kube.try_apply(&format!("{}/bad", Kubernetes::POLICIES), &object).is_err());
+        assert!(
+            it.kube
+                .try_apply(&format!("{}/bad", Kubernetes::POLICIES), &object)
+                .is_err()
+        );
         let (code, _, error) = plan_of(&it, format!("{object:#}"));
         assert_eq!(code, 2, "{spec}");
         assert_mentions(error, &["FILE:", field]);
@@ -81,28 +102,75 @@ fn it_refuses_each_policy_that_the_api_server_does_and_names_the_field() {
 fn a_refusal_has_the_file_the_line_and_the_field() {
     let it = Sandbox::shared();
     for (from, to, message) in [
-        ("Zürich 🏔", "4711", "FILE:10: spec.tags.Place: must be a string, and is read as 4711: add quotes"),
-        ("Zürich 🏔", "no", "FILE:10: spec.tags.Place: must be a string, and is read as false: add quotes"),
-        ("Zürich 🏔", "0189", "FILE:10: spec.tags.Place: must be a string"),
+        (
+            "Zürich 🏔",
+            "4711",
+            "FILE:10: spec.tags.Place: must be a string, and is read as 4711: add quotes",
+        ),
+        (
+            "Zürich 🏔",
+            "no",
+            "FILE:10: spec.tags.Place: must be a string, and is read as false: add quotes",
+        ),
+        (
+            "Zürich 🏔",
+            "0189",
+            "FILE:10: spec.tags.Place: must be a string",
+        ),
         (
             "{}",
             "{}\n  autoscaler: {nodeTemplate: {resources: {cpu: 1.5}}}",
             "cpu: must be a string, and is read as 1.5",
         ),
-        ("Place", "aws:x", "FILE:10: spec.tags[\"aws:x\"]: the key is reserved"),
+        (
+            "Place",
+            "aws:x",
+            "FILE:10: spec.tags[\"aws:x\"]: the key is reserved",
+        ),
         ("  tags:", "  tag:", "FILE:9: spec.tag: unknown field `tag`"),
-        ("  selector: {}\n", "", "FILE:7: spec: missing field `selector`"),
-        ("selector: {}", "selector: {}\n  inherit: []", "FILE:9: spec.inherit: must be a map"),
-        ("name: cost", "name: Cost", "FILE:6: metadata.name: a name has"),
-        ("name: cost", "name: cost\n  label: {a: b}", "FILE:7: metadata.label: unknown field"),
+        (
+            "  selector: {}\n",
+            "",
+            "FILE:7: spec: missing field `selector`",
+        ),
+        (
+            "selector: {}",
+            "selector: {}\n  inherit: []",
+            "FILE:9: spec.inherit: must be a map",
+        ),
+        (
+            "name: cost",
+            "name: Cost",
+            "FILE:6: metadata.name: a name has",
+        ),
+        (
+            "name: cost",
+            "name: cost\n  label: {a: b}",
+            "FILE:7: metadata.label: unknown field",
+        ),
         ("spec:", "specs:", "FILE:7: specs: unknown field"),
-        ("v1alpha1", "v1", "FILE:3: apiVersion: must be nodegroup-tagger.dev/v1alpha1"),
-        ("NodeGroupTag", "NodegroupTag", "FILE:4: kind: must be NodeGroupTagPolicy"),
-        ("kind: NodeGroupTagPolicy\n", "", "FILE:3: this is no Kubernetes object"),
+        (
+            "v1alpha1",
+            "v1",
+            "FILE:3: apiVersion: must be nodegroup-tagger.dev/v1alpha1",
+        ),
+        (
+            "NodeGroupTag",
+            "NodegroupTag",
+            "FILE:4: kind: must be NodeGroupTagPolicy",
+        ),
+        (
+            "kind: NodeGroupTagPolicy\n",
+            "",
+            "FILE:3: this is no Kubernetes object",
+        ),
         ("    Place", "    Place: a\n    Place", "line 11"),
         ("    Place", "\tPlace", "line 10"),
     ] {
-        let (code, _, error) = plan_of(&it, format!("kind: Namespace\n---\n{}", POLICY.replace(from, to)));
+        let (code, _, error) = plan_of(
+            &it,
+            format!("kind: Namespace\n---\n{}", POLICY.replace(from, to)),
+        );
         assert_eq!(code, 2, "{to}");
         assert_mentions(error, &["FILE", message]);
     }
@@ -110,21 +178,47 @@ fn a_refusal_has_the_file_the_line_and_the_field() {
         plan_of(&it, format!("{POLICY}---\n{POLICY}    Other: x")).2,
         &["FILE:10: policy cost is also at FILE:1"],
     );
-    assert_mentions(plan_of(&it, "kind: Namespace").2, &["no NodeGroupTagPolicy in FILE"]);
-    assert_mentions(plan_of(&it, b"Place: Z\xfcrich").2, &["FILE: it is not UTF-8"]);
-    assert_mentions(ran(plan(&it, &[]).args(["-f", "missing.yaml"])).2, &["missing.yaml: No such file"]);
+    assert_mentions(
+        plan_of(&it, "kind: Namespace").2,
+        &["no NodeGroupTagPolicy in FILE"],
+    );
+    assert_mentions(
+        plan_of(&it, b"Place: Z\xfcrich").2,
+        &["FILE: it is not UTF-8"],
+    );
+    assert_mentions(
+        ran(plan(&it, &[]).args(["-f", "missing.yaml"])).2,
+        &["missing.yaml: No such file"],
+    );
 }
 
 #[test]
 fn what_is_too_large_or_would_grow_without_end_is_refused() {
     let it = Sandbox::shared();
-    assert_mentions(plan_of(&it, format!("{POLICY}#{}", "x".repeat(16 << 20))).2, &["over the limit of 16 MiB"]);
-    assert_mentions(ran(plan(&it, &[]).args(["-f", "/dev/zero"])).2, &["over the limit of 16 MiB"]);
+    assert_mentions(
+        plan_of(&it, format!("{POLICY}#{}", "x".repeat(16 << 20))).2,
+        &["over the limit of 16 MiB"],
+    );
+    assert_mentions(
+        ran(plan(&it, &[]).args(["-f", "/dev/zero"])).2,
+        &["over the limit of 16 MiB"],
+    );
     let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
-    let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(10_000));
-    for bomb in [format!("a0: &a0 [x]\n{}", String::from_iter(levels)), wide, "[".repeat(100_000)] {
+    let wide = format!(
+        "a: &a {}\nb: [{}]",
+        "x".repeat(1 << 20),
+        "*a,".repeat(10_000)
+    );
+    for bomb in [
+        format!("a0: &a0 [x]\n{}", levels.collect::<String>()),
+        wide,
+        "[".repeat(100_000),
+    ] {
         let (code, _, error) = plan_of(&it, bomb);
-        assert!(code == 2 && error.starts_with("error: FILE: ") && error.len() < 1000, "{error}");
+        assert!(
+            code == 2 && error.starts_with("error: FILE: ") && error.len() < 1000,
+            "{error}"
+        );
     }
 }
 

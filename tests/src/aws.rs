@@ -23,7 +23,9 @@ pub struct Call {
 
 impl Call {
     pub fn is_write(&self) -> bool {
-        !["Describe", "List", "Assume", "Get"].iter().any(|verb| self.action.starts_with(verb))
+        !["Describe", "List", "Assume", "Get"]
+            .iter()
+            .any(|verb| self.action.starts_with(verb))
     }
 }
 
@@ -33,19 +35,33 @@ pub struct Aws {
 
 /// Ignores the caller's proxy settings.
 pub(crate) fn loopback_client() -> ureq::Agent {
-    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
+    ureq::Agent::config_builder()
+        .proxy(None)
+        .http_status_as_error(false)
+        .build()
+        .into()
 }
 
 impl Aws {
     pub(crate) fn new(url: &str) -> Self {
-        Self { url: url.to_owned() }
+        Self {
+            url: url.to_owned(),
+        }
     }
 
     /// The verbs are the methods of the `*Verbs` classes under `sandbox/`, in kebab case.
     #[track_caller]
     pub fn ask<T: DeserializeOwned>(&self, verb: &str, arguments: Value) -> T {
-        let mut reply = loopback_client().post(format!("{}/_sandbox/{verb}", self.url)).send_json(arguments).unwrap();
-        let body = reply.body_mut().with_config().limit(u64::MAX).read_to_string().unwrap();
+        let mut reply = loopback_client()
+            .post(format!("{}/_sandbox/{verb}", self.url))
+            .send_json(arguments)
+            .unwrap();
+        let body = reply
+            .body_mut()
+            .with_config()
+            .limit(u64::MAX)
+            .read_to_string()
+            .unwrap();
         assert_eq!(reply.status(), 200, "{body}");
         serde_json::from_str(&body).unwrap()
     }
@@ -63,17 +79,22 @@ impl Aws {
     /// Makes a node group, or changes the fields that are given. Returns its ASG's name, once it has one.
     #[track_caller]
     pub fn put_group(&self, group: Value) -> Option<String> {
-        let names: BTreeMap<String, Option<String>> = self.ask("put-node-groups", json!({"groups": [group]}));
+        let names: BTreeMap<String, Option<String>> =
+            self.ask("put-node-groups", json!({"groups": [group]}));
         names.into_values().next().flatten()
     }
 
     pub fn add_groups<T: AsRef<str>>(&self, names: impl IntoIterator<Item = T>) {
-        let groups: Vec<_> = names.into_iter().map(|name| json!({"name": name.as_ref()})).collect();
+        let groups: Vec<_> = names
+            .into_iter()
+            .map(|name| json!({"name": name.as_ref()}))
+            .collect();
         self.tell("put-node-groups", json!({"groups": groups}));
     }
 
     pub fn tags(&self, group: &str) -> Tags {
-        self.ask::<Option<Tags>>("tags", json!({"group": group})).unwrap_or_default()
+        self.ask::<Option<Tags>>("tags", json!({"group": group}))
+            .unwrap_or_default()
     }
 
     pub fn all_tags(&self) -> BTreeMap<String, Tags> {
@@ -85,9 +106,14 @@ impl Aws {
         let from_eks = |key: &str| {
             key.starts_with("eks:")
                 || key.starts_with("kubernetes.io/cluster/")
-                || key.strip_prefix("k8s.io/cluster-autoscaler/").is_some_and(|rest| !rest.contains('/'))
+                || key
+                    .strip_prefix("k8s.io/cluster-autoscaler/")
+                    .is_some_and(|rest| !rest.contains('/'))
         };
-        self.tags(group).into_iter().filter(|(key, _)| !from_eks(key)).collect()
+        self.tags(group)
+            .into_iter()
+            .filter(|(key, _)| !from_eks(key))
+            .collect()
     }
 
     pub fn value(&self, group: &str, key: &str) -> Option<String> {
@@ -112,7 +138,10 @@ impl Aws {
     }
 
     pub fn count(&self, action: &str) -> usize {
-        self.calls().iter().filter(|call| call.action == action).count()
+        self.calls()
+            .iter()
+            .filter(|call| call.action == action)
+            .count()
     }
 
     pub fn clear_calls(&self) {

@@ -18,14 +18,24 @@ pub struct Launch {
 
 impl Launch {
     pub(crate) fn new(sandbox: &Sandbox) -> Self {
-        Self::of(sandbox, &binary(), ["run"]).set("CLUSTER_NAME", CLUSTER).set("POLL_INTERVAL", "300ms")
+        Self::of(sandbox, &binary(), ["run"])
+            .set("CLUSTER_NAME", CLUSTER)
+            .set("POLL_INTERVAL", "300ms")
     }
 
     /// With no setting but a free port.
-    pub fn of(sandbox: &Sandbox, program: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+    pub fn of(
+        sandbox: &Sandbox,
+        program: &Path,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Self {
         let mut command = sandbox.command(program);
         command.args(arguments);
-        Self { command, log: sandbox.file("") }.set("HTTP_ADDRESS", "127.0.0.1:0")
+        Self {
+            command,
+            log: sandbox.file(""),
+        }
+        .set("HTTP_ADDRESS", "127.0.0.1:0")
     }
 
     /// Sets a flag through its variable.
@@ -46,10 +56,22 @@ impl Launch {
     }
 
     pub fn start(mut self) -> Controller {
-        let process = self.command.stderr(File::create(&self.log).unwrap()).spawn().unwrap();
-        let mut controller = Controller { process, log: self.log, address: String::new() };
+        let process = self
+            .command
+            .stderr(File::create(&self.log).unwrap())
+            .spawn()
+            .unwrap();
+        let mut controller = Controller {
+            process,
+            log: self.log,
+            address: String::new(),
+        };
         controller.address = wait_for("the controller to start", || {
-            assert_eq!(controller.process.try_wait().unwrap(), None, "the controller ended");
+            assert_eq!(
+                controller.process.try_wait().unwrap(),
+                None,
+                "the controller ended"
+            );
             Some(controller.log().first()?["address"].as_str()?.to_owned())
         });
         controller
@@ -74,29 +96,47 @@ impl Controller {
 
     pub fn log(&self) -> Vec<Value> {
         let text = self.log_text();
-        let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole.map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not a JSON log line: {line}"))).collect()
+        let whole = text
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
+        whole
+            .map(|line| {
+                serde_json::from_str(line).unwrap_or_else(|_| panic!("not a JSON log line: {line}"))
+            })
+            .collect()
     }
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
-        wait_until(&format!("{text:?} in the log"), || self.log_text().contains(text));
+        wait_until(&format!("{text:?} in the log"), || {
+            self.log_text().contains(text)
+        });
     }
 
     /// The status and body of a GET.
     pub fn http(&self, path: &str) -> (u16, String) {
-        let mut reply = loopback_client().get(format!("http://{}{path}", self.address)).call().unwrap();
-        (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap())
+        let mut reply = loopback_client()
+            .get(format!("http://{}{path}", self.address))
+            .call()
+            .unwrap();
+        (
+            reply.status().as_u16(),
+            reply.body_mut().read_to_string().unwrap(),
+        )
     }
 
     /// One series, named with its labels and without the prefix.
     pub fn metric(&self, series: &str) -> Option<f64> {
         let prefix = format!("nodegroup_tagger_{series} ");
-        self.http("/metrics").1.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+        self.http("/metrics")
+            .1
+            .lines()
+            .find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
     }
 
     pub fn passes(&self) -> u64 {
-        self.metric("pass_duration_seconds_count").expect("passes are counted") as u64
+        self.metric("pass_duration_seconds_count")
+            .expect("passes are counted") as u64
     }
 
     /// Returns once this many passes have both begun and ended.
@@ -111,7 +151,12 @@ impl Controller {
     }
 
     pub fn signal(&self, name: &str) {
-        output(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.pid().to_string()]));
+        output(Command::new("sh").args([
+            "-c",
+            r#"kill -s "$0" "$1""#,
+            name,
+            &self.pid().to_string(),
+        ]));
     }
 
     /// As Kubernetes stops a pod.

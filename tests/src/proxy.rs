@@ -15,11 +15,16 @@ pub struct Proxy<'a> {
 impl<'a> Proxy<'a> {
     pub fn new(sandbox: &'a Sandbox) -> Self {
         let reply = sandbox.aws.tell("kube-proxy", json!({}));
-        Self { sandbox, id: reply["id"].clone(), server: reply["server"].as_str().unwrap().to_owned() }
+        Self {
+            sandbox,
+            id: reply["id"].clone(),
+            server: reply["server"].as_str().unwrap().to_owned(),
+        }
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
-        self.sandbox.kubeconfig_for(Some(&self.server), None, "default")
+        self.sandbox
+            .kubeconfig_for(Some(&self.server), None, "default")
     }
 
     #[track_caller]
@@ -30,7 +35,12 @@ impl<'a> Proxy<'a> {
 
     #[track_caller]
     pub fn wait_until_holding(&self) {
-        wait_until("a held request", || self.sandbox.aws.ask::<u32>("kube-held", json!({"id": self.id})) > 0);
+        wait_until("a held request", || {
+            self.sandbox
+                .aws
+                .ask::<u32>("kube-held", json!({"id": self.id}))
+                > 0
+        });
     }
 
     /// Each with its `method`, `path`, `started` and `status`.

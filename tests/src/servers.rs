@@ -45,14 +45,27 @@ impl Sandbox {
     /// With nothing installed. `kubernetes` is `current` or `oldest`.
     pub fn bare(kubernetes: &str) -> Self {
         let mut command = launcher();
-        let keeper =
-            command.args(["up", "--kubernetes", kubernetes]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let keeper = command
+            .args(["up", "--kubernetes", kubernetes])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn();
         let mut keeper = keeper.expect("the sandbox needs python3, version 3.10 or newer, on PATH");
-        let line = BufReader::new(keeper.stdout.take().expect("a pipe")).lines().next().and_then(Result::ok);
+        let line = BufReader::new(keeper.stdout.take().expect("a pipe"))
+            .lines()
+            .next()
+            .and_then(Result::ok);
         let place: Place =
-            serde_json::from_str(&line.expect("the sandbox did not start; its message is above")).unwrap();
+            serde_json::from_str(&line.expect("the sandbox did not start; its message is above"))
+                .unwrap();
         let (aws, kube) = (Aws::new(&place.aws), Kubernetes::new(&place.kubeconfig));
-        Self { aws, kube, kubeconfig: place.kubeconfig.clone(), place, keeper }
+        Self {
+            aws,
+            kube,
+            kubeconfig: place.kubeconfig.clone(),
+            place,
+            keeper,
+        }
     }
 
     /// With the CRDs, and an EKS cluster without node groups.
@@ -64,7 +77,8 @@ impl Sandbox {
     }
 
     pub fn install_crds(&self) {
-        self.kube.apply_all(&std::fs::read_to_string(repository().join("manifests/crds.yaml")).unwrap());
+        self.kube
+            .apply_all(&std::fs::read_to_string(repository().join("manifests/crds.yaml")).unwrap());
         self.kube.wait_for_crds();
     }
 
@@ -91,13 +105,17 @@ impl Sandbox {
     /// A command that can reach this sandbox and nothing else, whatever the caller's settings.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("HOME", &self.place.dir).env("KUBECONFIG", &self.kubeconfig).envs([
-            ("AWS_ENDPOINT_URL", self.aws.url.as_str()),
-            ("AWS_REGION", &self.place.region),
-            ("AWS_ACCESS_KEY_ID", "SANDBOX"),
-            ("AWS_SECRET_ACCESS_KEY", "sandbox"),
-            ("AWS_EC2_METADATA_DISABLED", "true"),
-        ]);
+        command
+            .env_clear()
+            .env("HOME", &self.place.dir)
+            .env("KUBECONFIG", &self.kubeconfig)
+            .envs([
+                ("AWS_ENDPOINT_URL", self.aws.url.as_str()),
+                ("AWS_REGION", &self.place.region),
+                ("AWS_ACCESS_KEY_ID", "SANDBOX"),
+                ("AWS_SECRET_ACCESS_KEY", "sandbox"),
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+            ]);
         command
     }
 
@@ -115,9 +133,13 @@ impl Sandbox {
     }
 
     /// A kubeconfig for another way to the API server, or another identity. `None` keeps the usual one.
-    pub fn kubeconfig_for(&self, server: Option<&str>, token: Option<&str>, namespace: &str) -> PathBuf {
-        let cluster =
-            json!({"server": server.unwrap_or(&self.place.server), "certificate-authority": self.place.ca_file});
+    pub fn kubeconfig_for(
+        &self,
+        server: Option<&str>,
+        token: Option<&str>,
+        namespace: &str,
+    ) -> PathBuf {
+        let cluster = json!({"server": server.unwrap_or(&self.place.server), "certificate-authority": self.place.ca_file});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -131,7 +153,10 @@ impl Sandbox {
 
     /// A new file that goes with the sandbox.
     pub fn file(&self, content: impl AsRef<[u8]>) -> PathBuf {
-        let (_, path) = tempfile::NamedTempFile::new_in(&self.place.dir).unwrap().keep().unwrap();
+        let (_, path) = tempfile::NamedTempFile::new_in(&self.place.dir)
+            .unwrap()
+            .keep()
+            .unwrap();
         std::fs::write(&path, content).unwrap();
         path
     }
@@ -149,7 +174,13 @@ struct Pool {
     lent: usize,
 }
 
-static POOL: (Mutex<Pool>, Condvar) = (Mutex::new(Pool { idle: Vec::new(), lent: 0 }), Condvar::new());
+static POOL: (Mutex<Pool>, Condvar) = (
+    Mutex::new(Pool {
+        idle: Vec::new(),
+        lent: 0,
+    }),
+    Condvar::new(),
+);
 
 pub struct Shared(Option<Sandbox>);
 

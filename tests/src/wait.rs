@@ -22,7 +22,9 @@ fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
-    let Some(found) = poll(look) else { panic!("gave up waiting for {what}") };
+    let Some(found) = poll(look) else {
+        panic!("gave up waiting for {what}")
+    };
     found
 }
 
@@ -34,6 +36,9 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 #[track_caller]
 pub fn wait_for_equal<T: PartialEq<U> + Debug, U: Debug>(mut look: impl FnMut() -> T, expected: U) {
     if poll(|| (look() == expected).then_some(())).is_none() {
-        panic!("gave up waiting for {expected:#?}\nand last saw {:#?}", look());
+        panic!(
+            "gave up waiting for {expected:#?}\nand last saw {:#?}",
+            look()
+        );
     }
 }

@@ -37,6 +37,8 @@ pub fn crds() -> [CustomResourceDefinition; 2] {
     schema::default_the_status(&mut policy);
     let mut state = NodeGroupTagState::crd();
     // The controller is the only writer, so one request may carry both the ledger and the report.
-    state.spec.versions.iter_mut().for_each(|version| version.subresources = None);
+    for version in &mut state.spec.versions {
+        version.subresources = None;
+    }
     [policy, state]
 }

@@ -32,11 +32,13 @@ pub const RESERVED_KEY_PATTERN: &str = r"^[aA][wW][sS]:|eks:|^kubernetes\.io/clu
 /// The discovery keys. The schema cannot know the cluster's name, so any single segment counts.
 pub const DISCOVERY_KEY_PATTERN: &str = r"^k8s\.io/cluster-autoscaler/[^/]*$";
 /// Text in which every `$(` is escaped or starts a known placeholder.
-pub const PLACEHOLDERS_PATTERN: &str = r"^([^$]|\$+[^$(]|\$\$+\(|\$\((cluster|nodeGroup|(label|tag):[^)]+)\))*\$*$";
+pub const PLACEHOLDERS_PATTERN: &str =
+    r"^([^$]|\$+[^$(]|\$\$+\(|\$\((cluster|nodeGroup|(label|tag):[^)]+)\))*\$*$";
 /// A glob with two characters that are not wildcards.
 pub const NARROW_GLOB_PATTERN: &str = r"[^*?][*?]*[^*?]";
 /// A Kubernetes quantity that is not negative.
-pub const QUANTITY_PATTERN: &str = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
+pub const QUANTITY_PATTERN: &str =
+    r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
 /// The name of a label, taint or resource.
 pub const QUALIFIED_NAME_PATTERN: &str =
     r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$";

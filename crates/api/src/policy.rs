@@ -28,15 +28,27 @@ use crate::{PolicyStatus, limits, schema};
     printcolumn(name = "Pending", type_ = "integer", json_path = ".status.pending"),
     printcolumn(name = "Failed", type_ = "integer", json_path = ".status.failed"),
     printcolumn(name = "Warnings", type_ = "integer", json_path = ".status.warnings"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
     printcolumn(
         name = "Compliant",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Compliant\")].status",
         priority = 1
     ),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(!deny_unknown_fields, extend("x-kubernetes-validations" = schema::spec_rules()))]
@@ -278,7 +290,11 @@ pub struct Learn {
 
 impl Default for Learn {
     fn default() -> Self {
-        Self { resources: vec!["*".to_owned()], labels: vec![], taints: vec![] }
+        Self {
+            resources: vec!["*".to_owned()],
+            labels: vec![],
+            taints: vec![],
+        }
     }
 }
 
@@ -300,7 +316,9 @@ pub struct Taint {
 }
 
 // Ordered from the mildest to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Effect {
     PreferNoSchedule,
     NoSchedule,
@@ -343,7 +361,9 @@ pub enum Operator {
     DoesNotExist,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum ResourceKind {
     Instances,
     Volumes,

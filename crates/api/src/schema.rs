@@ -1,13 +1,14 @@
 //! The parts of the policy's schema that attributes cannot say: bounds on map entries, and CEL rules.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON,
+};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::limits::*;
 
-const UNKNOWN_PLACEHOLDER: &str =
-    "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $(";
+const UNKNOWN_PLACEHOLDER: &str = "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $(";
 
 /// Refuses a map in which some key `k` satisfies `bad`, and names that key.
 fn no_key_where(bad: &str, problem: &str) -> Value {
@@ -19,7 +20,10 @@ fn no_key_where(bad: &str, problem: &str) -> Value {
 }
 
 fn key_length(most: usize) -> Value {
-    no_key_where(&format!("size(k) < 1 || size(k) > {most}"), &format!("must have 1 to {most} characters"))
+    no_key_where(
+        &format!("size(k) < 1 || size(k) > {most}"),
+        &format!("must have 1 to {most} characters"),
+    )
 }
 
 fn tag_map(extra_key_rules: &[Value]) -> Schema {
@@ -154,19 +158,25 @@ fn named_map(longest_name: usize, values: Value) -> Schema {
 }
 
 pub fn labels(_: &mut SchemaGenerator) -> Schema {
-    named_map(LABEL_NAME, json!({"type": "string", "maxLength": LABEL_VALUE, "pattern": LABEL_VALUE_PATTERN}))
+    named_map(
+        LABEL_NAME,
+        json!({"type": "string", "maxLength": LABEL_VALUE, "pattern": LABEL_VALUE_PATTERN}),
+    )
 }
 
 pub fn resources(_: &mut SchemaGenerator) -> Schema {
     // A pattern, because Kubernetes 1.32 finds CEL's isQuantity too costly on an int-or-string.
-    let quantity =
-        json!({"x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": QUANTITY, "pattern": QUANTITY_PATTERN});
+    let quantity = json!({"x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": QUANTITY, "pattern": QUANTITY_PATTERN});
     named_map(RESOURCE_NAME, quantity)
 }
 
 /// Gives a new policy `observedGeneration: -1`, so that Flux does not take it for ready before its first pass.
 pub fn default_the_status(crd: &mut CustomResourceDefinition) {
-    let schemas = crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
+    let schemas = crd
+        .spec
+        .versions
+        .iter_mut()
+        .filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
     for status in schemas.filter_map(|schema| schema.properties.as_mut()?.get_mut("status")) {
         status.nullable = None;
         status.default = Some(JSON(json!({"observedGeneration": -1})));

@@ -26,7 +26,11 @@ use crate::{
     printcolumn(name = "Tags", type_ = "string", json_path = ".status.tagsUsed"),
     printcolumn(name = "Node-Seen", type_ = "boolean", json_path = ".status.nodeSeen"),
     printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 // A controller that does not know a field would drop it at its next write, so it refuses the state instead.
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -126,7 +130,10 @@ pub struct Entry {
 impl Entry {
     /// Whether `live`, absence included, is something that the controller may have put there.
     pub fn is_ours(&self, live: Option<&Tag>) -> bool {
-        self.confirmed.iter().chain(&self.unconfirmed).any(|written| written.tag.as_ref() == live)
+        self.confirmed
+            .iter()
+            .chain(&self.unconfirmed)
+            .any(|written| written.tag.as_ref() == live)
     }
 }
 
@@ -179,7 +186,9 @@ pub struct StateStatus {
 }
 
 // Ordered from the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum GroupState {
     InSync,
     Drifted,

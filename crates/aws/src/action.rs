@@ -21,7 +21,10 @@ pub enum Action {
 
 impl Action {
     fn has_large_reply(self) -> bool {
-        matches!(self, Self::DescribeAutoScalingGroups | Self::DescribeInstances | Self::DescribeTags)
+        matches!(
+            self,
+            Self::DescribeAutoScalingGroups | Self::DescribeInstances | Self::DescribeTags
+        )
     }
 
     pub(crate) fn time_limit(self) -> Duration {
@@ -46,9 +49,11 @@ impl fmt::Display for Action {
         let service = match self {
             DescribeCluster | ListNodegroups | DescribeNodegroup => "eks",
             DescribeAutoScalingGroups | CreateOrUpdateTags | DeleteTags => "autoscaling",
-            DescribeLaunchTemplateVersions | DescribeInstanceTypes | DescribeInstances | DescribeTags | CreateTags => {
-                "ec2"
-            }
+            DescribeLaunchTemplateVersions
+            | DescribeInstanceTypes
+            | DescribeInstances
+            | DescribeTags
+            | CreateTags => "ec2",
         };
         write!(f, "{service}:{}", <&str>::from(self))
     }

@@ -37,14 +37,27 @@ impl AsgDescription {
     fn new(group: AutoScalingGroup) -> Option<Self> {
         let tag = |tag: types::TagDescription| {
             let propagate = tag.propagate_at_launch.unwrap_or_default();
-            Some((tag.key?, Tag { value: tag.value.unwrap_or_default(), propagate }))
+            Some((
+                tag.key?,
+                Tag {
+                    value: tag.value.unwrap_or_default(),
+                    propagate,
+                },
+            ))
         };
-        let mixed = group.mixed_instances_policy.and_then(|policy| policy.launch_template);
-        let (of_mixed, overrides) =
-            mixed.map(|it| (it.launch_template_specification, it.overrides)).unwrap_or_default();
+        let mixed = group
+            .mixed_instances_policy
+            .and_then(|policy| policy.launch_template);
+        let (of_mixed, overrides) = mixed
+            .map(|it| (it.launch_template_specification, it.overrides))
+            .unwrap_or_default();
         let template = group.launch_template.or(of_mixed);
         let size = |size: Option<i32>| size.and_then(|it| it.try_into().ok()).unwrap_or_default();
-        let launch = group.suspended_processes.into_iter().flatten().find(|it| it.process_name() == Some("Launch"));
+        let launch = group
+            .suspended_processes
+            .into_iter()
+            .flatten()
+            .find(|it| it.process_name() == Some("Launch"));
         Some(Self {
             asg: Asg {
                 zones: group.availability_zones.unwrap_or_default(),
@@ -55,12 +68,22 @@ impl AsgDescription {
                 name: group.auto_scaling_group_name?,
                 arn: group.auto_scaling_group_arn?,
                 tags: group.tags.into_iter().flatten().filter_map(tag).collect(),
-                instance_ids: group.instances.into_iter().flatten().filter_map(|it| it.instance_id).collect(),
+                instance_ids: group
+                    .instances
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|it| it.instance_id)
+                    .collect(),
                 ..Asg::default()
             },
-            launch_template: template
-                .and_then(|it| TemplateVersion::new(it.launch_template_id, it.launch_template_name, it.version)),
-            instance_types: overrides.into_iter().flatten().filter_map(|it| it.instance_type).collect(),
+            launch_template: template.and_then(|it| {
+                TemplateVersion::new(it.launch_template_id, it.launch_template_name, it.version)
+            }),
+            instance_types: overrides
+                .into_iter()
+                .flatten()
+                .filter_map(|it| it.instance_type)
+                .collect(),
             // An ASG has a status only then.
             is_being_deleted: group.status.is_some(),
         })
@@ -78,55 +101,120 @@ impl AsgDescription {
             ..Group::default()
         };
         group.take_from_asg(&self.asg.name, &self.asg.tags);
-        Some(GroupDescription::new(group, vec![self.asg.name.clone()], self.launch_template.clone(), false))
+        Some(GroupDescription::new(
+            group,
+            vec![self.asg.name.clone()],
+            self.launch_template.clone(),
+            false,
+        ))
     }
 }
 
 impl AutoScaling {
     /// A name that is missing from the result belongs to no ASG.
-    pub async fn describe(&self, names: &[String], with_instances: bool) -> Read<Vec<AsgDescription>> {
-        let request = self.client.describe_auto_scaling_groups().include_instances(with_instances);
-        self.pages(request.set_auto_scaling_group_names(Some(names.to_vec())), Some).await
+    pub async fn describe(
+        &self,
+        names: &[String],
+        with_instances: bool,
+    ) -> Read<Vec<AsgDescription>> {
+        let request = self
+            .client
+            .describe_auto_scaling_groups()
+            .include_instances(with_instances);
+        self.pages(
+            request.set_auto_scaling_group_names(Some(names.to_vec())),
+            Some,
+        )
+        .await
     }
 
     /// The name of each self-managed group, by the name of its ASG.
     pub async fn list_self_managed(&self, cluster: &str) -> Read<BTreeMap<String, String>> {
-        let owned = Filter::builder().name(format!("tag:{}", keys::ownership(cluster))).values("owned").build();
-        let request = self.client.describe_auto_scaling_groups().include_instances(false).filters(owned);
-        let names = |it: AsgDescription| Some((it.asg.name.clone(), it.as_self_managed(cluster)?.group.name.clone()));
+        let owned = Filter::builder()
+            .name(format!("tag:{}", keys::ownership(cluster)))
+            .values("owned")
+            .build();
+        let request = self
+            .client
+            .describe_auto_scaling_groups()
+            .include_instances(false)
+            .filters(owned);
+        let names = |it: AsgDescription| {
+            Some((
+                it.asg.name.clone(),
+                it.as_self_managed(cluster)?.group.name.clone(),
+            ))
+        };
         let listed = self.pages(request, names).await;
-        let listed =
-            listed.map_err(|it| Problem::new(it.reason, format!("self-managed groups cannot be listed: {it}")));
+        let listed = listed.map_err(|it| {
+            Problem::new(
+                it.reason,
+                format!("self-managed groups cannot be listed: {it}"),
+            )
+        });
         Ok(listed?.into_iter().collect())
     }
 
-    async fn pages<T>(&self, request: Describe, keep: impl Fn(AsgDescription) -> Option<T>) -> Read<Vec<T>> {
+    async fn pages<T>(
+        &self,
+        request: Describe,
+        keep: impl Fn(AsgDescription) -> Option<T>,
+    ) -> Read<Vec<T>> {
         let page = |token| {
-            request.clone().max_records(ASGS_PER_PAGE as i32).set_next_token(token).send().map_ok(|page| {
-                let described = page.auto_scaling_groups.into_iter().flatten().filter_map(AsgDescription::new);
-                (described.filter_map(&keep).collect(), page.next_token)
-            })
+            request
+                .clone()
+                .max_records(ASGS_PER_PAGE as i32)
+                .set_next_token(token)
+                .send()
+                .map_ok(|page| {
+                    let described = page
+                        .auto_scaling_groups
+                        .into_iter()
+                        .flatten()
+                        .filter_map(AsgDescription::new);
+                    (described.filter_map(&keep).collect(), page.next_token)
+                })
         };
-        Ok(self.gate.pages(Action::DescribeAutoScalingGroups, page).await?)
+        Ok(self
+            .gate
+            .pages(Action::DescribeAutoScalingGroups, page)
+            .await?)
     }
 
     /// `changes` are all deletions, or none is.
-    pub async fn write_tags(&self, asg: &str, changes: &[Change], urgent: bool) -> Result<(), Failure> {
+    pub async fn write_tags(
+        &self,
+        asg: &str,
+        changes: &[Change],
+        urgent: bool,
+    ) -> Result<(), Failure> {
         // With the value attached, AWS leaves a tag alone if someone changed it since our read.
         let tags = || {
             let tags = changes.iter().filter_map(|change| {
                 let tag = change.want.as_ref().or(change.found.as_ref())?;
-                let builder = types::Tag::builder().resource_id(asg).resource_type("auto-scaling-group");
-                Some(builder.key(&change.key).value(&tag.value).propagate_at_launch(tag.propagate).build())
+                let builder = types::Tag::builder()
+                    .resource_id(asg)
+                    .resource_type("auto-scaling-group");
+                Some(
+                    builder
+                        .key(&change.key)
+                        .value(&tag.value)
+                        .propagate_at_launch(tag.propagate)
+                        .build(),
+                )
             });
             Some(tags.collect())
         };
         if changes.iter().all(|change| change.want.is_some()) {
             let send = || self.client.create_or_update_tags().set_tags(tags()).send();
-            self.gate.call_in_lane(Action::CreateOrUpdateTags, urgent, send).await?;
+            self.gate
+                .call_in_lane(Action::CreateOrUpdateTags, urgent, send)
+                .await?;
         } else {
             let send = || self.client.delete_tags().set_tags(tags()).send();
-            self.gate.call_in_lane(Action::DeleteTags, urgent, send).await?;
+            self.gate
+                .call_in_lane(Action::DeleteTags, urgent, send)
+                .await?;
         }
         Ok(())
     }

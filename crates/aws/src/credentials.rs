@@ -27,30 +27,49 @@ pub struct CachedCredentials {
 
 impl CachedCredentials {
     pub fn new(chain: Option<SharedCredentialsProvider>) -> Self {
-        Self { chain, cached: Arc::default() }
+        Self {
+            chain,
+            cached: Arc::default(),
+        }
     }
 
     pub async fn get(&self) -> Result<Credentials, Fault> {
         let load = async {
             let mut cached = self.cached.lock().await;
             let now = SystemTime::now();
-            if let Some((credentials, _)) = cached.as_ref().filter(|(_, renew_at)| now < *renew_at) {
+            if let Some((credentials, _)) = cached.as_ref().filter(|(_, renew_at)| now < *renew_at)
+            {
                 return Ok(credentials.clone());
             }
             let chain = self.chain.as_ref().ok_or("no provider is set up")?;
-            let credentials = chain.provide_credentials().await.map_err(|error| match error {
-                CredentialsError::CredentialsNotLoaded(_) => "none of the standard sources has any".to_owned(),
-                error => match std::env::var("AWS_ROLE_ARN") {
-                    Ok(role) => format!("sts:AssumeRoleWithWebIdentity of {role:?} failed: {}", causes(&error)),
-                    Err(_) => causes(&error),
-                },
-            })?;
-            let left = credentials.expiry().map_or(DEFAULT_LIFETIME, |at| at.duration_since(now).unwrap_or_default());
-            *cached = Some((credentials.clone(), now + left.saturating_sub(RENEW_BEFORE_EXPIRY).max(left / 2)));
+            let credentials = chain
+                .provide_credentials()
+                .await
+                .map_err(|error| match error {
+                    CredentialsError::CredentialsNotLoaded(_) => {
+                        "none of the standard sources has any".to_owned()
+                    }
+                    error => match std::env::var("AWS_ROLE_ARN") {
+                        Ok(role) => format!(
+                            "sts:AssumeRoleWithWebIdentity of {role:?} failed: {}",
+                            causes(&error)
+                        ),
+                        Err(_) => causes(&error),
+                    },
+                })?;
+            let left = credentials.expiry().map_or(DEFAULT_LIFETIME, |at| {
+                at.duration_since(now).unwrap_or_default()
+            });
+            *cached = Some((
+                credentials.clone(),
+                now + left.saturating_sub(RENEW_BEFORE_EXPIRY).max(left / 2),
+            ));
             Ok::<_, String>(credentials)
         };
         let loaded = tokio::time::timeout(TIME_LIMIT, load).await;
-        loaded.unwrap_or_else(|_| Err("their source did not answer in time".to_owned())).map_err(Fault::NoCredentials)
+        loaded
+            .unwrap_or_else(|_| Err("their source did not answer in time".to_owned()))
+            .map_err(Fault::NoCredentials)
     }
 }
 
@@ -59,6 +78,8 @@ impl ProvideCredentials for CachedCredentials {
     where
         Self: 'a,
     {
-        future::ProvideCredentials::new(async { self.get().await.map_err(CredentialsError::provider_error) })
+        future::ProvideCredentials::new(async {
+            self.get().await.map_err(CredentialsError::provider_error)
+        })
     }
 }

@@ -23,11 +23,17 @@ pub enum Fault {
         "was refused because AWS does not accept the credentials ({0}). Renew them, and check the clock and region."
     )]
     BadCredentials(String),
-    #[error("was denied ({0}). Allow it in the IAM role: `nodegroup-tagger iam-policy` prints what is needed.")]
+    #[error(
+        "was denied ({0}). Allow it in the IAM role: `nodegroup-tagger iam-policy` prints what is needed."
+    )]
     Denied(String),
-    #[error("was throttled, and will be tried again. If this lasts, lower --aws-rate or raise --poll-interval.")]
+    #[error(
+        "was throttled, and will be tried again. If this lasts, lower --aws-rate or raise --poll-interval."
+    )]
     Throttled,
-    #[error("got no answer in time, and will be tried again. If this lasts, check the network path to AWS.")]
+    #[error(
+        "got no answer in time, and will be tried again. If this lasts, check the network path to AWS."
+    )]
     TimedOut,
     #[error("did not reach AWS ({0}). Check the region, DNS, and any proxy or VPC endpoint.")]
     Unreachable(String),
@@ -44,10 +50,19 @@ pub enum Fault {
 impl Fault {
     pub fn from_reply(status: u16, code: &str, message: &str) -> Self {
         // EC2 appends an encoded text that differs at every call.
-        let message = message.split(" Encoded authorization failure message").next().unwrap_or_default();
-        let said = if code.is_empty() { format!("HTTP {status}") } else { clip(&format!("{code}: {message}"), 600) };
+        let message = message
+            .split(" Encoded authorization failure message")
+            .next()
+            .unwrap_or_default();
+        let said = if code.is_empty() {
+            format!("HTTP {status}")
+        } else {
+            clip(&format!("{code}: {message}"), 600)
+        };
         match code {
-            "Throttling" | "ThrottlingException" | "RateExceeded" | "RequestLimitExceeded" => Self::Throttled,
+            "Throttling" | "ThrottlingException" | "RateExceeded" | "RequestLimitExceeded" => {
+                Self::Throttled
+            }
             _ if status == 429 => Self::Throttled,
             // These messages may quote the time or the signature.
             "ExpiredToken"
@@ -58,7 +73,9 @@ impl Fault {
             | "InvalidSignatureException"
             | "SignatureDoesNotMatch"
             | "AuthFailure" => Self::BadCredentials(code.to_owned()),
-            "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => Self::Denied(said),
+            "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => {
+                Self::Denied(said)
+            }
             "LimitExceeded" | "TagLimitExceeded" => Self::TooManyTags(said),
             "ResourceNotFoundException" => Self::NotFound(said),
             _ if code.contains("NotFound") => Self::NotFound(said),
@@ -70,7 +87,10 @@ impl Fault {
 
     /// Worth another attempt at once. A call that timed out is not: it may still be on its way.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Throttled | Self::Server(_) | Self::Unreachable(_))
+        matches!(
+            self,
+            Self::Throttled | Self::Server(_) | Self::Unreachable(_)
+        )
     }
 
     pub fn reason(&self) -> Reason {
@@ -89,7 +109,10 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> 
     fn from(error: SdkError<E, HttpResponse>) -> Self {
         match &error {
             SdkError::ServiceError(reply) => {
-                let (code, message) = (error.code().unwrap_or_default(), error.message().unwrap_or_default());
+                let (code, message) = (
+                    error.code().unwrap_or_default(),
+                    error.message().unwrap_or_default(),
+                );
                 Self::from_reply(reply.raw().status().as_u16(), code, message)
             }
             SdkError::TimeoutError(_) => Self::TimedOut,
@@ -100,8 +123,9 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> 
 
 /// An error and its sources, without the request ids that their debug form holds.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let mut texts: Vec<_> =
-        std::iter::successors(Some(error), |error| (*error).source()).map(|e| e.to_string()).collect();
+    let mut texts: Vec<_> = std::iter::successors(Some(error), |error| (*error).source())
+        .map(|e| e.to_string())
+        .collect();
     texts.retain(|text| !text.contains("request_id"));
     texts.dedup();
     clip(&texts.join(": "), 600)
@@ -125,7 +149,8 @@ impl From<CallError> for Failure {
     fn from(error: CallError) -> Self {
         // A missing ASG is a `ValidationError` too.
         let is_about_a_tag = |said: &str| {
-            (said.starts_with("ValidationError") || said.starts_with("InvalidParameter")) && !said.contains("not found")
+            (said.starts_with("ValidationError") || said.starts_with("InvalidParameter"))
+                && !said.contains("not found")
         };
         match (&error.fault, error.action) {
             // A service control policy may deny one key, and does not name it.

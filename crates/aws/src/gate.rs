@@ -47,10 +47,21 @@ struct Lane {
 
 impl Gate {
     pub fn new(limit: RateLimit, credentials: CachedCredentials, observer: Observer) -> Self {
-        let bucket = RateLimiter::direct(Quota::per_second(limit.per_second).allow_burst(limit.burst));
-        let lane = |action: Action| Lane { places: Semaphore::new(action.most_in_flight()), queue: Mutex::new(()) };
-        let lanes = Action::iter().flat_map(|action| [false, true].map(|urgent| ((action, urgent), lane(action))));
-        Self { limit, bucket, lanes: lanes.collect(), credentials, observer }
+        let bucket =
+            RateLimiter::direct(Quota::per_second(limit.per_second).allow_burst(limit.burst));
+        let lane = |action: Action| Lane {
+            places: Semaphore::new(action.most_in_flight()),
+            queue: Mutex::new(()),
+        };
+        let lanes = Action::iter()
+            .flat_map(|action| [false, true].map(|urgent| ((action, urgent), lane(action))));
+        Self {
+            limit,
+            bucket,
+            lanes: lanes.collect(),
+            credentials,
+            observer,
+        }
     }
 
     /// A full lane sleeps until there are tokens for many. That lets other lanes go first, and calls that are made
@@ -59,7 +70,8 @@ impl Gate {
         let _first = lane.queue.lock().await;
         while self.bucket.check().is_err() {
             let waiting = (action.most_in_flight() - lane.places.available_permits()) as u32;
-            let refill = Duration::from_secs(1) * waiting.min(self.limit.burst.get()) / self.limit.per_second.get();
+            let refill = Duration::from_secs(1) * waiting.min(self.limit.burst.get())
+                / self.limit.per_second.get();
             match lane.places.available_permits() {
                 0 if waiting > 3 => time::sleep(refill.min(Duration::from_secs(1))).await,
                 _ => return self.bucket.until_ready().await,
@@ -91,14 +103,19 @@ impl Gate {
                 self.credentials.get().await?;
                 // Boxed, because the SDK's futures are large and many callers wait here at once.
                 let reply = time::timeout(action.time_limit(), Box::pin(send())).await;
-                reply.map_err(|_| Fault::TimedOut)?.map_err(Into::<Fault>::into)
+                reply
+                    .map_err(|_| Fault::TimedOut)?
+                    .map_err(Into::<Fault>::into)
             }
             .await;
             (self.observer)(action, result.as_ref().err().map(Fault::reason));
             match result {
                 Err(fault) if fault.may_pass() && attempt < ATTEMPTS => {
                     tracing::debug!(%action, attempt, %fault, "trying an AWS call again");
-                    time::sleep(FIRST_PAUSE.mul_f64(f64::from(attempt * attempt) * (0.5 + fastrand::f64()))).await;
+                    time::sleep(
+                        FIRST_PAUSE.mul_f64(f64::from(attempt * attempt) * (0.5 + fastrand::f64())),
+                    )
+                    .await;
                     attempt += 1;
                 }
                 result => return result.map_err(|fault| CallError { action, fault }),
@@ -107,7 +124,11 @@ impl Gate {
     }
 
     /// Follows page tokens to the end. A page may be short or empty and still have a token.
-    pub async fn pages<T, E: Into<Fault>, F: Future<Output = Result<(Vec<T>, Option<String>), E>>>(
+    pub async fn pages<
+        T,
+        E: Into<Fault>,
+        F: Future<Output = Result<(Vec<T>, Option<String>), E>>,
+    >(
         &self,
         action: Action,
         send: impl Fn(Option<String>) -> F,
@@ -119,7 +140,10 @@ impl Gate {
             match next.filter(|next| !next.is_empty()) {
                 None => return Ok(items),
                 next if next == token => {
-                    return Err(CallError { action, fault: Fault::Server("a page token repeats".to_owned()) });
+                    return Err(CallError {
+                        action,
+                        fault: Fault::Server("a page token repeats".to_owned()),
+                    });
                 }
                 next => token = next,
             }

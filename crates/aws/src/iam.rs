@@ -37,9 +37,16 @@ fn document(statements: Vec<Value>) -> Value {
     json!({"Version": "2012-10-17", "Statement": statements})
 }
 
-fn statement(id: &str, effect: &str, actions: &[Action], resources: &[String], condition: Option<Value>) -> Value {
+fn statement(
+    id: &str,
+    effect: &str,
+    actions: &[Action],
+    resources: &[String],
+    condition: Option<Value>,
+) -> Value {
     let actions: Vec<_> = actions.iter().map(ToString::to_string).collect();
-    let mut statement = json!({"Sid": id, "Effect": effect, "Action": actions, "Resource": resources});
+    let mut statement =
+        json!({"Sid": id, "Effect": effect, "Action": actions, "Resource": resources});
     if let Some(condition) = condition {
         statement["Condition"] = condition;
     }
@@ -49,31 +56,67 @@ fn statement(id: &str, effect: &str, actions: &[Action], resources: &[String], c
 impl Place {
     fn partition(&self) -> &'static str {
         let region = self.region.as_deref().unwrap_or_default();
-        PARTITIONS.iter().find(|(prefix, _)| region.starts_with(prefix)).map_or("aws", |(_, partition)| partition)
+        PARTITIONS
+            .iter()
+            .find(|(prefix, _)| region.starts_with(prefix))
+            .map_or("aws", |(_, partition)| partition)
     }
 
     fn arn(&self, service: &str, resource: &str) -> String {
-        let [region, account] = [&self.region, &self.account].map(|part| part.as_deref().unwrap_or("*"));
-        format!("arn:{}:{service}:{region}:{account}:{resource}", self.partition())
+        let [region, account] =
+            [&self.region, &self.account].map(|part| part.as_deref().unwrap_or("*"));
+        format!(
+            "arn:{}:{service}:{region}:{account}:{resource}",
+            self.partition()
+        )
     }
 
     /// The least that the controller needs.
     pub fn permissions(&self, uses: &Uses) -> Value {
         let cluster = [self.arn("eks", &format!("cluster/{}", self.cluster))];
         let node_groups = [self.arn("eks", &format!("nodegroup/{}/*/*", self.cluster))];
-        let mut describes = vec![DescribeAutoScalingGroups, DescribeLaunchTemplateVersions, DescribeInstanceTypes];
+        let mut describes = vec![
+            DescribeAutoScalingGroups,
+            DescribeLaunchTemplateVersions,
+            DescribeInstanceTypes,
+        ];
         if !uses.also_tag.is_empty() {
             describes.push(DescribeInstances);
         }
-        if uses.also_tag.iter().any(|kind| *kind != ResourceKind::Instances) {
+        if uses
+            .also_tag
+            .iter()
+            .any(|kind| *kind != ResourceKind::Instances)
+        {
             describes.push(DescribeTags);
         }
-        let in_region = self.region.as_ref().map(|region| json!({"StringEquals": {"aws:RequestedRegion": region}}));
+        let in_region = self
+            .region
+            .as_ref()
+            .map(|region| json!({"StringEquals": {"aws:RequestedRegion": region}}));
         let mut statements = vec![
-            statement("ReadTheCluster", "Allow", &[DescribeCluster, ListNodegroups], &cluster, None),
-            statement("ReadItsNodeGroups", "Allow", &[DescribeNodegroup], &node_groups, None),
+            statement(
+                "ReadTheCluster",
+                "Allow",
+                &[DescribeCluster, ListNodegroups],
+                &cluster,
+                None,
+            ),
+            statement(
+                "ReadItsNodeGroups",
+                "Allow",
+                &[DescribeNodegroup],
+                &node_groups,
+                None,
+            ),
             // These actions take no narrower resource.
-            statement("ReadTags", "Allow", &describes, &["*".to_owned()], in_region),
+            statement(
+                "ReadTags",
+                "Allow",
+                &describes,
+                &["*".to_owned()],
+                in_region,
+            ),
         ];
         if !uses.read_only {
             statements.extend(self.writes(uses));
@@ -82,9 +125,17 @@ impl Place {
     }
 
     fn writes(&self, uses: &Uses) -> Vec<Value> {
-        let mut owners = vec![("Managed", "eks:cluster-name".to_owned(), self.cluster.as_str())];
+        let mut owners = vec![(
+            "Managed",
+            "eks:cluster-name".to_owned(),
+            self.cluster.as_str(),
+        )];
         if uses.self_managed {
-            owners.push(("SelfManaged", format!("kubernetes.io/cluster/{}", self.cluster), "owned"));
+            owners.push((
+                "SelfManaged",
+                format!("kubernetes.io/cluster/{}", self.cluster),
+                "owned",
+            ));
         }
         let mut statements = Vec::new();
         let mut allow = |id: &str, actions: &[Action], resources: &[String], condition| {
@@ -93,39 +144,74 @@ impl Place {
         for (kind, key, value) in owners {
             let owned = || Some(json!({"StringEquals": {format!("aws:ResourceTag/{key}"): value}}));
             let asgs = [self.arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/*")];
-            allow(&format!("TagIts{kind}Groups"), &[CreateOrUpdateTags, DeleteTags], &asgs, owned());
+            allow(
+                &format!("TagIts{kind}Groups"),
+                &[CreateOrUpdateTags, DeleteTags],
+                &asgs,
+                owned(),
+            );
             if uses.also_tag.contains(&ResourceKind::Instances) {
-                allow(&format!("TagIts{kind}Instances"), &[CreateTags], &[self.arn("ec2", "instance/*")], owned());
+                allow(
+                    &format!("TagIts{kind}Instances"),
+                    &[CreateTags],
+                    &[self.arn("ec2", "instance/*")],
+                    owned(),
+                );
             }
         }
         statements.extend(self.writes_to_attachments(uses));
         let mut writes = vec![CreateOrUpdateTags, DeleteTags];
         writes.extend((!uses.also_tag.is_empty()).then_some(CreateTags));
         let scoping = json!({"ForAnyValue:StringLike": {"aws:TagKeys": ["eks:*", "kubernetes.io/cluster/*"]}});
-        statements.push(statement("KeepTheTagsThatScopeThisRole", "Deny", &writes, &["*".to_owned()], Some(scoping)));
+        statements.push(statement(
+            "KeepTheTagsThatScopeThisRole",
+            "Deny",
+            &writes,
+            &["*".to_owned()],
+            Some(scoping),
+        ));
         statements
     }
 
     /// No condition ties a volume or a network interface to its instance.
     fn writes_to_attachments(&self, uses: &Uses) -> Vec<Value> {
-        let wanted = |kind, resource| Vec::from_iter(uses.also_tag.contains(&kind).then(|| self.arn("ec2", resource)));
+        let wanted = |kind, resource| {
+            Vec::from_iter(
+                uses.also_tag
+                    .contains(&kind)
+                    .then(|| self.arn("ec2", resource)),
+            )
+        };
         let volumes = wanted(ResourceKind::Volumes, "volume/*");
         let interfaces = wanted(ResourceKind::NetworkInterfaces, "network-interface/*");
-        let keys =
-            (!uses.tag_keys.is_empty()).then(|| json!({"ForAllValues:StringEquals": {"aws:TagKeys": uses.tag_keys}}));
+        let keys = (!uses.tag_keys.is_empty())
+            .then(|| json!({"ForAllValues:StringEquals": {"aws:TagKeys": uses.tag_keys}}));
         let allowed = match &uses.vpc {
-            None => vec![("TagVolumesAndInterfaces", [volumes, interfaces].concat(), keys)],
+            None => vec![(
+                "TagVolumesAndInterfaces",
+                [volumes, interfaces].concat(),
+                keys,
+            )],
             // A volume has no VPC, so it cannot share the statement.
             Some(vpc) => {
                 // A shared VPC belongs to another account.
                 let region = self.region.as_deref().unwrap_or("*");
                 let mut in_vpc = keys.clone().unwrap_or_else(|| json!({}));
                 in_vpc["ArnLike"] = json!({"ec2:Vpc": format!("arn:{}:ec2:{region}:*:vpc/{vpc}", self.partition())});
-                vec![("TagVolumes", volumes, keys), ("TagInterfacesInItsVpc", interfaces, Some(in_vpc))]
+                vec![
+                    ("TagVolumes", volumes, keys),
+                    ("TagInterfacesInItsVpc", interfaces, Some(in_vpc)),
+                ]
             }
         };
-        let allowed = allowed.into_iter().filter(|(_, resources, _)| !resources.is_empty());
-        allowed.map(|(id, resources, condition)| statement(id, "Allow", &[CreateTags], &resources, condition)).collect()
+        let allowed = allowed
+            .into_iter()
+            .filter(|(_, resources, _)| !resources.is_empty());
+        allowed
+            .map(|(id, resources, condition)| {
+                statement(id, "Allow", &[CreateTags], &resources, condition)
+            })
+            .collect()
     }
 
     /// Lets one service account assume the role through IRSA. `issuer` is without its scheme.

@@ -37,9 +37,17 @@ impl Aws {
         Self::new(Settings::default(), limit, observer).await
     }
 
-    pub async fn new(settings: Settings, limit: RateLimit, observer: Observer) -> Result<Self, Problem> {
+    pub async fn new(
+        settings: Settings,
+        limit: RateLimit,
+        observer: Observer,
+    ) -> Result<Self, Problem> {
         let config = settings.load().await;
-        let Some(region) = config.region().map(ToString::to_string).filter(|region| !region.is_empty()) else {
+        let Some(region) = config
+            .region()
+            .map(ToString::to_string)
+            .filter(|region| !region.is_empty())
+        else {
             let message = "No AWS region is set. Set AWS_REGION (the chart value `region`) to the cluster's region.";
             return Err(Problem::new(Reason::NoRegion, message));
         };
@@ -53,9 +61,16 @@ impl Aws {
             .build();
         let gate = || Gate::new(limit, credentials.clone(), observer.clone());
         Ok(Self {
-            autoscaling: AutoScaling { client: aws_sdk_autoscaling::Client::new(&config), gate: gate() },
+            autoscaling: AutoScaling {
+                client: aws_sdk_autoscaling::Client::new(&config),
+                gate: gate(),
+            },
             ec2: Ec2::new(&config, &region, credentials.clone(), gate()).await?,
-            eks: Eks { client: aws_sdk_eks::Client::new(&config), gate: gate(), region },
+            eks: Eks {
+                client: aws_sdk_eks::Client::new(&config),
+                gate: gate(),
+                region,
+            },
         })
     }
 }

@@ -18,10 +18,15 @@ pub fn show(keep: bool) -> Result<()> {
     aws.put_group(json!({"name": "spot", "capacityType": "SPOT", "asgTags": {"Backup": "none"}}));
     let kubectl = |arguments: &[&str]| {
         println!("$ kubectl {}", arguments.join(" "));
-        println!("{}", output(sandbox.kubectl().current_dir(repository()).args(arguments)));
+        println!(
+            "{}",
+            output(sandbox.kubectl().current_dir(repository()).args(arguments))
+        );
     };
 
-    step(&format!("Cluster {CLUSTER} has three node groups. Their ASGs have these tags, besides EKS's own five"));
+    step(&format!(
+        "Cluster {CLUSTER} has three node groups. Their ASGs have these tags, besides EKS's own five"
+    ));
     print_tags(&sandbox);
 
     let tagger = |arguments: &[&str], expected_code: i32| -> Result<()> {
@@ -34,7 +39,10 @@ pub fn show(keep: bool) -> Result<()> {
             .env("NODEGROUP_TAGGER_CLUSTER_NAME", CLUSTER)
             .args(arguments)
             .status()?;
-        ensure!(status.code() == Some(expected_code), "it ended with {status}");
+        ensure!(
+            status.code() == Some(expected_code),
+            "it ended with {status}"
+        );
         Ok(())
     };
 
@@ -46,8 +54,13 @@ pub fn show(keep: bool) -> Result<()> {
         &json!({"metadata": {"name": "default"}}),
     );
     let container = json!({"name": "train", "image": "none", "resources": {"limits": {"nvidia.com/gpu": 1, "ephemeral-storage": "50Gi"}}});
-    let spec = json!({"containers": [container], "tolerations": [{"key": "dedicated", "value": "ml"}]});
-    kube.send("POST", "/api/v1/namespaces/default/pods", &json!({"metadata": {"name": "train-0"}, "spec": spec}));
+    let spec =
+        json!({"containers": [container], "tolerations": [{"key": "dedicated", "value": "ml"}]});
+    kube.send(
+        "POST",
+        "/api/v1/namespaces/default/pods",
+        &json!({"metadata": {"name": "train-0"}, "spec": spec}),
+    );
     tagger(&["explain"], 1)?;
 
     step("A policy, and what it would change");
@@ -57,7 +70,12 @@ pub fn show(keep: bool) -> Result<()> {
     step("Starting the controller, and applying the policy");
     let _controller = sandbox.launch().set("POLL_INTERVAL", "2s").start();
     kubectl(&["apply", "-f", POLICY]);
-    kubectl(&["wait", "--for=condition=Ready", "--timeout=90s", "ngtp/everything"]);
+    kubectl(&[
+        "wait",
+        "--for=condition=Ready",
+        "--timeout=90s",
+        "ngtp/everything",
+    ]);
     print_tags(&sandbox);
 
     step("The pod would now get its node");
@@ -65,18 +83,32 @@ pub fn show(keep: bool) -> Result<()> {
 
     step("Someone sets CostCenter to 0 on the ASG of gpu");
     aws.set_tag("gpu", "CostCenter", "0");
-    kube.status_when("everything", "the repair", |status| status["recentRepairs"].is_array());
+    kube.status_when("everything", "the repair", |status| {
+        status["recentRepairs"].is_array()
+    });
     wait_for_equal(|| aws.value("gpu", "CostCenter"), Some("4711".to_owned()));
     println!("One poll later it is 4711 again, and the status says so:\n");
-    kubectl(&["get", "ngtp", "everything", "-o", "jsonpath={.status.recentRepairs}"]);
+    kubectl(&[
+        "get",
+        "ngtp",
+        "everything",
+        "-o",
+        "jsonpath={.status.recentRepairs}",
+    ]);
     println!();
     kubectl(&["get", "ngtp"]);
     kubectl(&["get", "ngts"]);
 
     if keep {
         step("The sandbox stays up until you press Enter or Ctrl-C. In another terminal");
-        println!("export KUBECONFIG={}", shlex::try_quote(&sandbox.kubeconfig.to_string_lossy())?);
-        println!("alias kubectl={}", shlex::try_quote(&tool("kubectl").to_string_lossy())?);
+        println!(
+            "export KUBECONFIG={}",
+            shlex::try_quote(&sandbox.kubeconfig.to_string_lossy())?
+        );
+        println!(
+            "alias kubectl={}",
+            shlex::try_quote(&tool("kubectl").to_string_lossy())?
+        );
         println!("kubectl describe ngtp everything\n");
         println!("AWS is at {} (region us-east-1, any credentials).", aws.url);
         // Without a terminal there is no Enter to wait for, only a signal.
@@ -98,7 +130,10 @@ fn print_tags(sandbox: &Sandbox) {
         let tags = sandbox.aws.added_tags(group);
         println!("{group}{}", if tags.is_empty() { "\n  (none)" } else { "" });
         for (key, (value, propagated)) in tags {
-            println!("  {key} = {value}{}", if propagated { "  (propagated)" } else { "" });
+            println!(
+                "  {key} = {value}{}",
+                if propagated { "  (propagated)" } else { "" }
+            );
         }
     }
 }

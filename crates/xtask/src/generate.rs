@@ -19,7 +19,10 @@ pub fn all(check: bool) -> Result<()> {
         Ok(())
     };
     write("manifests/crds.yaml", &crds(None)?)?;
-    write("manifests/nodegrouptagpolicy_v1alpha1.json", &crate::schema::of_policy())?;
+    write(
+        "manifests/nodegrouptagpolicy_v1alpha1.json",
+        &crate::schema::of_policy(),
+    )?;
     // A template, because Helm never upgrades what is under crds/.
     let kept = crds(Some(("helm.sh/resource-policy", "keep")))?;
     let template = format!("{{{{- if .Values.crds.install }}}}\n{kept}{{{{- end }}}}\n");
@@ -30,16 +33,27 @@ pub fn all(check: bool) -> Result<()> {
 fn rendered_chart() -> String {
     let mut helm = Command::new(tool("helm"));
     helm.current_dir(repository()).env_clear();
-    helm.args(["template", "nodegroup-tagger", "charts/nodegroup-tagger", "--namespace=nodegroup-tagger"]);
-    let rendered = output(helm.args(["--set=crds.install=false", "--set=clusterName=SET-YOUR-CLUSTER-NAME"]));
-    let lines = rendered.lines().filter(|line| !line.is_empty() && !line.starts_with("# Source:"));
+    helm.args([
+        "template",
+        "nodegroup-tagger",
+        "charts/nodegroup-tagger",
+        "--namespace=nodegroup-tagger",
+    ]);
+    let rendered = output(helm.args([
+        "--set=crds.install=false",
+        "--set=clusterName=SET-YOUR-CLUSTER-NAME",
+    ]));
+    let lines = rendered
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("# Source:"));
     lines.map(|line| format!("{line}\n")).collect()
 }
 
 fn crds(annotation: Option<(&str, &str)>) -> Result<String> {
     let mut text = String::new();
     for mut crd in nodegroup_tagger_api::crds() {
-        crd.metadata.annotations = annotation.map(|(key, value)| [(key.to_owned(), value.to_owned())].into());
+        crd.metadata.annotations =
+            annotation.map(|(key, value)| [(key.to_owned(), value.to_owned())].into());
         text += &format!("---\n{}", serde_saphyr::to_string(&crd)?);
     }
     Ok(text)

@@ -55,15 +55,35 @@ fn main() -> Result<()> {
             if only.is_empty() {
                 run(launcher().arg("selftest"))?;
             }
-            run(cargo().args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(only))
+            run(cargo()
+                .args(["test", "--workspace", "--locked", "--no-fail-fast", "--"])
+                .args(only))
         }
         Task::Bench { parts } => {
-            run(cargo().args(["build", "--release", "--locked", "--package", "nodegroup-tagger"]))?;
-            let target = std::env::current_exe()?.ancestors().nth(2).context("not in a target folder")?.to_owned();
+            run(cargo().args([
+                "build",
+                "--release",
+                "--locked",
+                "--package",
+                "nodegroup-tagger",
+            ]))?;
+            let target = std::env::current_exe()?
+                .ancestors()
+                .nth(2)
+                .context("not in a target folder")?
+                .to_owned();
             bench::run(&target.join("release/nodegroup-tagger"), &parts)
         }
         Task::Simulate { histories, seed } => run(cargo()
-            .args(["test", "--release", "--package", "nodegroup-tagger-core", "--test", "planner", "simulation"])
+            .args([
+                "test",
+                "--release",
+                "--package",
+                "nodegroup-tagger-core",
+                "--test",
+                "planner",
+                "simulation",
+            ])
             .env("SIMULATION_HISTORIES", histories.to_string())
             .env("SIMULATION_SEED", seed.to_string())),
         Task::Generate { check } => generate::all(check),
@@ -74,8 +94,11 @@ fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(repository());
     // Build scripts watch the variables that `cargo run` set for this program, and would all run again.
-    let of_this_program = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(of_this_program)) {
+    let of_this_program =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(of_this_program))
+    {
         cargo.env_remove(name);
     }
     cargo
@@ -83,7 +106,13 @@ fn cargo() -> Command {
 
 fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().to_owned();
-    let status = command.status().with_context(|| format!("cannot run {program:?}: install it, and put it on PATH"))?;
-    ensure!(status.success(), "{program:?} {:?} ended with {status}", command.get_args().collect::<Vec<_>>());
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run {program:?}: install it, and put it on PATH"))?;
+    ensure!(
+        status.success(),
+        "{program:?} {:?} ended with {status}",
+        command.get_args().collect::<Vec<_>>()
+    );
     Ok(())
 }

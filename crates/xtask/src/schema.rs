@@ -12,8 +12,10 @@ pub fn of_policy() -> String {
         .find(|it| it["names"]["kind"] == "NodeGroupTagPolicy");
     let crd = crd.expect("the policy has a CRD");
     let version = &crd["versions"][0];
-    let (mut schema, text) =
-        (version["schema"]["openAPIV3Schema"].clone(), |it: &Value| it.as_str().unwrap_or_default().to_owned());
+    let (mut schema, text) = (
+        version["schema"]["openAPIV3Schema"].clone(),
+        |it: &Value| it.as_str().unwrap_or_default().to_owned(),
+    );
     schema["properties"]["status"] = json!({"type": "object"});
     from_open_api(&mut schema);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
@@ -28,15 +30,20 @@ pub fn of_policy() -> String {
 
 /// Unknown and blank fields are refused. The CEL rules have no counterpart.
 fn from_open_api(schema: &mut Value) {
-    let Some(members) = schema.as_object_mut() else { return };
+    let Some(members) = schema.as_object_mut() else {
+        return;
+    };
     if members.contains_key("x-kubernetes-int-or-string") {
         members.insert("type".to_owned(), json!(["integer", "string"]));
     }
-    members.retain(|key, _| !key.starts_with("x-kubernetes-") && key != "nullable" && key != "format");
     members
+        .retain(|key, _| !key.starts_with("x-kubernetes-") && key != "nullable" && key != "format");
+    for (_, it) in members
         .iter_mut()
         .filter(|(key, _)| *key == "items" || *key == "additionalProperties")
-        .for_each(|(_, it)| from_open_api(it));
+    {
+        from_open_api(it);
+    }
     if let Some(properties) = members.get_mut("properties").and_then(Value::as_object_mut) {
         properties.values_mut().for_each(from_open_api);
         members.insert("additionalProperties".to_owned(), json!(false));

@@ -103,26 +103,37 @@ struct Cores {
 
 impl Info {
     fn named(self) -> (String, Arc<InstanceType>) {
-        let (gpus, neurons) =
-            (Vec::from_iter(items(self.gpu_info.gpus)), Vec::from_iter(items(self.neuron_info.neuron_devices)));
+        let (gpus, neurons) = (
+            items(self.gpu_info.gpus).collect::<Vec<_>>(),
+            items(self.neuron_info.neuron_devices).collect::<Vec<_>>(),
+        );
         let gpus_by = |maker: &str, count: fn(&Device) -> u16| {
-            gpus.iter().filter(|it| it.manufacturer.eq_ignore_ascii_case(maker)).map(|it| u32::from(count(it))).sum()
+            gpus.iter()
+                .filter(|it| it.manufacturer.eq_ignore_ascii_case(maker))
+                .map(|it| u32::from(count(it)))
+                .sum()
         };
         let network = self.network_info;
-        let card =
-            items(network.network_cards).find(|card| card.network_card_index == network.default_network_card_index);
+        let card = items(network.network_cards)
+            .find(|card| card.network_card_index == network.default_network_card_index);
         let facts = InstanceType {
             cpus: self.v_cpu_info.default_v_cpus,
             memory_mib: self.memory_info.size_in_mi_b.into(),
-            is_arm: items(self.processor_info.supported_architectures).any(|it| it.starts_with("arm64")),
+            is_arm: items(self.processor_info.supported_architectures)
+                .any(|it| it.starts_with("arm64")),
             instance_store_gb: self.instance_storage_info.total_size_in_g_b.into(),
-            interfaces: card.map_or(network.maximum_network_interfaces, |card| card.maximum_network_interfaces),
+            interfaces: card.map_or(network.maximum_network_interfaces, |card| {
+                card.maximum_network_interfaces
+            }),
             addresses_per_interface: network.ipv4_addresses_per_interface,
             whole_nvidia_gpus: gpus_by("NVIDIA", |it| it.count),
             nvidia_gpus: gpus_by("NVIDIA", |it| it.count.max(it.logical_gpu_count)),
             amd_gpus: gpus_by("AMD", |it| it.count),
             neuron_devices: neurons.iter().map(|it| u32::from(it.count)).sum(),
-            neuron_cores: neurons.iter().map(|it| u32::from(it.count) * u32::from(it.core_info.count)).sum(),
+            neuron_cores: neurons
+                .iter()
+                .map(|it| u32::from(it.count) * u32::from(it.core_info.count))
+                .sum(),
         };
         (self.instance_type, Arc::new(facts))
     }
@@ -130,14 +141,29 @@ impl Info {
 
 impl Ec2 {
     /// By a filter, since one unknown name in a list would fail the call. Such a name is missing from the result.
-    pub async fn describe_instance_types(&self, names: &[String]) -> Read<BTreeMap<String, Arc<InstanceType>>> {
-        let names = Vec::from_iter(names.iter().map(String::as_str));
+    pub async fn describe_instance_types(
+        &self,
+        names: &[String],
+    ) -> Read<BTreeMap<String, Arc<InstanceType>>> {
+        let names = names.iter().map(String::as_str).collect::<Vec<_>>();
         let page = |token| {
-            let reply =
-                self.send(Action::DescribeInstanceTypes, filtered(&[("instance-type", &names)], TYPES_PER_CALL, token));
-            reply.map_ok(|page: Page| (items(page.instance_type_set).map(Info::named).collect(), page.next_token))
+            let reply = self.send(
+                Action::DescribeInstanceTypes,
+                filtered(&[("instance-type", &names)], TYPES_PER_CALL, token),
+            );
+            reply.map_ok(|page: Page| {
+                (
+                    items(page.instance_type_set).map(Info::named).collect(),
+                    page.next_token,
+                )
+            })
         };
-        Ok(self.gate.pages(Action::DescribeInstanceTypes, page).await?.into_iter().collect())
+        Ok(self
+            .gate
+            .pages(Action::DescribeInstanceTypes, page)
+            .await?
+            .into_iter()
+            .collect())
     }
 }
 

@@ -90,41 +90,77 @@ pub type ResourcesByAsg = BTreeMap<String, BTreeMap<ResourceKind, Read<Arc<Vec<R
 impl Instance {
     /// Itself and what dies with it, each with its ASG's name. Only its own tags are known here.
     fn resources(self, texts: &mut Texts) -> Vec<((String, ResourceKind), Resource)> {
-        let tags: BTreeMap<_, _> = items(self.tag_set).map(|tag| (tag.key, tag.value)).collect();
-        let Some(asg) = tags.get(ASG_TAG) else { return Vec::new() };
-        let volumes =
-            items(self.block_device_mapping).filter_map(|it| it.ebs.filter(|ebs| ebs.delete_on_termination)?.volume_id);
+        let tags: BTreeMap<_, _> = items(self.tag_set)
+            .map(|tag| (tag.key, tag.value))
+            .collect();
+        let Some(asg) = tags.get(ASG_TAG) else {
+            return Vec::new();
+        };
+        let volumes = items(self.block_device_mapping)
+            .filter_map(|it| it.ebs.filter(|ebs| ebs.delete_on_termination)?.volume_id);
         let interfaces = items(self.network_interface_set).filter_map(|it| {
-            it.network_interface_id.filter(|_| it.attachment.is_some_and(|it| it.delete_on_termination))
+            it.network_interface_id
+                .filter(|_| it.attachment.is_some_and(|it| it.delete_on_termination))
         });
         let attached = volumes
             .map(|id| (ResourceKind::Volumes, id, Pairs::default()))
             .chain(interfaces.map(|id| (ResourceKind::NetworkInterfaces, id, Pairs::default())));
-        let all = attached.chain([(ResourceKind::Instances, self.instance_id, texts.pairs(&tags))]);
-        all.map(|(kind, id, tags)| ((asg.clone(), kind), Resource { id, tags })).collect()
+        let all = attached.chain([(
+            ResourceKind::Instances,
+            self.instance_id,
+            texts.pairs(&tags),
+        )]);
+        all.map(|(kind, id, tags)| ((asg.clone(), kind), Resource { id, tags }))
+            .collect()
     }
 }
 
 impl Ec2 {
     /// The resources of the kinds that each ASG name asks for.
-    pub async fn describe_resources(&self, wanted: &BTreeMap<String, BTreeSet<ResourceKind>>) -> ResourcesByAsg {
+    pub async fn describe_resources(
+        &self,
+        wanted: &BTreeMap<String, BTreeSet<ResourceKind>>,
+    ) -> ResourcesByAsg {
         let (texts, mut all) = (RefCell::new(Texts::default()), ResourcesByAsg::new());
-        for asgs in Vec::from_iter(wanted.keys().map(String::as_str)).chunks(FILTER_VALUES - LIVE_STATES.len()) {
+        for asgs in wanted
+            .keys()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .chunks(FILTER_VALUES - LIVE_STATES.len())
+        {
             let (mut found, instances_read) = match self.describe_instances(asgs, &texts).await {
                 Ok(found) => (found, Ok(())),
                 Err(error) => (BTreeMap::new(), Err(Problem::from(error))),
             };
-            found.retain(|(asg, kind), _| wanted.get(asg).is_some_and(|kinds| kinds.contains(kind)));
-            let attached = found.iter_mut().filter(|((_, kind), _)| *kind != ResourceKind::Instances);
-            let mut attached = Vec::from_iter(attached.flat_map(|(_, resources)| resources));
-            let filling = stream::iter(attached.chunks_mut(FILTER_VALUES)).map(|some| self.fill_in_tags(some, &texts));
-            let filled = filling.buffer_unordered(Action::DescribeTags.most_in_flight()).try_collect::<()>().await;
+            found
+                .retain(|(asg, kind), _| wanted.get(asg).is_some_and(|kinds| kinds.contains(kind)));
+            let attached = found
+                .iter_mut()
+                .filter(|((_, kind), _)| *kind != ResourceKind::Instances);
+            let mut attached = attached
+                .flat_map(|(_, resources)| resources)
+                .collect::<Vec<_>>();
+            let filling = stream::iter(attached.chunks_mut(FILTER_VALUES))
+                .map(|some| self.fill_in_tags(some, &texts));
+            let filled = filling
+                .buffer_unordered(Action::DescribeTags.most_in_flight())
+                .try_collect::<()>()
+                .await;
             let attached_read = instances_read.clone().and(filled.map_err(Problem::from));
 
-            for (asg, kind) in asgs.iter().flat_map(|asg| wanted[*asg].iter().map(|kind| ((*asg).to_owned(), *kind))) {
-                let read = if kind == ResourceKind::Instances { &instances_read } else { &attached_read };
+            for (asg, kind) in asgs
+                .iter()
+                .flat_map(|asg| wanted[*asg].iter().map(|kind| ((*asg).to_owned(), *kind)))
+            {
+                let read = if kind == ResourceKind::Instances {
+                    &instances_read
+                } else {
+                    &attached_read
+                };
                 let resources = found.remove(&(asg.clone(), kind)).unwrap_or_default();
-                all.entry(asg).or_default().insert(kind, read.clone().map(|()| Arc::new(resources)));
+                all.entry(asg)
+                    .or_default()
+                    .insert(kind, read.clone().map(|()| Arc::new(resources)));
             }
         }
         all
@@ -136,36 +172,65 @@ impl Ec2 {
         texts: &RefCell<Texts>,
     ) -> Result<BTreeMap<(String, ResourceKind), Vec<Resource>>, CallError> {
         let page = |token| {
-            let filters = [(&*format!("tag:{ASG_TAG}"), asgs), ("instance-state-name", &LIVE_STATES)];
-            self.send(Action::DescribeInstances, filtered(&filters, INSTANCES_PER_PAGE, token)).map_ok(
-                |page: InstancePage| {
-                    let instances =
-                        items(page.reservation_set).flat_map(|reservation| items(reservation.instances_set));
-                    (instances.flat_map(|it| it.resources(&mut texts.borrow_mut())).collect(), page.next_token)
-                },
+            let filters = [
+                (&*format!("tag:{ASG_TAG}"), asgs),
+                ("instance-state-name", &LIVE_STATES),
+            ];
+            self.send(
+                Action::DescribeInstances,
+                filtered(&filters, INSTANCES_PER_PAGE, token),
             )
+            .map_ok(|page: InstancePage| {
+                let instances = items(page.reservation_set)
+                    .flat_map(|reservation| items(reservation.instances_set));
+                (
+                    instances
+                        .flat_map(|it| it.resources(&mut texts.borrow_mut()))
+                        .collect(),
+                    page.next_token,
+                )
+            })
         };
         let mut found = BTreeMap::<_, Vec<Resource>>::new();
         for (place, resource) in self.gate.pages(Action::DescribeInstances, page).await? {
             found.entry(place).or_default().push(resource);
         }
         // EC2 promises no order, and the status must rest.
-        found.values_mut().for_each(|resources| resources.sort_by(|a, b| a.id.cmp(&b.id)));
+        for resources in found.values_mut() {
+            resources.sort_by(|a, b| a.id.cmp(&b.id));
+        }
         Ok(found)
     }
 
-    async fn fill_in_tags(&self, resources: &mut [&mut Resource], texts: &RefCell<Texts>) -> Result<(), CallError> {
-        let ids: Vec<_> = resources.iter().map(|resource| resource.id.as_str()).collect();
+    async fn fill_in_tags(
+        &self,
+        resources: &mut [&mut Resource],
+        texts: &RefCell<Texts>,
+    ) -> Result<(), CallError> {
+        let ids: Vec<_> = resources
+            .iter()
+            .map(|resource| resource.id.as_str())
+            .collect();
         let page = |token| {
-            let reply = self.send(Action::DescribeTags, filtered(&[("resource-id", &ids)], TAGS_PER_PAGE, token));
+            let reply = self.send(
+                Action::DescribeTags,
+                filtered(&[("resource-id", &ids)], TAGS_PER_PAGE, token),
+            );
             reply.map_ok(|page: TagPage| (items(page.tag_set).collect(), page.next_token))
         };
         let mut by_id = HashMap::<_, BTreeMap<_, _>>::new();
-        for ResourceTag { resource_id, key, value } in self.gate.pages(Action::DescribeTags, page).await? {
+        for ResourceTag {
+            resource_id,
+            key,
+            value,
+        } in self.gate.pages(Action::DescribeTags, page).await?
+        {
             by_id.entry(resource_id).or_default().insert(key, value);
         }
         for resource in resources {
-            resource.tags = texts.borrow_mut().pairs(&by_id.remove(&resource.id).unwrap_or_default());
+            resource.tags = texts
+                .borrow_mut()
+                .pairs(&by_id.remove(&resource.id).unwrap_or_default());
         }
         Ok(())
     }

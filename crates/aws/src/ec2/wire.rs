@@ -32,8 +32,18 @@ pub fn filtered(filters: &[(&str, &[&str])], page_size: usize, token: Option<Str
     for ((name, values), filter) in filters.iter().zip(1..) {
         form.push((format!("Filter.{filter}.Name"), (*name).to_owned()));
         // These are wildcards to a filter.
-        let literal = |value: &str| value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?");
-        form.extend(values.iter().zip(1..).map(|(value, n)| (format!("Filter.{filter}.Value.{n}"), literal(value))));
+        let literal = |value: &str| {
+            value
+                .replace('\\', r"\\")
+                .replace('*', r"\*")
+                .replace('?', r"\?")
+        };
+        form.extend(
+            values
+                .iter()
+                .zip(1..)
+                .map(|(value, n)| (format!("Filter.{filter}.Value.{n}"), literal(value))),
+        );
     }
     form
 }

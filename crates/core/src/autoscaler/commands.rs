@@ -8,17 +8,29 @@ use crate::{
 };
 
 fn aws(cluster: &Cluster, words: [&str; 2], arguments: &[&str]) -> String {
-    let all = ["aws"].into_iter().chain(words).chain(["--region", cluster.region()]).chain(arguments.iter().copied());
+    let all = ["aws"]
+        .into_iter()
+        .chain(words)
+        .chain(["--region", cluster.region()])
+        .chain(arguments.iter().copied());
     // Only a NUL cannot be quoted, and JSON has none.
     shlex::try_join(all).unwrap_or_default()
 }
 
 pub(crate) fn delete_asg_tag(cluster: &Cluster, asg: &Asg, key: &str) -> String {
     let tags = json!([{"ResourceId": asg.name, "ResourceType": "auto-scaling-group", "Key": key}]);
-    aws(cluster, ["autoscaling", "delete-tags"], &["--tags", &printable_json(&tags.to_string())])
+    aws(
+        cluster,
+        ["autoscaling", "delete-tags"],
+        &["--tags", &printable_json(&tags.to_string())],
+    )
 }
 
 pub(crate) fn delete_group_tag(cluster: &Cluster, group: &Group, key: &str) -> String {
     let keys = printable_json(&json!([key]).to_string());
-    aws(cluster, ["eks", "untag-resource"], &["--resource-arn", &group.arn, "--tag-keys", &keys])
+    aws(
+        cluster,
+        ["eks", "untag-resource"],
+        &["--resource-arn", &group.arn, "--tag-keys", &keys],
+    )
 }

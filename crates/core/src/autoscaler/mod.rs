@@ -26,21 +26,36 @@ pub(crate) use self::{
     launch::Launch,
     learn::remember,
     names::{
-        ARCH, OS, ZONE_LABELS, is_derivable, is_of_the_size, is_startup_taint, is_windows_label, misleads_autoscaler,
+        ARCH, OS, ZONE_LABELS, is_derivable, is_of_the_size, is_startup_taint, is_windows_label,
+        misleads_autoscaler,
     },
     node_template::share_of_extra_pod,
 };
 
 pub(crate) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {
-    let mut wants = policy.node_template.as_ref().map(|it| node_template::wants(it, facts)).unwrap_or_default();
-    if let Some(discovery) = policy.spec.autoscaler.as_ref().and_then(|autoscaler| autoscaler.discovery) {
-        wants.extend(keys::discovery(&facts.snapshot.cluster.name).map(|(key, value)| {
-            let want = match discovery {
-                Discovery::Enabled => Want::Present(Tag { value: value.to_owned(), propagate: false }),
-                Discovery::Disabled => Want::Absent,
-            };
-            (key, Source::Discovery, want)
-        }));
+    let mut wants = policy
+        .node_template
+        .as_ref()
+        .map(|it| node_template::wants(it, facts))
+        .unwrap_or_default();
+    if let Some(discovery) = policy
+        .spec
+        .autoscaler
+        .as_ref()
+        .and_then(|autoscaler| autoscaler.discovery)
+    {
+        wants.extend(
+            keys::discovery(&facts.snapshot.cluster.name).map(|(key, value)| {
+                let want = match discovery {
+                    Discovery::Enabled => Want::Present(Tag {
+                        value: value.to_owned(),
+                        propagate: false,
+                    }),
+                    Discovery::Disabled => Want::Absent,
+                };
+                (key, Source::Discovery, want)
+            }),
+        );
     }
     wants
 }

@@ -14,8 +14,11 @@ pub(crate) const OS: &str = "kubernetes.io/os";
 pub(crate) const ARCH: &str = "kubernetes.io/arch";
 pub(crate) const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 
-pub(crate) const ZONE_LABELS: [&str; 3] =
-    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"];
+pub(crate) const ZONE_LABELS: [&str; 3] = [
+    "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+    "topology.ebs.csi.aws.com/zone",
+];
 
 /// Labels that differ from node to node, or over a node's life.
 const OF_ONE_NODE: [&str; 9] = [
@@ -43,7 +46,8 @@ const OF_ONE_MOMENT: [&str; 7] = [
 
 /// Whether one node's label or taint says nothing of the next node.
 pub(super) fn is_of_one_node(facet: Facet, name: &str) -> bool {
-    static NAMES: LazyLock<[Globs; 2]> = LazyLock::new(|| [Globs::new(&OF_ONE_NODE), Globs::new(&OF_ONE_MOMENT)]);
+    static NAMES: LazyLock<[Globs; 2]> =
+        LazyLock::new(|| [Globs::new(&OF_ONE_NODE), Globs::new(&OF_ONE_MOMENT)]);
     facet != Facet::Resource && NAMES[usize::from(facet == Facet::Taint)].matches(name)
 }
 
@@ -54,8 +58,12 @@ pub(crate) fn misleads_autoscaler(label: &str) -> bool {
 
 /// One that a node sheds as it starts. As a tag it would keep every pod off the imagined node.
 pub(crate) fn is_startup_taint(key: &str) -> bool {
-    ["/agent-not-ready", "/not-ready"].iter().any(|end| key.ends_with(end))
-        || ["readiness.k8s.io/", "startup-taint.", "ignore-taint."].iter().any(|start| key.starts_with(start))
+    ["/agent-not-ready", "/not-ready"]
+        .iter()
+        .any(|end| key.ends_with(end))
+        || ["readiness.k8s.io/", "startup-taint.", "ignore-taint."]
+            .iter()
+            .any(|start| key.starts_with(start))
 }
 
 pub(super) fn could_strand(facet: Facet, name: &str) -> bool {
@@ -74,7 +82,16 @@ pub(crate) fn is_of_the_size(resource: &str) -> bool {
 /// Follows from the instance type and the launch template.
 pub(crate) fn is_derivable(resource: &str) -> bool {
     is_of_the_size(resource)
-        || [STORAGE, WINDOWS_ADDRESS, EFA, NVIDIA_GPU, AMD_GPU, NEURON, NEURON_CORE].contains(&resource)
+        || [
+            STORAGE,
+            WINDOWS_ADDRESS,
+            EFA,
+            NVIDIA_GPU,
+            AMD_GPU,
+            NEURON,
+            NEURON_CORE,
+        ]
+        .contains(&resource)
 }
 
 pub(crate) fn is_windows_label(name: &str) -> bool {

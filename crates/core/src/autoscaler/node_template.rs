@@ -48,7 +48,8 @@ impl Collector<'_> {
             }
             _ => false,
         };
-        self.wants.extend((!is_doubted).then(|| (facet.key(name), source, Want::tag(value, false))));
+        self.wants
+            .extend((!is_doubted).then(|| (facet.key(name), source, Want::tag(value, false))));
     }
 
     fn add_all(
@@ -58,24 +59,31 @@ impl Collector<'_> {
         all: &BTreeMap<String, String>,
         is_wanted: impl Fn(&str, &str) -> bool,
     ) {
-        all.iter()
-            .filter(|(name, value)| is_wanted(name, value))
-            .for_each(|(name, value)| self.add(source, facet, name, value));
+        for (name, value) in all.iter().filter(|(name, value)| is_wanted(name, value)) {
+            self.add(source, facet, name, value);
+        }
     }
 
     fn add_amount(&mut self, source: Source, name: &str, estimate: Estimate) {
         let key = Facet::Resource.key(name);
         let entry = self.launch.0.state.ledger.get(&key);
-        let tag = |amount: Amount| Want::tag(amount.plus(share_of_extra_pod(name)).format(name), false);
-        let is_there =
-            entry.is_some_and(|it| it.source != Source::Pruned && (is_estimate(it.source) || source == Source::Shared));
+        let tag =
+            |amount: Amount| Want::tag(amount.plus(share_of_extra_pod(name)).format(name), false);
+        let is_there = entry.is_some_and(|it| {
+            it.source != Source::Pruned && (is_estimate(it.source) || source == Source::Shared)
+        });
         let want = match estimate {
             Estimate::Is(amount) => tag(amount),
             // A tag that stays as it is still gets its repairs.
             Estimate::Unread(at_least) if is_there => {
-                let written = entry.filter(|it| it.unconfirmed.is_empty()).and_then(|it| it.confirmed.clone()?.tag);
+                let written = entry
+                    .filter(|it| it.unconfirmed.is_empty())
+                    .and_then(|it| it.confirmed.clone()?.tag);
                 let is_absent = !self.launch.0.tags.contains_key(&key);
-                written.map(Want::Tag).or(at_least.filter(|_| is_absent).map(tag)).unwrap_or(Want::AsIs)
+                written
+                    .map(Want::Tag)
+                    .or(at_least.filter(|_| is_absent).map(tag))
+                    .unwrap_or(Want::AsIs)
             }
             Estimate::Unread(Some(amount)) => tag(amount),
             Estimate::Unread(None) => return,
@@ -95,15 +103,29 @@ impl Collector<'_> {
 
 /// The better source comes first.
 pub(crate) fn wants(template: &NodeTemplate, facts: GroupFacts) -> Wants {
-    let (launch, spec, group, any) = (Launch(facts), &template.spec, facts.group, |_: &str, _: &str| true);
-    let mut tags = Collector { launch, wants: Wants::new() };
+    let (launch, spec, group, any) = (
+        Launch(facts),
+        &template.spec,
+        facts.group,
+        |_: &str, _: &str| true,
+    );
+    let mut tags = Collector {
+        launch,
+        wants: Wants::new(),
+    };
 
-    spec.resources
-        .iter()
-        .for_each(|(name, it)| tags.add(Source::Declared, Facet::Resource, name, &declared_amount(it)));
-    for (source, labels, taints) in
-        [(Source::Declared, &spec.labels, &spec.taints), (Source::Eks, &group.labels, &group.taints)]
-    {
+    for (name, it) in &spec.resources {
+        tags.add(
+            Source::Declared,
+            Facet::Resource,
+            name,
+            &declared_amount(it),
+        );
+    }
+    for (source, labels, taints) in [
+        (Source::Declared, &spec.labels, &spec.taints),
+        (Source::Eks, &group.labels, &group.taints),
+    ] {
         tags.add_all(source, Facet::Label, labels, any);
         tags.add_all(source, Facet::Taint, &taint_values(taints), any);
     }
@@ -117,9 +139,16 @@ pub(crate) fn wants(template: &NodeTemplate, facts: GroupFacts) -> Wants {
             tags.add_all(Source::UserData, Facet::Label, &user_data.labels, any);
             // Many are shed at start-up.
             let stays = |key: &str, value: &str| {
-                launch.learned().is_some_and(|it| it.taints.get(key).is_some_and(|it| it == value))
+                launch
+                    .learned()
+                    .is_some_and(|it| it.taints.get(key).is_some_and(|it| it == value))
             };
-            tags.add_all(Source::UserData, Facet::Taint, &taint_values(&user_data.taints), stays);
+            tags.add_all(
+                Source::UserData,
+                Facet::Taint,
+                &taint_values(&user_data.taints),
+                stays,
+            );
         }
         Err(_) => tags.keep(|source, _| source == Source::UserData),
     }
@@ -128,21 +157,36 @@ pub(crate) fn wants(template: &NodeTemplate, facts: GroupFacts) -> Wants {
             template.learn_labels.matches(name) || (launch.is_windows() && is_windows_label(name))
         };
         tags.add_all(Source::Learned, Facet::Label, &learned.labels, is_wanted);
-        tags.add_all(Source::Learned, Facet::Taint, &learned.taints, |name, _| template.learn_taints.matches(name));
+        tags.add_all(Source::Learned, Facet::Taint, &learned.taints, |name, _| {
+            template.learn_taints.matches(name)
+        });
     }
 
     if group.known_instance_types().is_none() {
-        tags.keep(|source, facet| facet == Facet::Resource && (source == Source::Learned || is_estimate(source)));
+        tags.keep(|source, facet| {
+            facet == Facet::Resource && (source == Source::Learned || is_estimate(source))
+        });
     }
     let derived = derive::resources(launch);
-    let learned =
-        launch.learned_amounts().into_iter().flatten().map(|(name, it)| (Source::Learned, name, Estimate::Is(it)));
-    let shared = share::resources(launch, &derived).into_iter().map(|(name, it)| (Source::Shared, name, it));
-    for (source, name, estimate) in learned.chain(shared).filter(|(_, name, _)| template.learn_resources.matches(name))
+    let learned = launch
+        .learned_amounts()
+        .into_iter()
+        .flatten()
+        .map(|(name, it)| (Source::Learned, name, Estimate::Is(it)));
+    let shared = share::resources(launch, &derived)
+        .into_iter()
+        .map(|(name, it)| (Source::Shared, name, it));
+    for (source, name, estimate) in learned
+        .chain(shared)
+        .filter(|(_, name, _)| template.learn_resources.matches(name))
     {
         tags.add_amount(source, &name, estimate);
     }
-    derive::labels(group).for_each(|(name, value)| tags.add(Source::Derived, Facet::Label, name, value));
-    derived.into_iter().for_each(|(name, estimate)| tags.add_amount(Source::Derived, name, estimate));
+    for (name, value) in derive::labels(group) {
+        tags.add(Source::Derived, Facet::Label, name, value);
+    }
+    for (name, estimate) in derived {
+        tags.add_amount(Source::Derived, name, estimate);
+    }
     tags.wants
 }

@@ -29,18 +29,41 @@ pub(super) fn likeness(launch: Launch) -> Option<String> {
 
 /// A copy, which outlives the groups that it came from.
 pub(super) fn from_like_groups(launch: Launch, states: &States) -> Option<Shared> {
-    let before = launch.0.state.shared.as_ref().filter(|_| launch.learned_amounts().is_none());
-    let (Some(likeness), Some(modelled), None) = (likeness(launch), launch.type_name(), launch.learned_amounts())
-    else {
+    let before = launch
+        .0
+        .state
+        .shared
+        .as_ref()
+        .filter(|_| launch.learned_amounts().is_none());
+    let (Some(likeness), Some(modelled), None) = (
+        likeness(launch),
+        launch.type_name(),
+        launch.learned_amounts(),
+    ) else {
         return before.cloned();
     };
-    let learned = states.values().filter_map(|state| state.usable()?.learned.as_ref());
-    let of_others =
-        learned.filter(|it| it.likeness.as_ref() == Some(&likeness)).filter_map(|it| it.resources.get(modelled));
-    let amounts = largest(of_others.chain(before.filter(|it| it.likeness == likeness).map(|it| &it.resources)));
-    let resources =
-        BTreeMap::from_iter(amounts.into_iter().take(limits::LIST).map(|(name, it)| (name.clone(), it.format(&name))));
-    (!resources.is_empty()).then_some(Shared { likeness, resources })
+    let learned = states
+        .values()
+        .filter_map(|state| state.usable()?.learned.as_ref());
+    let of_others = learned
+        .filter(|it| it.likeness.as_ref() == Some(&likeness))
+        .filter_map(|it| it.resources.get(modelled));
+    let amounts = largest(
+        of_others.chain(
+            before
+                .filter(|it| it.likeness == likeness)
+                .map(|it| &it.resources),
+        ),
+    );
+    let resources = amounts
+        .into_iter()
+        .take(limits::LIST)
+        .map(|(name, it)| (name.clone(), it.format(&name)))
+        .collect::<BTreeMap<_, _>>();
+    (!resources.is_empty()).then_some(Shared {
+        likeness,
+        resources,
+    })
 }
 
 /// A name may come twice, the better first. `derived` is what can be told without any node.
@@ -49,13 +72,20 @@ pub(super) fn resources(launch: Launch, derived: &[(&str, Estimate)]) -> Vec<(St
         return Vec::new();
     }
     let instance = launch.instance_type();
-    let of_like_groups =
-        largest(launch.0.state.shared.iter().map(|it| &it.resources)).into_iter().map(|(name, amount)| {
+    let of_like_groups = largest(launch.0.state.shared.iter().map(|it| &it.resources))
+        .into_iter()
+        .map(|(name, amount)| {
             let estimate = match instance {
                 Ok(instance) => Estimate::Is(
-                    amount.max(Amount::whole(instance.and_then(|it| it.count_of(&name)).unwrap_or_default())),
+                    amount.max(Amount::whole(
+                        instance
+                            .and_then(|it| it.count_of(&name))
+                            .unwrap_or_default(),
+                    )),
                 ),
-                Err(_) if InstanceType::default().count_of(&name).is_some() => Estimate::Unread(None),
+                Err(_) if InstanceType::default().count_of(&name).is_some() => {
+                    Estimate::Unread(None)
+                }
                 Err(_) => Estimate::Is(amount),
             };
             (name, estimate)
@@ -63,14 +93,25 @@ pub(super) fn resources(launch: Launch, derived: &[(&str, Estimate)]) -> Vec<(St
 
     let listed = launch.0.group.known_instance_types().unwrap_or_default();
     let mut of_other_types = BTreeMap::new();
-    for (other, amounts) in launch.learned().into_iter().flat_map(|learned| &learned.resources) {
+    for (other, amounts) in launch
+        .learned()
+        .into_iter()
+        .flat_map(|learned| &learned.resources)
+    {
         for (name, amount) in largest([amounts]) {
-            let gpus =
-                instance.and_then(|ours| Ok([ours, launch.type_named(other)?].map(|it| it.map(|it| it.nvidia_gpus))));
+            let gpus = instance.and_then(|ours| {
+                Ok([ours, launch.type_named(other)?].map(|it| it.map(|it| it.nvidia_gpus)))
+            });
             let estimate = match (name.as_str(), gpus) {
-                (STORAGE, _) if derived.iter().all(|(name, _)| *name != STORAGE) => Estimate::Is(amount),
-                (NVIDIA_GPU, Ok([ours, theirs])) if ours > Some(0) && ours == theirs => Estimate::Is(amount),
-                (name, Err(_)) if name.starts_with("nvidia.com/") && listed.contains(other) => Estimate::Unread(None),
+                (STORAGE, _) if derived.iter().all(|(name, _)| *name != STORAGE) => {
+                    Estimate::Is(amount)
+                }
+                (NVIDIA_GPU, Ok([ours, theirs])) if ours > Some(0) && ours == theirs => {
+                    Estimate::Is(amount)
+                }
+                (name, Err(_)) if name.starts_with("nvidia.com/") && listed.contains(other) => {
+                    Estimate::Unread(None)
+                }
                 (name, _) if is_derivable(name) => continue,
                 (name, Ok([Some(0), _])) if name.starts_with("nvidia.com/") => continue,
                 (name, Err(_)) if name.starts_with("nvidia.com/") => Estimate::Unread(None),

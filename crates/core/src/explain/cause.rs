@@ -65,8 +65,19 @@ impl Cause {
         message: &str,
         remedy: &str,
     ) -> Self {
-        let remedy = Vec::from_iter(remedy.split('\n').map(printable)).join("\n");
-        Self { reason, name: name.to_owned(), at_fault, message: printable(message), remedy, brief: printable(brief) }
+        let remedy = remedy
+            .split('\n')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\n");
+        Self {
+            reason,
+            name: name.to_owned(),
+            at_fault,
+            message: printable(message),
+            remedy,
+            brief: printable(brief),
+        }
     }
 
     pub(super) fn unreadable(what: &str, problem: &Problem) -> Self {

@@ -44,19 +44,44 @@ pub struct GroupModel<'a> {
 }
 
 impl<'a> GroupModel<'a> {
-    pub fn new(plan: FleetPlan<'a>, group: &Group, asg: &'a Asg, settings: &AutoscalerSettings) -> Self {
-        let (recent, survey) = (RecentWrites::default(), Policies::default().with(Policy::survey()));
-        let (planned, survey) = (plan.for_asg(group, asg, &recent), FleetPlan { policies: &survey, ..plan });
+    pub fn new(
+        plan: FleetPlan<'a>,
+        group: &Group,
+        asg: &'a Asg,
+        settings: &AutoscalerSettings,
+    ) -> Self {
+        let (recent, survey) = (
+            RecentWrites::default(),
+            Policies::default().with(Policy::survey()),
+        );
+        let (planned, survey) = (
+            plan.for_asg(group, asg, &recent),
+            FleetPlan {
+                policies: &survey,
+                ..plan
+            },
+        );
         survey.with_facts(group, asg, &recent, |facts| {
             let policy = plan
                 .policies
                 .with_node_template_for(facts.group)
                 .min_by_key(|(it, _)| (!it.enforces(), Reverse(it.spec.precedence)));
             let is_of_the_group = |it: &Problem| {
-                it.reason.severity() == Severity::Warning || matches!(it.reason, Reason::MixedSizes | Reason::OddNode)
+                it.reason.severity() == Severity::Warning
+                    || matches!(it.reason, Reason::MixedSizes | Reason::OddNode)
             };
-            let surveyed = policy.is_none().then(|| survey.for_asg(group, asg, &recent).report.parts.into_values());
-            let surveyed = surveyed.into_iter().flatten().flat_map(|part| part.problems).filter(is_of_the_group);
+            let surveyed = policy.is_none().then(|| {
+                survey
+                    .for_asg(group, asg, &recent)
+                    .report
+                    .parts
+                    .into_values()
+            });
+            let surveyed = surveyed
+                .into_iter()
+                .flatten()
+                .flat_map(|part| part.problems)
+                .filter(is_of_the_group);
             let unmade = planned
                 .audited()
                 .map(|it| (it, true))
@@ -66,7 +91,11 @@ impl<'a> GroupModel<'a> {
                 asg,
                 imagined: ImaginedNode::new(facts, settings, true),
                 real: RealNode::new(facts),
-                tags: asg.tags.iter().map(|(key, tag)| (key.clone(), TagInfo::new(facts, key, tag))).collect(),
+                tags: asg
+                    .tags
+                    .iter()
+                    .map(|(key, tag)| (key.clone(), TagInfo::new(facts, key, tag)))
+                    .collect(),
                 problems: planned
                     .report
                     .parts
@@ -76,14 +105,20 @@ impl<'a> GroupModel<'a> {
                     .collect(),
                 cluster: &plan.snapshot.cluster,
                 imagined_without_eks: ImaginedNode::new(facts, settings, false),
-                policy: policy.map(|(policy, template)| (policy.name.clone(), template.spec.learn.labels.clone())),
+                policy: policy.map(|(policy, template)| {
+                    (policy.name.clone(), template.spec.learn.labels.clone())
+                }),
                 hidden_by: facts
                     .state
                     .ledger
                     .values()
-                    .find(|it| it.source == Source::Discovery && !it.owner.dormant && it.is_ours(None))
+                    .find(|it| {
+                        it.source == Source::Discovery && !it.owner.dormant && it.is_ours(None)
+                    })
                     .map(|it| it.owner.policy.clone()),
-                unmade_changes: unmade.map(|(change, is_audited)| (change.key, (change.policy, is_audited))).collect(),
+                unmade_changes: unmade
+                    .map(|(change, is_audited)| (change.key, (change.policy, is_audited)))
+                    .collect(),
             }
         })
     }
@@ -91,9 +126,20 @@ impl<'a> GroupModel<'a> {
 
 impl TagInfo {
     fn new(facts: GroupFacts, key: &str, tag: &Tag) -> Self {
-        let entry = facts.state.ledger.get(key).filter(|entry| entry.is_ours(Some(tag)));
-        let false_since =
-            if let Evidence::Against(cause) = evidence_on(facts, key, &tag.value) { Some(cause) } else { None };
-        Self { tag: tag.clone(), owner: entry.map(|entry| (entry.owner.clone(), entry.source)), false_since }
+        let entry = facts
+            .state
+            .ledger
+            .get(key)
+            .filter(|entry| entry.is_ours(Some(tag)));
+        let false_since = if let Evidence::Against(cause) = evidence_on(facts, key, &tag.value) {
+            Some(cause)
+        } else {
+            None
+        };
+        Self {
+            tag: tag.clone(),
+            owner: entry.map(|entry| (entry.owner.clone(), entry.source)),
+            false_since,
+        }
     }
 }

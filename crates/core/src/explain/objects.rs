@@ -20,25 +20,41 @@ pub struct Listed<T> {
 
 impl<T> Default for Listed<T> {
     fn default() -> Self {
-        Self { by_name: BTreeMap::new(), problem: None }
+        Self {
+            by_name: BTreeMap::new(),
+            problem: None,
+        }
     }
 }
 
 impl<T> Listed<T> {
     /// `Ok(None)` only if there is surely none.
     pub(super) fn find(&self, is_it: impl Fn(&str, &T) -> bool) -> Result<Option<&T>, &Problem> {
-        let found = self.by_name.iter().find(|(name, it)| is_it(name, it)).map(|(_, it)| it);
-        self.problem.as_ref().filter(|_| found.is_none()).map_or(Ok(found), Err)
+        let found = self
+            .by_name
+            .iter()
+            .find(|(name, it)| is_it(name, it))
+            .map(|(_, it)| it);
+        self.problem
+            .as_ref()
+            .filter(|_| found.is_none())
+            .map_or(Ok(found), Err)
     }
 
     pub(super) fn get(&self, name: &str) -> Result<Option<&T>, &Problem> {
-        self.by_name.get(name).map_or(self.problem.as_ref().map_or(Ok(None), Err), |it| Ok(Some(it)))
+        self.by_name
+            .get(name)
+            .map_or(self.problem.as_ref().map_or(Ok(None), Err), |it| {
+                Ok(Some(it))
+            })
     }
 
     /// What was read from the cluster goes under what files have given.
     pub fn add_read(&mut self, read: Read<Vec<(String, T)>>) {
         match read {
-            Ok(all) => all.into_iter().for_each(|(name, it)| _ = self.by_name.entry(name).or_insert(it)),
+            Ok(all) => all
+                .into_iter()
+                .for_each(|(name, it)| _ = self.by_name.entry(name).or_insert(it)),
             Err(problem) => self.problem = Some(problem),
         }
     }

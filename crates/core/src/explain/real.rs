@@ -32,9 +32,9 @@ impl RealNode {
         let mut node = Self {
             labels: labels_from_ec2(launch),
             // An older release remembered only the labels that a policy listed, and has left no hash of user data.
-            was_seen: launch
-                .learned()
-                .is_some_and(|it| it.labels.contains_key(OS) || !facts.nodes.is_empty() || it.user_data.is_some()),
+            was_seen: launch.learned().is_some_and(|it| {
+                it.labels.contains_key(OS) || !facts.nodes.is_empty() || it.user_data.is_some()
+            }),
             has_run_its_type: launch.learned_amounts().is_some(),
             accelerators: launch
                 .instance_type()
@@ -46,10 +46,12 @@ impl RealNode {
             type_name: launch.type_name().unwrap_or_default().to_owned(),
             ..Self::default()
         };
-        node.labels.extend(label_of_image(facts.group, OS).map(|os| (OS.to_owned(), os.to_owned())));
+        node.labels
+            .extend(label_of_image(facts.group, OS).map(|os| (OS.to_owned(), os.to_owned())));
         // The better source comes first, and a tag on the node group is only someone's word.
-        for (key, source, want) in
-            autoscaler::wants(&Policy::survey(), facts).into_iter().filter(|it| it.1 != Source::Misplaced)
+        for (key, source, want) in autoscaler::wants(&Policy::survey(), facts)
+            .into_iter()
+            .filter(|it| it.1 != Source::Misplaced)
         {
             let (Some((facet, name)), Want::Tag(Tag { value, .. }), false) =
                 (Facet::of(&key), &want, node.sources.contains_key(&key))
@@ -59,14 +61,23 @@ impl RealNode {
             match facet {
                 Facet::Label => _ = node.labels.insert(name.to_owned(), value.clone()),
                 Facet::Taint => node.taints.extend(parse_taint(name, value)),
-                Facet::Resource => node
-                    .amounts
-                    .extend(Amount::parse(value).map(|it| (name.to_owned(), it.minus(share_of_extra_pod(name))))),
+                Facet::Resource => node.amounts.extend(
+                    Amount::parse(value)
+                        .map(|it| (name.to_owned(), it.minus(share_of_extra_pod(name)))),
+                ),
             }
             node.sources.insert(key, source);
         }
-        for (name, old) in [(OS, "beta.kubernetes.io/os"), (ARCH, "beta.kubernetes.io/arch")] {
-            node.labels.extend(node.labels.get(name).cloned().map(|value| (old.to_owned(), value)));
+        for (name, old) in [
+            (OS, "beta.kubernetes.io/os"),
+            (ARCH, "beta.kubernetes.io/arch"),
+        ] {
+            node.labels.extend(
+                node.labels
+                    .get(name)
+                    .cloned()
+                    .map(|value| (old.to_owned(), value)),
+            );
         }
         node
     }
@@ -80,14 +91,28 @@ impl RealNode {
     /// With the words for how that is known. `None` if only a node could tell.
     pub(super) fn amount(&self, name: &str) -> Option<(Amount, String)> {
         let of_type = || {
-            self.accelerators
-                .get(name)
-                .map(|count| (Amount::whole(*count), format!("a {} has {count}", self.type_name)))
+            self.accelerators.get(name).map(|count| {
+                (
+                    Amount::whole(*count),
+                    format!("a {} has {count}", self.type_name),
+                )
+            })
         };
-        match self.amounts.get(name).zip(self.sources.get(&Facet::Resource.key(name))) {
-            Some((amount, Source::Learned)) => Some((*amount, format!("its last node had {}", amount.show(name)))),
-            Some((amount, Source::Shared)) => Some((*amount, format!("a like node had {}", amount.show(name)))),
-            Some((amount, _)) => of_type().or(Some((*amount, format!("a node has at most {}", amount.show(name))))),
+        match self
+            .amounts
+            .get(name)
+            .zip(self.sources.get(&Facet::Resource.key(name)))
+        {
+            Some((amount, Source::Learned)) => {
+                Some((*amount, format!("its last node had {}", amount.show(name))))
+            }
+            Some((amount, Source::Shared)) => {
+                Some((*amount, format!("a like node had {}", amount.show(name))))
+            }
+            Some((amount, _)) => of_type().or(Some((
+                *amount,
+                format!("a node has at most {}", amount.show(name)),
+            ))),
             None => of_type().or(self
                 .has_run_its_type
                 .then(|| (Amount::default(), "its last node had none".to_owned()))

@@ -42,35 +42,64 @@ impl GroupModel<'_> {
     pub(super) fn discovery_remedy(&self, lacking: &[String]) -> String {
         let usual = keys::discovery(&self.cluster.name);
         let is_usual = |tag: &String| {
-            usual
-                .iter()
-                .any(|(key, value)| *tag == *key || (*tag == format!("{key}={value}") && !self.tags.contains_key(key)))
+            usual.iter().any(|(key, value)| {
+                *tag == *key || (*tag == format!("{key}={value}") && !self.tags.contains_key(key))
+            })
         };
-        let remedy = match (&self.hidden_by, lacking.first().and_then(|key| self.unmade_change(key))) {
+        let remedy = match (
+            &self.hidden_by,
+            lacking.first().and_then(|key| self.unmade_change(key)),
+        ) {
             (Some(policy), _) => Some(format!(
                 "The policy {policy:?} hides it with discovery: Disabled. To undo that, run:\n    kubectl delete ngtp {policy}"
             )),
-            (None, None) if !lacking.is_empty() && lacking.iter().all(is_usual) => {
-                Some("Add to a policy that selects this group:\n    autoscaler: {discovery: Enabled}".to_owned())
-            }
+            (None, None) if !lacking.is_empty() && lacking.iter().all(is_usual) => Some(
+                "Add to a policy that selects this group:\n    autoscaler: {discovery: Enabled}"
+                    .to_owned(),
+            ),
             (None, unmade) => unmade,
         };
-        remedy
-            .unwrap_or_else(|| "Make the ASG's tags and the autoscaler's --node-group-auto-discovery agree.".to_owned())
+        remedy.unwrap_or_else(|| {
+            "Make the ASG's tags and the autoscaler's --node-group-auto-discovery agree.".to_owned()
+        })
     }
 
     /// To say in a policy that nodes have it.
-    pub(super) fn declaration(&self, purpose: &str, facet: Facet, name: &str, value: &str) -> String {
-        let field = if facet == Facet::Label { "labels" } else { "resources" };
-        let declared =
-            || self.policy_lines(purpose, &printable_json(&format!("{field}: {{{}: {}}}", json!(name), json!(value))));
-        self.unmade_change(&facet.key(name)).unwrap_or_else(declared)
+    pub(super) fn declaration(
+        &self,
+        purpose: &str,
+        facet: Facet,
+        name: &str,
+        value: &str,
+    ) -> String {
+        let field = if facet == Facet::Label {
+            "labels"
+        } else {
+            "resources"
+        };
+        let declared = || {
+            self.policy_lines(
+                purpose,
+                &printable_json(&format!("{field}: {{{}: {}}}", json!(name), json!(value))),
+            )
+        };
+        self.unmade_change(&facet.key(name))
+            .unwrap_or_else(declared)
     }
 
     /// For a fact that the autoscaler has wrong. `truth` is the value that a tag should have, if any.
-    pub(super) fn correction(&self, facet: Facet, name: &str, origin: Origin, truth: Option<&str>) -> String {
+    pub(super) fn correction(
+        &self,
+        facet: Facet,
+        name: &str,
+        origin: Origin,
+        truth: Option<&str>,
+    ) -> String {
         let key = facet.key(name);
-        let (tag, source) = (self.tags.get(&key).filter(|_| origin == Origin::AsgTag), self.real.sources.get(&key));
+        let (tag, source) = (
+            self.tags.get(&key).filter(|_| origin == Origin::AsgTag),
+            self.real.sources.get(&key),
+        );
         if origin == Origin::NodeGroupTag {
             return format!(
                 "To remove that tag, run:\n    {}",
@@ -82,12 +111,30 @@ impl GroupModel<'_> {
         }
         let delete = || commands::delete_asg_tag(self.cluster, self.asg, &key);
         match (tag, truth) {
-            (Some(TagInfo { owner: Some((Owner { policy, dormant: false }, source)), .. }), _)
-                if is_spelled_out(*source) =>
-            {
+            (
+                Some(TagInfo {
+                    owner:
+                        Some((
+                            Owner {
+                                policy,
+                                dormant: false,
+                            },
+                            source,
+                        )),
+                    ..
+                }),
+                _,
+            ) if is_spelled_out(*source) => {
                 format!("The policy {policy:?} spells that tag out. Correct it there.")
             }
-            (Some(TagInfo { owner: None, false_since: Some(_), .. }), _) => {
+            (
+                Some(TagInfo {
+                    owner: None,
+                    false_since: Some(_),
+                    ..
+                }),
+                _,
+            ) => {
                 format!(
                     "{}\nOr run:\n    {}",
                     self.policy_lines("No policy owns it. To remove it", "prune: true"),
@@ -100,14 +147,26 @@ impl GroupModel<'_> {
                     && facet == Facet::Label
                     && !(is_windows_label(name) && truth == Some("windows")) =>
             {
-                let listed = self.policy.iter().flat_map(|(_, listed)| listed).map(String::as_str).chain([name]);
+                let listed = self
+                    .policy
+                    .iter()
+                    .flat_map(|(_, listed)| listed)
+                    .map(String::as_str)
+                    .chain([name]);
                 self.policy_lines(
                     "To have it written",
-                    &printable_json(&format!("learn: {{labels: {}}}", json!(Vec::from_iter(listed)))),
+                    &printable_json(&format!(
+                        "learn: {{labels: {}}}",
+                        json!(listed.collect::<Vec<_>>())
+                    )),
                 )
             }
-            (None, _) if source.is_some() && self.policy.is_none() => self.policy_lines("To have it written", ""),
-            (_, Some(truth)) if facet != Facet::Taint => self.declaration("To correct it", facet, name, truth),
+            (None, _) if source.is_some() && self.policy.is_none() => {
+                self.policy_lines("To have it written", "")
+            }
+            (_, Some(truth)) if facet != Facet::Taint => {
+                self.declaration("To correct it", facet, name, truth)
+            }
             (_, Some(_)) | (None, None) => {
                 format!("See why no policy corrects the tag {key}:\n    kubectl describe ngtp")
             }

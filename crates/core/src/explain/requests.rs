@@ -12,7 +12,11 @@ use crate::inventory::Amount;
 pub type Amounts = BTreeMap<String, Amount>;
 
 fn parse(quantities: Option<&BTreeMap<String, Quantity>>) -> Amounts {
-    quantities.into_iter().flatten().filter_map(|(name, it)| Some((name.clone(), Amount::parse(&it.0)?))).collect()
+    quantities
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, it)| Some((name.clone(), Amount::parse(&it.0)?)))
+        .collect()
 }
 
 /// A limit without a request is the request too.
@@ -24,7 +28,9 @@ fn of(resources: Option<&ResourceRequirements>) -> Amounts {
 
 fn combine(into: &mut Amounts, other: &Amounts, with: fn(Amount, Amount) -> Amount) {
     for (name, amount) in other {
-        into.entry(name.clone()).and_modify(|it| *it = with(*it, *amount)).or_insert(*amount);
+        into.entry(name.clone())
+            .and_modify(|it| *it = with(*it, *amount))
+            .or_insert(*amount);
     }
 }
 
@@ -45,14 +51,16 @@ pub(super) fn of_pod(spec: &PodSpec) -> Amounts {
             combine(&mut while_starting, &own, Amount::max);
         }
     }
-    spec.containers.iter().for_each(|container| add(&mut running, &of(container.resources.as_ref())));
+    for container in &spec.containers {
+        add(&mut running, &of(container.resources.as_ref()));
+    }
     combine(&mut running, &while_starting, Amount::max);
 
     // The pod's own request beats its containers', and its own limit stands in only where they ask for nothing.
     let of_pod = spec.resources.as_ref();
-    parse(of_pod.and_then(|it| it.limits.as_ref()))
-        .into_iter()
-        .for_each(|(name, limit)| _ = running.entry(name).or_insert(limit));
+    for (name, limit) in parse(of_pod.and_then(|it| it.limits.as_ref())) {
+        running.entry(name).or_insert(limit);
+    }
     running.extend(parse(of_pod.and_then(|it| it.requests.as_ref())));
     add(&mut running, &parse(spec.overhead.as_ref()));
     running.insert("pods".to_owned(), Amount::whole(1u32));

@@ -21,12 +21,25 @@ pub(super) struct Requirement {
 
 impl Requirement {
     pub fn one_of(name: &str, values: Vec<String>) -> Self {
-        Self { name: name.to_owned(), operator: "In".to_owned(), values }
+        Self {
+            name: name.to_owned(),
+            operator: "In".to_owned(),
+            values,
+        }
     }
 
     pub fn holds(&self, label: Option<&str>) -> bool {
-        let is_listed = || self.values.iter().any(|value| Some(value.as_str()) == label);
-        let numbers = || Some((label?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        let is_listed = || {
+            self.values
+                .iter()
+                .any(|value| Some(value.as_str()) == label)
+        };
+        let numbers = || {
+            Some((
+                label?.parse::<i64>().ok()?,
+                self.values.first()?.parse::<i64>().ok()?,
+            ))
+        };
         match self.operator.as_str() {
             "In" => is_listed(),
             "NotIn" => !is_listed(),
@@ -41,8 +54,13 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, values) =
-            (plain_or_quoted(&self.name), Vec::from_iter(self.values.iter().map(|it| plain_or_quoted(it))));
+        let (name, values) = (
+            plain_or_quoted(&self.name),
+            self.values
+                .iter()
+                .map(|it| plain_or_quoted(it))
+                .collect::<Vec<_>>(),
+        );
         match (self.operator.as_str(), &values[..]) {
             ("In", [value]) => write!(f, "{name}={value}"),
             (operator, []) => write!(f, "{name} {operator}"),
@@ -66,44 +84,67 @@ impl Constraint {
             operator: it.operator.clone(),
             values: it.values.clone().unwrap_or_default(),
         };
-        let terms = selector
-            .node_selector_terms
-            .iter()
-            .map(|it| Vec::from_iter(it.match_expressions.iter().chain(&it.match_fields).flatten().map(requirement)));
+        let terms = selector.node_selector_terms.iter().map(|it| {
+            it.match_expressions
+                .iter()
+                .chain(&it.match_fields)
+                .flatten()
+                .map(requirement)
+                .collect::<Vec<_>>()
+        });
         // An empty term matches no node.
-        let mut terms = Vec::from_iter(terms.filter(|term| !term.is_empty()));
-        terms.extend(terms.is_empty().then(|| vec![Requirement::one_of(NAME_FIELD, Vec::new())]));
+        let mut terms = terms.filter(|term| !term.is_empty()).collect::<Vec<_>>();
+        terms.extend(
+            terms
+                .is_empty()
+                .then(|| vec![Requirement::one_of(NAME_FIELD, Vec::new())]),
+        );
         Self { claim, terms }
     }
 
     pub fn all_of(spec: &PodSpec) -> Vec<Self> {
-        let selected =
-            spec.node_selector.iter().flatten().map(|(name, value)| Requirement::one_of(name, vec![value.clone()]));
-        let required = spec
-            .affinity
-            .as_ref()
-            .and_then(|it| it.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref());
-        [Self { claim: None, terms: vec![selected.collect()] }]
-            .into_iter()
-            .chain(required.map(|it| Self::of_selector(it, None)))
-            .collect()
+        let selected = spec
+            .node_selector
+            .iter()
+            .flatten()
+            .map(|(name, value)| Requirement::one_of(name, vec![value.clone()]));
+        let required = spec.affinity.as_ref().and_then(|it| {
+            it.node_affinity
+                .as_ref()?
+                .required_during_scheduling_ignored_during_execution
+                .as_ref()
+        });
+        [Self {
+            claim: None,
+            terms: vec![selected.collect()],
+        }]
+        .into_iter()
+        .chain(required.map(|it| Self::of_selector(it, None)))
+        .collect()
     }
 
     pub fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.terms.iter().any(|term| term.iter().all(|it| it.holds(labels.get(&it.name).map(String::as_str))))
+        self.terms.iter().any(|term| {
+            term.iter()
+                .all(|it| it.holds(labels.get(&it.name).map(String::as_str)))
+        })
     }
 }
 
 /// A taint from its key and `value:Effect`.
 pub(super) fn parse_taint(key: &str, text: &str) -> Option<Taint> {
     let (value, effect) = text.rsplit_once(':')?;
-    Some(Taint { key: key.to_owned(), value: value.to_owned(), effect: serde_json::from_value(effect.into()).ok()? })
+    Some(Taint {
+        key: key.to_owned(),
+        value: value.to_owned(),
+        effect: serde_json::from_value(effect.into()).ok()?,
+    })
 }
 
 pub(super) fn keeps_off(taint: &Taint, tolerations: &[Toleration]) -> bool {
     let tolerates = |it: &Toleration| {
-        let [key, operator, value, effect] =
-            [&it.key, &it.operator, &it.value, &it.effect].map(|it| it.as_deref().unwrap_or_default());
+        let [key, operator, value, effect] = [&it.key, &it.operator, &it.value, &it.effect]
+            .map(|it| it.as_deref().unwrap_or_default());
         (effect.is_empty() || effect == format!("{:?}", taint.effect))
             && (key.is_empty() || key == taint.key)
             && (operator == "Exists" || (matches!(operator, "" | "Equal") && value == taint.value))

@@ -37,7 +37,10 @@ impl AutoscalerSettings {
         Self {
             minor,
             namespace: None,
-            discovery: keys::discovery(cluster).into_iter().map(|(key, _)| (key, None)).collect(),
+            discovery: keys::discovery(cluster)
+                .into_iter()
+                .map(|(key, _)| (key, None))
+                .collect(),
             named_asgs: BTreeMap::new(),
             ignored_taints: BTreeSet::new(),
             priority_cutoff: -10,
@@ -49,18 +52,40 @@ impl AutoscalerSettings {
     /// `minor` serves if the image's tag names no version.
     pub fn of_container(container: &Container, minor: u32) -> Self {
         static VERSION: LazyLock<Regex> = LazyLock::new(|| keys::pattern(r":v?1\.([0-9]{1,3})\b"));
-        let version = container.image.as_deref().and_then(|image| VERSION.captures(image)?[1].parse().ok());
-        let mut settings = Self { discovery: BTreeMap::new(), ..Self::assumed("", version.unwrap_or(minor)) };
+        let version = container
+            .image
+            .as_deref()
+            .and_then(|image| VERSION.captures(image)?[1].parse().ok());
+        let mut settings = Self {
+            discovery: BTreeMap::new(),
+            ..Self::assumed("", version.unwrap_or(minor))
+        };
 
-        let mut line = Vec::from_iter(container.command.iter().chain(&container.args).flatten().cloned()).join(" ");
-        for (name, value) in container.env.iter().flatten().filter_map(|it| Some((&it.name, it.value.as_ref()?))) {
+        let mut line = container
+            .command
+            .iter()
+            .chain(&container.args)
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" ");
+        for (name, value) in container
+            .env
+            .iter()
+            .flatten()
+            .filter_map(|it| Some((&it.name, it.value.as_ref()?)))
+        {
             line = line.replace(&format!("$({name})"), value);
         }
-        let mut words = line.split_whitespace().map(|word| word.trim_matches(['"', '\''])).peekable();
+        let mut words = line
+            .split_whitespace()
+            .map(|word| word.trim_matches(['"', '\'']))
+            .peekable();
         while let Some(word) = words.next() {
             let is_value = |next: &&str| word.starts_with("--") && !next.starts_with("--");
-            let (flag, value) =
-                word.split_once('=').unwrap_or_else(|| (word, words.next_if(is_value).unwrap_or_default()));
+            let (flag, value) = word
+                .split_once('=')
+                .unwrap_or_else(|| (word, words.next_if(is_value).unwrap_or_default()));
             settings.set(flag, value.trim_matches(['"', '\'']));
         }
         settings
@@ -69,18 +94,30 @@ impl AutoscalerSettings {
     fn set(&mut self, flag: &str, value: &str) {
         match flag {
             "--node-group-auto-discovery" => {
-                let tags = value.strip_prefix("asg:tag=").into_iter().flat_map(|tags| tags.split(','));
+                let tags = value
+                    .strip_prefix("asg:tag=")
+                    .into_iter()
+                    .flat_map(|tags| tags.split(','));
                 let tags = tags.map(|tag| tag.split_once('=').unwrap_or((tag, "")));
-                self.discovery
-                    .extend(tags.map(|(key, value)| (key.to_owned(), (!value.is_empty()).then(|| value.to_owned()))));
+                self.discovery.extend(tags.map(|(key, value)| {
+                    (
+                        key.to_owned(),
+                        (!value.is_empty()).then(|| value.to_owned()),
+                    )
+                }));
             }
             "--nodes" => {
                 if let [_, most, asg] = value.splitn(3, ':').collect::<Vec<_>>()[..] {
-                    self.named_asgs.extend(most.parse().ok().map(|most| (asg.to_owned(), most)));
+                    self.named_asgs
+                        .extend(most.parse().ok().map(|most| (asg.to_owned(), most)));
                 }
             }
-            "--startup-taint" | "--ignore-taint" | "--status-taint" => _ = self.ignored_taints.insert(value.to_owned()),
-            "--expendable-pods-priority-cutoff" => self.priority_cutoff = value.parse().unwrap_or(self.priority_cutoff),
+            "--startup-taint" | "--ignore-taint" | "--status-taint" => {
+                _ = self.ignored_taints.insert(value.to_owned());
+            }
+            "--expendable-pods-priority-cutoff" => {
+                self.priority_cutoff = value.parse().unwrap_or(self.priority_cutoff);
+            }
             "--max-nodes-total" => self.most_nodes = value.parse().ok().filter(|most| *most > 0),
             "--namespace" => self.namespace = Some(value.to_owned()),
             _ => {}
@@ -91,22 +128,40 @@ impl AutoscalerSettings {
     pub fn read_status(&mut self, text: &str) {
         let status: Value = serde_saphyr::from_str(text).unwrap_or_default();
         for group in status["nodeGroups"].as_array().into_iter().flatten() {
-            let [name, code, message] =
-                ["/name", "/scaleUp/backoffInfo/errorCode", "/scaleUp/backoffInfo/errorMessage"]
-                    .map(|field| group.pointer(field).and_then(Value::as_str).unwrap_or_default());
+            let [name, code, message] = [
+                "/name",
+                "/scaleUp/backoffInfo/errorCode",
+                "/scaleUp/backoffInfo/errorMessage",
+            ]
+            .map(|field| {
+                group
+                    .pointer(field)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default()
+            });
             if group["scaleUp"]["status"] == "Backoff" {
-                self.troubled_asgs.insert(name.to_owned(), clip(format!("Backoff {code} {message}").trim_end(), 600));
+                self.troubled_asgs.insert(
+                    name.to_owned(),
+                    clip(format!("Backoff {code} {message}").trim_end(), 600),
+                );
             } else if group["health"]["status"] == "Unhealthy" {
-                self.troubled_asgs.insert(name.to_owned(), "Unhealthy: too many of its nodes are not Ready".to_owned());
+                self.troubled_asgs.insert(
+                    name.to_owned(),
+                    "Unhealthy: too many of its nodes are not Ready".to_owned(),
+                );
             }
         }
         let mut name = "";
-        for (field, value) in
-            text.lines().filter_map(|line| line.trim().split_once(':')).map(|(field, it)| (field, it.trim()))
+        for (field, value) in text
+            .lines()
+            .filter_map(|line| line.trim().split_once(':'))
+            .map(|(field, it)| (field, it.trim()))
         {
             match field {
                 "Name" => name = value,
-                "ScaleUp" | "Health" if value.starts_with("Backoff") || value.starts_with("Unhealthy") => {
+                "ScaleUp" | "Health"
+                    if value.starts_with("Backoff") || value.starts_with("Unhealthy") =>
+                {
                     self.troubled_asgs.insert(name.to_owned(), clip(value, 600));
                 }
                 _ => {}
@@ -117,13 +172,23 @@ impl AutoscalerSettings {
     /// What an ASG lacks to be found, each as `key` or `key=value`. `None` if it is found.
     pub fn lacks_for_discovery(&self, asg: &Asg) -> Option<Vec<String>> {
         let is_there = |key: &str, value: &Option<String>| {
-            asg.tags.get(key).is_some_and(|tag| value.as_ref().is_none_or(|it| *it == tag.value))
+            asg.tags
+                .get(key)
+                .is_some_and(|tag| value.as_ref().is_none_or(|it| *it == tag.value))
         };
-        let lacking = self.discovery.iter().filter(|(key, value)| !is_there(key, value));
-        let lacking = Vec::from_iter(
-            lacking.map(|(key, value)| value.as_ref().map_or(key.clone(), |value| format!("{key}={value}"))),
-        );
-        let is_found = self.named_asgs.contains_key(&asg.name) || (lacking.is_empty() && !self.discovery.is_empty());
+        let lacking = self
+            .discovery
+            .iter()
+            .filter(|(key, value)| !is_there(key, value));
+        let lacking = lacking
+            .map(|(key, value)| {
+                value
+                    .as_ref()
+                    .map_or(key.clone(), |value| format!("{key}={value}"))
+            })
+            .collect::<Vec<_>>();
+        let is_found = self.named_asgs.contains_key(&asg.name)
+            || (lacking.is_empty() && !self.discovery.is_empty());
         (!is_found).then_some(lacking)
     }
 
@@ -138,9 +203,16 @@ impl AutoscalerSettings {
             "network-unavailable",
         ];
         let prefixes = ["startup-taint.", "ignore-taint.", "status-taint."];
-        key.strip_prefix("node.kubernetes.io/").is_some_and(|name| CONDITIONS.contains(&name))
-            || matches!(key.strip_prefix("node.cloudprovider.kubernetes.io/"), Some("uninitialized" | "shutdown"))
-            || matches!(key, "ToBeDeletedByClusterAutoscaler" | "DeletionCandidateOfClusterAutoscaler")
+        key.strip_prefix("node.kubernetes.io/")
+            .is_some_and(|name| CONDITIONS.contains(&name))
+            || matches!(
+                key.strip_prefix("node.cloudprovider.kubernetes.io/"),
+                Some("uninitialized" | "shutdown")
+            )
+            || matches!(
+                key,
+                "ToBeDeletedByClusterAutoscaler" | "DeletionCandidateOfClusterAutoscaler"
+            )
             || prefixes
                 .iter()
                 .filter_map(|it| key.strip_prefix(it))

@@ -30,9 +30,17 @@ impl AsgId {
 
     /// The name for a new state. A state keeps its name if its group is renamed.
     pub fn state_name(&self, node_group: &str) -> String {
-        let lower = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+        let lower = |c: char| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '-'
+            }
+        };
         let stem: String = node_group.chars().map(lower).take(50).collect();
-        format!("{}-{}", stem.trim_end_matches('-'), self.0).trim_start_matches('-').to_owned()
+        format!("{}-{}", stem.trim_end_matches('-'), self.0)
+            .trim_start_matches('-')
+            .to_owned()
     }
 }
 
@@ -65,7 +73,8 @@ impl Asg {
     }
 
     pub fn is_self_managed_in(&self, cluster: &str) -> bool {
-        self.has(&keys::ownership(cluster), "owned") && !self.tags.contains_key("eks:nodegroup-name")
+        self.has(&keys::ownership(cluster), "owned")
+            && !self.tags.contains_key("eks:nodegroup-name")
     }
 
     pub fn belongs_to(&self, cluster: &str) -> bool {

@@ -66,7 +66,9 @@ impl Group {
     /// The node-template tags on a managed group itself. A self-managed group's are on its ASG already.
     pub fn misplaced_tags(&self) -> impl Iterator<Item = (Facet, &str, &str)> {
         let own = self.tags.iter().filter(|_| self.kind == GroupKind::Managed);
-        own.filter_map(|(key, value)| Facet::of(key).map(|(facet, name)| (facet, name, value.as_str())))
+        own.filter_map(|(key, value)| {
+            Facet::of(key).map(|(facet, name)| (facet, name, value.as_str()))
+        })
     }
 
     /// The types that the group launches; `None` if only a launch template that was not read could tell.
@@ -85,7 +87,13 @@ impl Group {
 
     /// A self-managed group has no name or tags but those of its ASG.
     pub fn take_from_asg(&mut self, asg_name: &str, tags: &Tags) {
-        self.name = tags.get(keys::EKSCTL_NAME).map_or(asg_name, |tag| &tag.value).to_owned();
-        self.tags = tags.iter().map(|(key, tag)| (key.clone(), tag.value.clone())).collect();
+        self.name = tags
+            .get(keys::EKSCTL_NAME)
+            .map_or(asg_name, |tag| &tag.value)
+            .to_owned();
+        self.tags = tags
+            .iter()
+            .map(|(key, tag)| (key.clone(), tag.value.clone()))
+            .collect();
     }
 }

@@ -44,6 +44,9 @@ impl InstanceType {
 
     /// `None` if the resource is no accelerator.
     pub fn count_of(&self, resource: &str) -> Option<u32> {
-        self.accelerators().into_iter().find(|(name, _)| *name == resource).map(|(_, count)| count)
+        self.accelerators()
+            .into_iter()
+            .find(|(name, _)| *name == resource)
+            .map(|(_, count)| count)
     }
 }

@@ -29,7 +29,8 @@ pub fn is_reserved(key: &str) -> bool {
 }
 
 pub fn is_discovery(key: &str) -> bool {
-    key.strip_prefix(AUTOSCALER_PREFIX).is_some_and(|rest| !rest.contains('/'))
+    key.strip_prefix(AUTOSCALER_PREFIX)
+        .is_some_and(|rest| !rest.contains('/'))
 }
 
 pub fn is_for_autoscaler(key: &str) -> bool {
@@ -38,7 +39,10 @@ pub fn is_for_autoscaler(key: &str) -> bool {
 
 /// The two discovery keys, each with the value that EKS gives it.
 pub fn discovery(cluster: &str) -> [(String, &'static str); 2] {
-    [(format!("{AUTOSCALER_PREFIX}enabled"), "true"), (format!("{AUTOSCALER_PREFIX}{cluster}"), "owned")]
+    [
+        (format!("{AUTOSCALER_PREFIX}enabled"), "true"),
+        (format!("{AUTOSCALER_PREFIX}{cluster}"), "owned"),
+    ]
 }
 
 /// AWS's own tags are outside the limit of 50.
@@ -48,17 +52,26 @@ pub fn uses_a_slot(key: &str) -> bool {
 
 /// An instance that exposes its tags as metadata cannot launch with any other key.
 pub fn fits_instance_metadata(key: &str) -> bool {
-    key.chars().all(|c| c.is_ascii_alphanumeric() || "+-=.,_:@".contains(c)) && !matches!(key, "." | ".." | "_index")
+    key.chars()
+        .all(|c| c.is_ascii_alphanumeric() || "+-=.,_:@".contains(c))
+        && !matches!(key, "." | ".." | "_index")
 }
 
 /// Why AWS would refuse this tag, and with it the whole call.
 pub fn refusal(key: &str, value: &str) -> Option<String> {
     let (key_length, value_length) = (key.chars().count(), value.chars().count());
-    let outside_xml = |c: char| (c < ' ' && !"\t\n\r".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}');
+    let outside_xml =
+        |c: char| (c < ' ' && !"\t\n\r".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}');
     if !(1..=limits::KEY).contains(&key_length) {
-        Some(format!("its key has {key_length} characters, and AWS allows 1 to {}", limits::KEY))
+        Some(format!(
+            "its key has {key_length} characters, and AWS allows 1 to {}",
+            limits::KEY
+        ))
     } else if value_length > limits::VALUE {
-        Some(format!("its value has {value_length} characters, and AWS allows {}", limits::VALUE))
+        Some(format!(
+            "its value has {value_length} characters, and AWS allows {}",
+            limits::VALUE
+        ))
     } else if key.chars().chain(value.chars()).any(outside_xml) {
         Some("it has a control character, which AWS does not allow".to_owned())
     } else if is_reserved(key) {
@@ -91,6 +104,8 @@ impl Facet {
 
     /// The facet and name in a node-template key. Other kinds of template tag are not ours to judge.
     pub fn of(key: &str) -> Option<(Self, &str)> {
-        [Self::Label, Self::Taint, Self::Resource].into_iter().find_map(|f| Some((f, key.strip_prefix(f.prefix())?)))
+        [Self::Label, Self::Taint, Self::Resource]
+            .into_iter()
+            .find_map(|f| Some((f, key.strip_prefix(f.prefix())?)))
     }
 }

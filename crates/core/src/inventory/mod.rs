@@ -17,6 +17,6 @@ mod state;
 mod user_data;
 
 pub use self::{
-    asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*, pairs::*,
-    priorities::*, quantity::*, resources::*, snapshot::*, state::*, user_data::UserData,
+    asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*,
+    pairs::*, priorities::*, quantity::*, resources::*, snapshot::*, state::*, user_data::UserData,
 };

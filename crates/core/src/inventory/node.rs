@@ -18,7 +18,15 @@ const MOST_SKEW: SignedDuration = SignedDuration::from_hours(24);
 pub fn taint_values(taints: &[Taint]) -> BTreeMap<String, String> {
     let mut taints: Vec<_> = taints.iter().collect();
     taints.sort_by_key(|taint| (taint.effect, &taint.value));
-    taints.into_iter().map(|taint| (taint.key.clone(), format!("{}:{:?}", taint.value, taint.effect))).collect()
+    taints
+        .into_iter()
+        .map(|taint| {
+            (
+                taint.key.clone(),
+                format!("{}:{:?}", taint.value, taint.effect),
+            )
+        })
+        .collect()
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,11 +47,14 @@ pub struct Node {
 
 impl Node {
     pub(crate) fn instance_type(&self) -> Option<&str> {
-        self.labels.get("node.kubernetes.io/instance-type").or(self.labels.get("beta.kubernetes.io/instance-type"))
+        self.labels
+            .get("node.kubernetes.io/instance-type")
+            .or(self.labels.get("beta.kubernetes.io/instance-type"))
     }
 
     pub(crate) fn has_been_ready(&self, duration: SignedDuration, now: Timestamp) -> bool {
-        self.ready_since.is_some_and(|since| now.duration_since(since) >= duration)
+        self.ready_since
+            .is_some_and(|since| now.duration_since(since) >= duration)
     }
 
     pub(crate) fn is_settled(&self, now: Timestamp) -> bool {
@@ -51,7 +62,10 @@ impl Node {
     }
 
     pub(crate) fn has_an_impossible_time(&self, now: Timestamp) -> bool {
-        self.is_garbled || self.ready_since.is_some_and(|since| since.duration_since(now) >= MOST_SKEW)
+        self.is_garbled
+            || self
+                .ready_since
+                .is_some_and(|since| since.duration_since(now) >= MOST_SKEW)
     }
 
     /// For a resource, what is allocatable.
@@ -65,14 +79,20 @@ impl Node {
 
     /// Zero means that a device plugin is down, except of huge pages, which every kubelet reports.
     pub(crate) fn offers(&self, resource: &str) -> bool {
-        let amount = self.allocatable.get(resource).or(self.capacity.get(resource));
+        let amount = self
+            .allocatable
+            .get(resource)
+            .or(self.capacity.get(resource));
         amount.is_some_and(|amount| amount != "0" || !resource.starts_with("hugepages-"))
     }
 
     /// A device plugin lowers `allocatable` for a sick device, so devices are taken from `capacity`.
     pub(crate) fn amounts(&self) -> impl Iterator<Item = (&str, &str)> {
         let is_device = |name: &str| name.contains('/');
-        let devices = self.capacity.iter().filter(move |(name, _)| is_device(name));
+        let devices = self
+            .capacity
+            .iter()
+            .filter(move |(name, _)| is_device(name));
         self.allocatable
             .iter()
             .filter(move |(name, _)| !is_device(name) || self.capacity.get(name).is_none())
@@ -86,7 +106,12 @@ pub struct Nodes(HashMap<Box<str>, Arc<Node>>);
 
 impl FromIterator<Arc<Node>> for Nodes {
     fn from_iter<T: IntoIterator<Item = Arc<Node>>>(nodes: T) -> Self {
-        Self(nodes.into_iter().filter_map(|node| Some((node.instance_id.clone()?, node))).collect())
+        Self(
+            nodes
+                .into_iter()
+                .filter_map(|node| Some((node.instance_id.clone()?, node)))
+                .collect(),
+        )
     }
 }
 
@@ -97,7 +122,11 @@ impl Nodes {
 
     /// By name, so that no result depends on the order of a list.
     pub(crate) fn on(&self, instance_ids: &[String]) -> Vec<&Node> {
-        let mut nodes = Vec::from_iter(instance_ids.iter().filter_map(|id| self.0.get(id.as_str())).map(Arc::as_ref));
+        let mut nodes = instance_ids
+            .iter()
+            .filter_map(|id| self.0.get(id.as_str()))
+            .map(Arc::as_ref)
+            .collect::<Vec<_>>();
         nodes.sort_by_key(|node| &node.name);
         nodes
     }

@@ -20,7 +20,15 @@ impl Pairs {
 
     /// `other` wins.
     pub fn merged(&self, other: &Self) -> Self {
-        Self(BTreeMap::from_iter(self.0.iter().chain(&other.0).cloned()).into_iter().collect())
+        Self(
+            self.0
+                .iter()
+                .chain(&other.0)
+                .cloned()
+                .collect::<BTreeMap<_, _>>()
+                .into_iter()
+                .collect(),
+        )
     }
 }
 
@@ -46,6 +54,10 @@ impl Texts {
     }
 
     pub fn pairs(&mut self, map: &BTreeMap<String, String>) -> Pairs {
-        Pairs(map.iter().map(|(name, value)| (self.share(name), self.share(value))).collect())
+        Pairs(
+            map.iter()
+                .map(|(name, value)| (self.share(name), self.share(value)))
+                .collect(),
+        )
     }
 }

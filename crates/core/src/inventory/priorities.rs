@@ -17,15 +17,27 @@ pub struct PriorityLines(pub(crate) BTreeMap<String, i32>);
 impl PriorityLines {
     /// Matches this name alone, in Go's syntax.
     pub(crate) fn pattern(asg: &str) -> String {
-        let escaped = asg.chars().flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]));
-        format!("^{}$", String::from_iter(escaped))
+        let escaped = asg.chars().flat_map(|c| {
+            r"\.+*?()|[]{}^$"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        });
+        format!("^{}$", escaped.collect::<String>())
     }
 
     /// Text that the autoscaler could not read either ranks nothing.
     pub fn parse(text: &str) -> Self {
         let levels: BTreeMap<i32, Vec<String>> = serde_saphyr::from_str(text).unwrap_or_default();
-        let lines = levels.into_iter().flat_map(|(level, patterns)| patterns.into_iter().map(move |it| (it, level)));
-        Self(lines.filter(|(pattern, _)| pattern != EVERY_GROUP).collect())
+        let lines = levels
+            .into_iter()
+            .flat_map(|(level, patterns)| patterns.into_iter().map(move |it| (it, level)));
+        Self(
+            lines
+                .filter(|(pattern, _)| pattern != EVERY_GROUP)
+                .collect(),
+        )
     }
 
     pub fn of(&self, asg: &str) -> Option<i32> {
@@ -43,11 +55,15 @@ impl PriorityLines {
 impl fmt::Display for PriorityLines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut levels = BTreeMap::from([(0, vec![EVERY_GROUP])]);
-        self.0.iter().for_each(|(pattern, level)| levels.entry(*level).or_default().push(pattern));
+        for (pattern, level) in &self.0 {
+            levels.entry(*level).or_default().push(pattern);
+        }
         for (level, patterns) in levels.iter().rev() {
             writeln!(f, "{level}:")?;
             // A JSON string is a YAML string.
-            patterns.iter().try_for_each(|pattern| writeln!(f, "  - {}", serde_json::Value::from(*pattern)))?;
+            patterns
+                .iter()
+                .try_for_each(|pattern| writeln!(f, "  - {}", serde_json::Value::from(*pattern)))?;
         }
         Ok(())
     }
@@ -66,6 +82,11 @@ pub struct Priorities {
 
 impl Priorities {
     pub fn ours(text: String, version: Option<String>) -> Self {
-        Self { lines: PriorityLines::parse(&text), text, version, foreign_in: None }
+        Self {
+            lines: PriorityLines::parse(&text),
+            text,
+            version,
+            foreign_in: None,
+        }
     }
 }

@@ -23,7 +23,11 @@ impl Amount {
         let number = parts.get(1)?.as_str();
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-        let step = |letter: &str| "KMGTPE".find(&letter.to_ascii_uppercase()).map(|index| index as i32 + 1);
+        let step = |letter: &str| {
+            "KMGTPE"
+                .find(&letter.to_ascii_uppercase())
+                .map(|index| index as i32 + 1)
+        };
         let (twos, tens) = match parts.get(3).map_or("", |suffix| suffix.as_str()) {
             "" => (0, 0),
             "n" => (0, -9),
@@ -34,8 +38,15 @@ impl Amount {
             exponent => (0, exponent[1..].parse().ok()?),
         };
         let tens = tens + 3 - fraction.len() as i32;
-        let (scaled, power) = (digits.saturating_mul(1 << twos), 10u128.saturating_pow(tens.unsigned_abs()));
-        Some(Self(if tens < 0 { scaled / power } else { scaled.saturating_mul(power) }))
+        let (scaled, power) = (
+            digits.saturating_mul(1 << twos),
+            10u128.saturating_pow(tens.unsigned_abs()),
+        );
+        Some(Self(if tens < 0 {
+            scaled / power
+        } else {
+            scaled.saturating_mul(power)
+        }))
     }
 
     pub fn thousandths(count: u64) -> Self {
@@ -62,7 +73,9 @@ impl Amount {
     pub fn show(self, resource: &str) -> String {
         match self.format(resource) {
             _ if self.is_zero() => "0".to_owned(),
-            text if text.ends_with("Mi") && self.0.is_multiple_of(MEBI << 10) => format!("{}Gi", self.0 / (MEBI << 10)),
+            text if text.ends_with("Mi") && self.0.is_multiple_of(MEBI << 10) => {
+                format!("{}Gi", self.0 / (MEBI << 10))
+            }
             text if text.ends_with("Mi") && !self.0.is_multiple_of(MEBI) => self.format(""),
             text => text,
         }
@@ -82,7 +95,8 @@ impl Amount {
 
     /// As a tag's value for `resource`: bytes are rounded down to MiB.
     pub fn format(self, resource: &str) -> String {
-        if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-") {
+        if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+        {
             format!("{}Mi", self.0 / MEBI)
         } else if self.0.is_multiple_of(1000) {
             (self.0 / 1000).to_string()

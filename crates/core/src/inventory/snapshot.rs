@@ -27,13 +27,16 @@ pub struct Cluster {
 /// The id that ends an EKS issuer. One cluster's issuer may go by more than one host name.
 fn eks_id(issuer: &str) -> Option<&str> {
     let (host, id) = issuer.strip_prefix("https://")?.split_once("/id/")?;
-    (host.starts_with("oidc.eks.") || host.starts_with("oidc-eks.")).then(|| id.trim_end_matches('/'))
+    (host.starts_with("oidc.eks.") || host.starts_with("oidc-eks."))
+        .then(|| id.trim_end_matches('/'))
 }
 
 impl Cluster {
     /// Whether an API server with this issuer is known to be another EKS cluster's.
     pub fn is_other_than(&self, issuer: &str) -> bool {
-        eks_id(issuer).zip(self.issuer.as_deref().and_then(eks_id)).is_some_and(|(theirs, ours)| theirs != ours)
+        eks_id(issuer)
+            .zip(self.issuer.as_deref().and_then(eks_id))
+            .is_some_and(|(theirs, ours)| theirs != ours)
     }
     pub fn region(&self) -> &str {
         self.arn.split(':').nth(3).unwrap_or_default()
@@ -43,9 +46,16 @@ impl Cluster {
 /// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like "no tags".
 #[derive(Clone, Debug)]
 pub enum Observed {
-    Read { group: Arc<Group>, asg: Asg },
+    Read {
+        group: Arc<Group>,
+        asg: Asg,
+    },
     NoAsgYet(Arc<Group>),
-    Unreadable { name: String, last_known: Option<Arc<Group>>, problem: Problem },
+    Unreadable {
+        name: String,
+        last_known: Option<Arc<Group>>,
+        problem: Problem,
+    },
 }
 
 /// What has an ASG's name now.

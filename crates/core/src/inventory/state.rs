@@ -41,13 +41,26 @@ impl StatusDigest {
     pub fn of(status: &StateStatus) -> Self {
         let mut hasher = DefaultHasher::new();
         hasher.write(&serde_json::to_vec(status).unwrap_or_default());
-        Self { hash: hasher.finish(), tags_used: status.tags_used.clone() }
+        Self {
+            hash: hasher.finish(),
+            tags_used: status.tags_used.clone(),
+        }
     }
 }
 
 impl From<NodeGroupTagState> for StoredState {
-    fn from(NodeGroupTagState { metadata, spec, status }: NodeGroupTagState) -> Self {
-        Self { metadata, spec: Ok(spec), status: status.as_ref().map(StatusDigest::of) }
+    fn from(
+        NodeGroupTagState {
+            metadata,
+            spec,
+            status,
+        }: NodeGroupTagState,
+    ) -> Self {
+        Self {
+            metadata,
+            spec: Ok(spec),
+            status: status.as_ref().map(StatusDigest::of),
+        }
     }
 }
 
@@ -66,15 +79,31 @@ impl StoredState {
 }
 
 pub(crate) fn active_owners(state: &StateSpec) -> impl Iterator<Item = &str> {
-    let owners = state.ledger.values().map(|entry| &entry.owner).chain(&state.priority_owner);
-    owners.filter(|owner| !owner.dormant).map(|owner| owner.policy.as_str())
+    let owners = state
+        .ledger
+        .values()
+        .map(|entry| &entry.owner)
+        .chain(&state.priority_owner);
+    owners
+        .filter(|owner| !owner.dormant)
+        .map(|owner| owner.policy.as_str())
 }
 
 /// An older release began a second state when a group was renamed, and went on with that one.
 pub fn index_states(states: impl IntoIterator<Item = Arc<StoredState>>) -> States {
     let mut states = Vec::from_iter(states);
-    states.sort_by_key(|state| (state.spec.is_ok(), state.metadata.creation_timestamp.clone()));
+    states.sort_by_key(|state| {
+        (
+            state.spec.is_ok(),
+            state.metadata.creation_timestamp.clone(),
+        )
+    });
     let mut index = States::new();
-    index.extend(states.into_iter().map(|it| (AsgId::of_state(it.metadata.name.as_deref().unwrap_or_default()), it)));
+    index.extend(states.into_iter().map(|it| {
+        (
+            AsgId::of_state(it.metadata.name.as_deref().unwrap_or_default()),
+            it,
+        )
+    }));
     index
 }

@@ -24,7 +24,10 @@ pub struct ResourceChanges {
 
 impl ResourceChanges {
     pub fn each(&self) -> impl Iterator<Item = Change> {
-        self.changes.iter().map(|change| Change { resource: Some(self.id.clone()), ..change.clone() })
+        self.changes.iter().map(|change| Change {
+            resource: Some(self.id.clone()),
+            ..change.clone()
+        })
     }
 }
 
@@ -38,21 +41,34 @@ pub(super) fn changes(
 ) -> Vec<ResourceChanges> {
     let carries = |claim: &&Claim| {
         !claim.policy.spec.also_tag.is_empty()
-            && (claim.source == Source::Tags || is_inherited(claim.source) || is_required(claim.source))
+            && (claim.source == Source::Tags
+                || is_inherited(claim.source)
+                || is_required(claim.source))
             && matches!(claim.want, Want::Tag(_))
             && stances.may_write(&claim.policy.name)
     };
     let carried = winners.claims.values().filter(carries);
-    let carried: Vec<_> = carried.filter_map(|claim| Some((claim, value_at_launch(claim, facts, steps)?))).collect();
+    let carried: Vec<_> = carried
+        .filter_map(|claim| Some((claim, value_at_launch(claim, facts, steps)?)))
+        .collect();
 
     let (mut changes, unread) = (Vec::new(), Err(Problem::unread("The instances")));
-    for kind in BTreeSet::from_iter(carried.iter().flat_map(|(claim, _)| &claim.policy.spec.also_tag)) {
-        let carried =
-            Vec::from_iter(carried.iter().copied().filter(|(claim, _)| claim.policy.spec.also_tag.contains(kind)));
+    for kind in carried
+        .iter()
+        .flat_map(|(claim, _)| &claim.policy.spec.also_tag)
+        .collect::<BTreeSet<_>>()
+    {
+        let carried = carried
+            .iter()
+            .copied()
+            .filter(|(claim, _)| claim.policy.spec.also_tag.contains(kind))
+            .collect::<Vec<_>>();
         match resources.by_kind.get(kind).unwrap_or(&unread) {
             Ok(resources) => changes.extend(of_kind(*kind, resources, &carried, report)),
             Err(problem) => {
-                carried.iter().for_each(|(claim, _)| report.add_finding(&claim.policy.name, problem.clone()))
+                for (claim, _) in &carried {
+                    report.add_finding(&claim.policy.name, problem.clone());
+                }
             }
         }
     }
@@ -66,7 +82,10 @@ fn of_kind(
     report: &mut Report,
 ) -> Vec<ResourceChanges> {
     let change = |&(index, found): &(usize, Option<&str>)| {
-        let ((claim, value), tag) = (carried[index], |value: &str| Tag { value: value.to_owned(), propagate: false });
+        let ((claim, value), tag) = (carried[index], |value: &str| Tag {
+            value: value.to_owned(),
+            propagate: false,
+        });
         Change {
             resource: None,
             key: claim.key.clone(),
@@ -77,13 +96,34 @@ fn of_kind(
             purpose: Purpose::Apply,
         }
     };
-    let (mut all, mut shared, mut full) = (Vec::new(), HashMap::new(), BTreeMap::<&str, Vec<&str>>::new());
+    let (mut all, mut shared, mut full) = (
+        Vec::new(),
+        HashMap::new(),
+        BTreeMap::<&str, Vec<&str>>::new(),
+    );
     for Resource { id, tags } in resources {
-        let mut room = limits::TAGS.saturating_sub(tags.iter().filter(|(key, _)| keys::uses_a_slot(key)).count());
+        let mut room = limits::TAGS.saturating_sub(
+            tags.iter()
+                .filter(|(key, _)| keys::uses_a_slot(key))
+                .count(),
+        );
         let mut differences = Vec::new();
-        for (index, (Claim { key, policy, source, .. }, value)) in carried.iter().enumerate() {
+        for (
+            index,
+            (
+                Claim {
+                    key,
+                    policy,
+                    source,
+                    ..
+                },
+                value,
+            ),
+        ) in carried.iter().enumerate()
+        {
             match tags.get(key) {
-                Some(found) if found == *value || policy.spec.existing_tags == ExistingTags::Keep => {}
+                Some(found)
+                    if found == *value || policy.spec.existing_tags == ExistingTags::Keep => {}
                 Some(found) if *source == Source::Default && !found.is_empty() => {}
                 None if room == 0 => {
                     report.add_drift_on(Some(id), &change(&(index, None)));
@@ -96,15 +136,25 @@ fn of_kind(
             }
         }
         if !differences.is_empty() {
-            let changes: &Arc<[_]> = shared.entry(differences).or_insert_with_key(|it| it.iter().map(change).collect());
-            changes.iter().for_each(|change| report.add_drift_on(Some(id), change));
-            all.push(ResourceChanges { id: id.clone(), kind, changes: changes.clone() });
+            let changes: &Arc<[_]> = shared
+                .entry(differences)
+                .or_insert_with_key(|it| it.iter().map(change).collect());
+            for change in changes.iter() {
+                report.add_drift_on(Some(id), change);
+            }
+            all.push(ResourceChanges {
+                id: id.clone(),
+                kind,
+                changes: changes.clone(),
+            });
         }
     }
     for (policy, mut ids) in full {
         ids.dedup();
         let (count, ids, most) = (counted(ids.len(), "resource"), some_of(ids), limits::TAGS);
-        let message = format!("no room for all tags on {count} ({ids}): each may have {most}. Remove some tags there.");
+        let message = format!(
+            "no room for all tags on {count} ({ids}): each may have {most}. Remove some tags there."
+        );
         report.add_finding(policy, Problem::new(Reason::TagLimit, message));
     }
     all

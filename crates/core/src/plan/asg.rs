@@ -76,11 +76,19 @@ impl AsgPlan {
     /// What the policies in Audit would change.
     pub fn audited(&self) -> impl Iterator<Item = Change> {
         let (held_back, changes) = &self.rehearsal;
-        changes.all().chain(changes.afterwards.clone()).filter(|change| held_back.contains(&change.policy))
+        changes
+            .all()
+            .chain(changes.afterwards.clone())
+            .filter(|change| held_back.contains(&change.policy))
     }
 
     pub fn needs_state(&self) -> bool {
-        let StateSpec { ledger, priority_owner, learned, .. } = &self.state;
+        let StateSpec {
+            ledger,
+            priority_owner,
+            learned,
+            ..
+        } = &self.state;
         let holds_something = !ledger.is_empty() || priority_owner.is_some() || learned.is_some();
         holds_something || self.report.parts.values().any(|part| part.matched)
     }
@@ -96,22 +104,35 @@ pub(super) fn with_facts<T>(
 ) -> T {
     let mut tags = Cow::Borrowed(&asg.tags);
     if recent.unsettled {
-        recent.arrived.iter().for_each(|(key, written)| set_tag(tags.to_mut(), key, written.tag.clone()));
+        for (key, written) in recent.arrived.iter() {
+            set_tag(tags.to_mut(), key, written.tag.clone());
+        }
     }
-    let mut state = states.get(&asg.id()).and_then(|it| it.usable()).cloned().unwrap_or_else(|| StateSpec {
-        cluster_arn: snapshot.cluster.arn.clone(),
-        asg_name: asg.name.clone(),
-        asg_arn: asg.arn.clone(),
-        ..StateSpec::default()
-    });
+    let mut state = states
+        .get(&asg.id())
+        .and_then(|it| it.usable())
+        .cloned()
+        .unwrap_or_else(|| StateSpec {
+            cluster_arn: snapshot.cluster.arn.clone(),
+            asg_name: asg.name.clone(),
+            asg_arn: asg.arn.clone(),
+            ..StateSpec::default()
+        });
     ledger::observe(&mut state.ledger, &tags, &recent.arrived, group);
 
-    let (mut group, foreign_tags) = (Cow::Borrowed(group), ledger::without_ours(&state.ledger, &tags));
+    let (mut group, foreign_tags) = (
+        Cow::Borrowed(group),
+        ledger::without_ours(&state.ledger, &tags),
+    );
     if group.kind == GroupKind::SelfManaged {
         group.to_mut().take_from_asg(&asg.name, &foreign_tags);
     }
     state.node_group.clone_from(&group.name);
-    let nodes = snapshot.nodes.as_ref().map(|nodes| nodes.on(&asg.instance_ids)).unwrap_or_default();
+    let nodes = snapshot
+        .nodes
+        .as_ref()
+        .map(|nodes| nodes.on(&asg.instance_ids))
+        .unwrap_or_default();
     let facts = GroupFacts {
         snapshot,
         group: &group,
@@ -121,20 +142,36 @@ pub(super) fn with_facts<T>(
         nodes: &nodes,
         state: &state,
     };
-    let templates = Vec::from_iter(policies.with_node_template_for(&group).map(|(_, template)| template));
-    let remembered = (!templates.is_empty()).then(|| autoscaler::remember(&templates, states, facts));
-    then(GroupFacts { state: remembered.as_ref().unwrap_or(&state), ..facts })
+    let templates = policies
+        .with_node_template_for(&group)
+        .map(|(_, template)| template)
+        .collect::<Vec<_>>();
+    let remembered =
+        (!templates.is_empty()).then(|| autoscaler::remember(&templates, states, facts));
+    then(GroupFacts {
+        state: remembered.as_ref().unwrap_or(&state),
+        ..facts
+    })
 }
 
 pub(super) fn plan_asg(policies: &Policies, facts: GroupFacts, recent: &RecentWrites) -> AsgPlan {
     let mut plan = run(policies, facts, recent, Run::Real);
-    let is_held_back =
-        |it: &StoredPolicy| it.awaits_finalizer() || it.active().is_some_and(|policy| !policy.enforces());
-    let held_back =
-        BTreeSet::from_iter(policies.0.iter().filter(|(_, it)| is_held_back(it)).map(|(name, _)| name.clone()));
+    let is_held_back = |it: &StoredPolicy| {
+        it.awaits_finalizer() || it.active().is_some_and(|policy| !policy.enforces())
+    };
+    let held_back = policies
+        .0
+        .iter()
+        .filter(|(_, it)| is_held_back(it))
+        .map(|(name, _)| name.clone())
+        .collect::<BTreeSet<_>>();
     if !held_back.is_empty() {
         let mut rehearsal = run(policies, facts, recent, Run::Rehearsal);
-        plan.report.parts.extend(held_back.iter().filter_map(|name| rehearsal.report.parts.remove_entry(name)));
+        plan.report.parts.extend(
+            held_back
+                .iter()
+                .filter_map(|name| rehearsal.report.parts.remove_entry(name)),
+        );
         plan.rehearsal = (held_back, rehearsal.changes);
     }
     plan.report.asg = Some(facts.asg.name.clone());
@@ -143,51 +180,99 @@ pub(super) fn plan_asg(policies: &Policies, facts: GroupFacts, recent: &RecentWr
 }
 
 fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) -> AsgPlan {
-    let GroupFacts { snapshot, group, asg, tags, state, .. } = facts;
+    let GroupFacts {
+        snapshot,
+        group,
+        asg,
+        tags,
+        state,
+        ..
+    } = facts;
     let mut report = Report::new(&group.name);
     let stances = Stances::new(policies, group, run);
 
     let winners = precedence::winners(&stances, facts, &mut report);
     let mut steps = ledger::steps(&state.ledger, tags, &winners, &stances, group, &mut report);
-    steps.iter_mut().for_each(|step| step.is_stuck = recent.undeletable.contains(step.key.as_str()));
+    for step in &mut steps {
+        step.is_stuck = recent.undeletable.contains(step.key.as_str());
+    }
     slots::fit(&mut steps, tags, group, &mut report);
     let resources = recent.resources.unwrap_or(&asg.resources);
     let on_resources = also_tag::changes(facts, resources, &stances, &winners, &steps, &mut report);
-    steps.iter_mut().for_each(|step| slow_down_if_contested(step, recent, &mut report));
+    for step in &mut steps {
+        slow_down_if_contested(step, recent, &mut report);
+    }
 
     let mut on_asg: Vec<_> = steps.iter().filter_map(Step::change).collect();
     report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
     // If there is room, a renamed key comes back before its successor goes.
     let comes_back = |change: &Change| change.source == Source::Removed && change.want.is_some();
-    let has_room = report.tags_used + on_asg.iter().filter(|it| comes_back(it)).count() <= limits::TAGS;
+    let has_room =
+        report.tags_used + on_asg.iter().filter(|it| comes_back(it)).count() <= limits::TAGS;
     on_asg.sort_by_key(|change| (!(has_room && comes_back(change)), change.want.is_some()));
-    let afterwards = foreign::later_removals(&on_asg, &winners.claims, winners.incomplete, &stances, facts);
-    on_asg.iter().for_each(|change| report.add_drift(change));
-    let priorities = recent.priority_in_doubt.map_or(snapshot.priorities.as_ref(), Err);
+    let afterwards = foreign::later_removals(
+        &on_asg,
+        &winners.claims,
+        winners.incomplete,
+        &stances,
+        facts,
+    );
+    for change in &on_asg {
+        report.add_drift(change);
+    }
+    let priorities = recent
+        .priority_in_doubt
+        .map_or(snapshot.priorities.as_ref(), Err);
     let (priority_owner, priority) = priority::plan(facts, priorities, &stances, &mut report);
     autoscaler::advise(
         facts,
-        &Vec::from_iter(stances.competing()),
+        &stances.competing().collect::<Vec<_>>(),
         &winners.claims,
         &unowned(tags, &steps),
         &mut report,
     );
 
-    stances.competing().for_each(|policy| crate::tags::report_compliance(policy, facts, &winners.claims, &mut report));
+    for policy in stances.competing() {
+        crate::tags::report_compliance(policy, facts, &winners.claims, &mut report);
+    }
 
     report.node_seen = state.learned.is_some();
-    for (key, Claim { policy, source, want, .. }) in winners.claims {
+    for (
+        key,
+        Claim {
+            policy,
+            source,
+            want,
+            ..
+        },
+    ) in winners.claims
+    {
         if let Want::Tag(tag) = want {
-            report.wanted.insert(key, Wanted { tag, policy: policy.name.clone(), source });
+            report.wanted.insert(
+                key,
+                Wanted {
+                    tag,
+                    policy: policy.name.clone(),
+                    source,
+                },
+            );
         }
     }
 
-    let state =
-        StateSpec { ledger: steps.into_iter().filter_map(Step::record).collect(), priority_owner, ..state.clone() };
+    let state = StateSpec {
+        ledger: steps.into_iter().filter_map(Step::record).collect(),
+        priority_owner,
+        ..state.clone()
+    };
     retained::report(policies, &state, &mut report);
     AsgPlan {
         state,
-        changes: Changes { on_asg, afterwards, priority, on_resources },
+        changes: Changes {
+            on_asg,
+            afterwards,
+            priority,
+            on_resources,
+        },
         report,
         rehearsal: Default::default(),
     }
@@ -195,11 +280,17 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
 
 /// The node-template tags that will be there and that no policy will keep true.
 fn unowned(tags: &Tags, steps: &[Step]) -> Tags {
-    let mut unowned = Tags::from_iter(
-        tags.iter().filter(|(key, _)| Facet::of(key).is_some()).map(|(key, tag)| (key.clone(), tag.clone())),
-    );
+    let mut unowned = tags
+        .iter()
+        .filter(|(key, _)| Facet::of(key).is_some())
+        .map(|(key, tag)| (key.clone(), tag.clone()))
+        .collect::<Tags>();
     for step in steps.iter().filter(|step| !step.entry.owner.dormant) {
-        let put_back = if let Goal::Release(tag) = &step.goal { tag.clone() } else { None };
+        let put_back = if let Goal::Release(tag) = &step.goal {
+            tag.clone()
+        } else {
+            None
+        };
         set_tag(&mut unowned, &step.key, put_back);
     }
     unowned
@@ -215,10 +306,9 @@ fn mark_matches(report: &mut Report, policies: &Policies, group: &Group) {
             report.part(&policy.name).matched = true;
         }
     }
-    report
-        .parts
-        .iter_mut()
-        .for_each(|(name, part)| part.enforced = policies.0.get(name).is_some_and(StoredPolicy::enforces));
+    for (name, part) in &mut report.parts {
+        part.enforced = policies.0.get(name).is_some_and(StoredPolicy::enforces);
+    }
 }
 
 /// `what` is repaired again and again. `calls` are those by which another tool could be changing it.
@@ -231,10 +321,18 @@ pub(crate) fn contested(what: &str, calls: &str) -> Problem {
 }
 
 fn slow_down_if_contested(step: &mut Step, recent: &RecentWrites, report: &mut Report) {
-    let (Some(due), Goal::Own(_)) = (recent.contested.get(&step.key), &step.goal) else { return };
-    let problem = contested(&format!("tag {:?}", step.key), "CreateOrUpdateTags, DeleteTags");
+    let (Some(due), Goal::Own(_)) = (recent.contested.get(&step.key), &step.goal) else {
+        return;
+    };
+    let problem = contested(
+        &format!("tag {:?}", step.key),
+        "CreateOrUpdateTags, DeleteTags",
+    );
     report.add_finding(&step.entry.owner.policy, problem);
-    if let Some(repair) = step.change().filter(|change| change.purpose == Purpose::Repair && !due) {
+    if let Some(repair) = step
+        .change()
+        .filter(|change| change.purpose == Purpose::Repair && !due)
+    {
         report.add_drift(&repair);
         step.goal = Goal::Leave;
     }

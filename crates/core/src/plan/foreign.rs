@@ -14,18 +14,35 @@ use crate::{
 
 /// The stale tags under `prune`, each with the policy on whose word it counts as absent.
 pub(super) fn pruned(stances: &Stances, facts: GroupFacts) -> BTreeMap<String, String> {
-    let prunes = |policy: &&Policy| policy.node_template.as_ref().is_some_and(|it| it.spec.prune);
-    let pruner = stances.competing().filter(prunes).min_by_key(|policy| Reverse(policy.spec.precedence));
+    let prunes = |policy: &&Policy| {
+        policy
+            .node_template
+            .as_ref()
+            .is_some_and(|it| it.spec.prune)
+    };
+    let pruner = stances
+        .competing()
+        .filter(prunes)
+        .min_by_key(|policy| Reverse(policy.spec.precedence));
     let judged = facts.foreign_tags.iter().filter_map(|(key, tag)| {
-        let earlier = facts.state.ledger.get(key).and_then(|entry| entry.pruned_by.as_ref());
+        let earlier = facts
+            .state
+            .ledger
+            .get(key)
+            .and_then(|entry| entry.pruned_by.as_ref());
         // A policy that is paused, or gone under `Retain`, has not taken its word back.
-        let still_by =
-            earlier.filter(|it| stances.tenure(&Owner { policy: (*it).clone(), dormant: false }) != Tenure::Open);
+        let still_by = earlier.filter(|it| {
+            stances.tenure(&Owner {
+                policy: (*it).clone(),
+                dormant: false,
+            }) != Tenure::Open
+        });
         let name = Facet::of(key)?.1;
         let excludes = |by: &&Policy| {
-            stances
-                .competing()
-                .any(|it| it.spec.precedence >= by.spec.precedence && it.exclusions.node_template.matches(name))
+            stances.competing().any(|it| {
+                it.spec.precedence >= by.spec.precedence
+                    && it.exclusions.node_template.matches(name)
+            })
         };
         let pruner = pruner.filter(|by| !excludes(by)).map(|policy| &policy.name);
         let by = pruner.or(still_by)?;
@@ -41,12 +58,21 @@ pub(super) fn pruned(stances: &Stances, facts: GroupFacts) -> BTreeMap<String, S
 
 /// Turns a claim that may not replace someone else's tag into one that leaves it, or puts it back.
 pub(super) fn give_way(claim: &mut Claim, facts: GroupFacts, report: &mut Report) {
-    let Some(theirs) = facts.foreign_tags.get(&claim.key) else { return };
-    let was_pruned = facts.state.ledger.get(&claim.key).is_some_and(|entry| entry.pruned_by.is_some());
+    let Some(theirs) = facts.foreign_tags.get(&claim.key) else {
+        return;
+    };
+    let was_pruned = facts
+        .state
+        .ledger
+        .get(&claim.key)
+        .is_some_and(|entry| entry.pruned_by.is_some());
     if is_estimate(claim.source) {
         if let Want::Tag(ours) = &claim.want {
-            let finding = autoscaler::kept_instead_of_estimate(facts, &claim.key, &theirs.value, &ours.value);
-            finding.into_iter().for_each(|finding| report.add_finding(&claim.policy.name, finding));
+            let finding =
+                autoscaler::kept_instead_of_estimate(facts, &claim.key, &theirs.value, &ours.value);
+            for finding in finding {
+                report.add_finding(&claim.policy.name, finding);
+            }
         }
         claim.want = Want::Theirs;
     } else if was_pruned && claim.policy.spec.existing_tags == ExistingTags::Keep {
@@ -62,20 +88,41 @@ pub(super) fn add_removals<'a>(
     stances: &Stances<'a>,
     facts: GroupFacts,
 ) {
-    let by_prune = pruned
-        .iter()
-        .filter_map(|(key, by)| Some((key, stances.competing().find(|policy| policy.name == *by)?, Source::Pruned)));
-    let mut removers = Vec::from_iter(stances.competing().filter(|policy| !policy.spec.remove_tags.is_empty()));
-    removers.sort_by_key(|policy| Reverse(policy.spec.precedence));
-    let by_glob = facts.tags.keys().chain(facts.foreign_tags.keys()).filter_map(|key| {
-        let policy = removers.iter().find(|policy| policy.removes(key))?;
-        // Doubt stops a removal from starting, and brings no tag back.
-        let has_begun = facts.state.ledger.get(key).is_some_and(|entry| entry.source == Source::Removed);
-        let may_begin = || !wants_are_incomplete && !is_still_needed(key, claims, stances, facts);
-        (has_begun || may_begin()).then_some((key, *policy, Source::Removed))
+    let by_prune = pruned.iter().filter_map(|(key, by)| {
+        Some((
+            key,
+            stances.competing().find(|policy| policy.name == *by)?,
+            Source::Pruned,
+        ))
     });
-    for (key, policy, source) in Vec::from_iter(by_prune.chain(by_glob)) {
-        claims.entry(key.clone()).or_insert(Claim { key: key.clone(), policy, source, want: Want::Absent });
+    let mut removers = stances
+        .competing()
+        .filter(|policy| !policy.spec.remove_tags.is_empty())
+        .collect::<Vec<_>>();
+    removers.sort_by_key(|policy| Reverse(policy.spec.precedence));
+    let by_glob = facts
+        .tags
+        .keys()
+        .chain(facts.foreign_tags.keys())
+        .filter_map(|key| {
+            let policy = removers.iter().find(|policy| policy.removes(key))?;
+            // Doubt stops a removal from starting, and brings no tag back.
+            let has_begun = facts
+                .state
+                .ledger
+                .get(key)
+                .is_some_and(|entry| entry.source == Source::Removed);
+            let may_begin =
+                || !wants_are_incomplete && !is_still_needed(key, claims, stances, facts);
+            (has_begun || may_begin()).then_some((key, *policy, Source::Removed))
+        });
+    for (key, policy, source) in by_prune.chain(by_glob).collect::<Vec<_>>() {
+        claims.entry(key.clone()).or_insert(Claim {
+            key: key.clone(),
+            policy,
+            source,
+            want: Want::Absent,
+        });
     }
 }
 
@@ -87,29 +134,78 @@ pub(super) fn later_removals<'a>(
     stances: &Stances<'a>,
     facts: GroupFacts,
 ) -> Vec<Change> {
-    if changes.is_empty() || stances.competing().all(|policy| policy.spec.remove_tags.is_empty()) {
+    if changes.is_empty()
+        || stances
+            .competing()
+            .all(|policy| policy.spec.remove_tags.is_empty())
+    {
         return Vec::new();
     }
     let (mut tags, mut later) = (facts.tags.clone(), claims.clone());
-    changes.iter().for_each(|change| set_tag(&mut tags, &change.key, change.want.clone()));
-    add_removals(&mut later, &BTreeMap::new(), wants_are_incomplete, stances, GroupFacts { tags: &tags, ..facts });
-    let is_frozen =
-        |key| facts.state.ledger.get(key).is_some_and(|it| matches!(stances.tenure(&it.owner), Tenure::Frozen(_)));
-    let new = later.values().filter(|it| !claims.contains_key(&it.key) && !is_frozen(&it.key));
-    let removal = |Claim { key, policy, source, .. }: &Claim| {
-        let (key, policy, found) = (key.clone(), policy.name.clone(), Some(tags.get(key)?.clone()));
-        Some(Change { resource: None, key, policy, source: *source, found, want: None, purpose: Purpose::Apply })
+    for change in changes {
+        set_tag(&mut tags, &change.key, change.want.clone());
+    }
+    add_removals(
+        &mut later,
+        &BTreeMap::new(),
+        wants_are_incomplete,
+        stances,
+        GroupFacts {
+            tags: &tags,
+            ..facts
+        },
+    );
+    let is_frozen = |key| {
+        facts
+            .state
+            .ledger
+            .get(key)
+            .is_some_and(|it| matches!(stances.tenure(&it.owner), Tenure::Frozen(_)))
+    };
+    let new = later
+        .values()
+        .filter(|it| !claims.contains_key(&it.key) && !is_frozen(&it.key));
+    let removal = |Claim {
+                       key,
+                       policy,
+                       source,
+                       ..
+                   }: &Claim| {
+        let (key, policy, found) = (
+            key.clone(),
+            policy.name.clone(),
+            Some(tags.get(key)?.clone()),
+        );
+        Some(Change {
+            resource: None,
+            key,
+            policy,
+            source: *source,
+            found,
+            want: None,
+            purpose: Purpose::Apply,
+        })
     };
     new.filter_map(removal).collect()
 }
 
 /// By a policy in any mode: it names the key, or the key is an alias whose value is not yet safe on the ASG.
-fn is_still_needed(key: &String, claims: &BTreeMap<String, Claim>, stances: &Stances, facts: GroupFacts) -> bool {
-    let is_safe =
-        |required| tags::judge(required, facts, claims).is_some_and(|it| it.verdict.is_met() && it.value == it.want);
+fn is_still_needed(
+    key: &String,
+    claims: &BTreeMap<String, Claim>,
+    stances: &Stances,
+    facts: GroupFacts,
+) -> bool {
+    let is_safe = |required| {
+        tags::judge(required, facts, claims)
+            .is_some_and(|it| it.verdict.is_met() && it.value == it.want)
+    };
     stances.that_may_select(facts.group).any(|policy| {
         policy.spec.tags.contains_key(key)
             || policy.spec.group_only_tags.contains_key(key)
-            || policy.required_tags.iter().any(|it| it.key == *key || (it.aliases.contains(key) && !is_safe(it)))
+            || policy
+                .required_tags
+                .iter()
+                .any(|it| it.key == *key || (it.aliases.contains(key) && !is_safe(it)))
     })
 }

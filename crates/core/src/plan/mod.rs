@@ -15,4 +15,7 @@ mod stance;
 mod summary;
 mod unplanned;
 
-pub use self::{also_tag::ResourceChanges, asg::*, fleet::*, priority::StrayLine, summary::*, unplanned::Unplanned};
+pub use self::{
+    also_tag::ResourceChanges, asg::*, fleet::*, priority::StrayLine, summary::*,
+    unplanned::Unplanned,
+};

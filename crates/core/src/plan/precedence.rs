@@ -26,17 +26,32 @@ pub(super) struct Winners<'a> {
     pub pruned: BTreeMap<String, String>,
 }
 
-pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut Report) -> Winners<'a> {
+pub(super) fn winners<'a>(
+    stances: &Stances<'a>,
+    facts: GroupFacts,
+    report: &mut Report,
+) -> Winners<'a> {
     let mut all = Vec::new();
     for policy in stances.competing() {
-        let wants = autoscaler::wants(policy, facts).into_iter().chain(tags::wants(policy, facts, report));
-        all.extend(wants.map(|(key, source, want)| Claim { key, policy, source, want }));
+        let wants = autoscaler::wants(policy, facts)
+            .into_iter()
+            .chain(tags::wants(policy, facts, report));
+        all.extend(wants.map(|(key, source, want)| Claim {
+            key,
+            policy,
+            source,
+            want,
+        }));
     }
     drop_excluded(&mut all, stances, facts);
     drop_needless_required(&mut all);
     // Stable, so that ties keep the order of policy names, and then of a policy's own sources.
     all.sort_by_key(|claim| {
-        (Reverse(claim.policy.spec.precedence), !claim.is_spelled_out(), !is_required(claim.source))
+        (
+            Reverse(claim.policy.spec.precedence),
+            !claim.is_spelled_out(),
+            !is_required(claim.source),
+        )
     });
 
     let (mut won, mut losses) = (BTreeMap::<String, Claim>::new(), BTreeMap::new());
@@ -44,7 +59,11 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
         if let Some(winner) = won.get(&claim.key) {
             if claim.is_spelled_out() && claim.want != winner.want {
                 let (loser, winner) = (claim.policy, winner.policy);
-                losses.entry((&loser.name, &winner.name)).or_insert((loser, winner, Vec::new())).2.push(claim.key);
+                losses
+                    .entry((&loser.name, &winner.name))
+                    .or_insert((loser, winner, Vec::new()))
+                    .2
+                    .push(claim.key);
             }
             continue;
         }
@@ -64,9 +83,12 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
     }
 
     let pruned = foreign::pruned(stances, facts);
-    won.values_mut()
+    for claim in won
+        .values_mut()
         .filter(|claim| !pruned.contains_key(&claim.key))
-        .for_each(|claim| foreign::give_way(claim, facts, report));
+    {
+        foreign::give_way(claim, facts, report);
+    }
 
     let mut incomplete = false;
     if let Some(problem) = facts.group.launch_template_problem() {
@@ -75,8 +97,18 @@ pub(super) fn winners<'a>(stances: &Stances<'a>, facts: GroupFacts, report: &mut
             incomplete = true;
         }
     }
-    let mut winners = Winners { claims: won, incomplete, pruned };
-    foreign::add_removals(&mut winners.claims, &winners.pruned, incomplete, stances, facts);
+    let mut winners = Winners {
+        claims: won,
+        incomplete,
+        pruned,
+    };
+    foreign::add_removals(
+        &mut winners.claims,
+        &winners.pruned,
+        incomplete,
+        stances,
+        facts,
+    );
     winners
 }
 
@@ -85,9 +117,17 @@ fn drop_needless_required(claims: &mut Vec<Claim>) {
     if !claims.iter().any(|claim| is_required(claim.source)) {
         return;
     }
-    let keys =
-        |is: fn(Source) -> bool| BTreeSet::from_iter(claims.iter().filter(|it| is(it.source)).map(|it| it.key.clone()));
-    let (spelled_out, found) = (keys(is_spelled_out), keys(|source| source == Source::Required));
+    let keys = |is: fn(Source) -> bool| {
+        claims
+            .iter()
+            .filter(|it| is(it.source))
+            .map(|it| it.key.clone())
+            .collect::<BTreeSet<_>>()
+    };
+    let (spelled_out, found) = (
+        keys(is_spelled_out),
+        keys(|source| source == Source::Required),
+    );
     claims.retain(|claim| match claim.source {
         Source::Required => !spelled_out.contains(&claim.key),
         Source::Default => !spelled_out.contains(&claim.key) && !found.contains(&claim.key),
@@ -98,13 +138,20 @@ fn drop_needless_required(claims: &mut Vec<Claim>) {
 fn drop_excluded(claims: &mut Vec<Claim>, stances: &Stances, facts: GroupFacts) {
     let is_copied_already = |key: &str| {
         let is_there = |entry: &Entry| {
-            entry.confirmed.is_some() || (facts.tags.contains_key(key) && entry.is_ours(facts.tags.get(key)))
+            entry.confirmed.is_some()
+                || (facts.tags.contains_key(key) && entry.is_ours(facts.tags.get(key)))
         };
-        facts.state.ledger.get(key).is_some_and(|entry| !is_spelled_out(entry.source) && is_there(entry))
+        facts
+            .state
+            .ledger
+            .get(key)
+            .is_some_and(|entry| !is_spelled_out(entry.source) && is_there(entry))
     };
     for (exclusions, is_frozen) in stances.exclusions(facts.group) {
         // A frozen policy's word stops new copies, and releases nothing.
-        claims.retain(|claim| !claim.is_excluded_by(exclusions) || (is_frozen && is_copied_already(&claim.key)));
+        claims.retain(|claim| {
+            !claim.is_excluded_by(exclusions) || (is_frozen && is_copied_already(&claim.key))
+        });
     }
 }
 
@@ -128,7 +175,9 @@ pub(super) fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
 
 /// A tag that AWS would refuse, or that would break the group.
 fn unwritable(claim: &Claim, fails_launches: bool) -> Option<Problem> {
-    let (Want::Tag(tag) | Want::Present(tag)) = &claim.want else { return None };
+    let (Want::Tag(tag) | Want::Present(tag)) = &claim.want else {
+        return None;
+    };
     let facet = Facet::of(&claim.key);
     let cause = if fails_launches {
         "the launch template turns on instance metadata tags, so no instance could launch with this key".to_owned()
@@ -145,5 +194,8 @@ fn unwritable(claim: &Claim, fails_launches: bool) -> Option<Problem> {
         }
         _ => "Change or remove it in the policy.".to_owned(),
     };
-    Some(Problem::new(Reason::InvalidTag, format!("tag {:?} is not written: {cause}. {remedy}", claim.key)))
+    Some(Problem::new(
+        Reason::InvalidTag,
+        format!("tag {:?} is not written: {cause}. {remedy}", claim.key),
+    ))
 }

@@ -22,7 +22,12 @@ pub struct StrayLine {
 }
 
 pub(super) fn change(policy: &str, found: Option<i32>, want: Option<i32>) -> Change {
-    let tag = |priority: Option<i32>| priority.map(|it| Tag { value: it.to_string(), propagate: false });
+    let tag = |priority: Option<i32>| {
+        priority.map(|it| Tag {
+            value: it.to_string(),
+            propagate: false,
+        })
+    };
     Change {
         resource: Some(PRIORITY_CONFIG_MAP.to_owned()),
         key: PRIORITY_KEY.to_owned(),
@@ -30,7 +35,11 @@ pub(super) fn change(policy: &str, found: Option<i32>, want: Option<i32>) -> Cha
         source: Source::Declared,
         found: tag(found),
         want: tag(want),
-        purpose: if want.is_some() { Purpose::Apply } else { Purpose::Release },
+        purpose: if want.is_some() {
+            Purpose::Apply
+        } else {
+            Purpose::Release
+        },
     }
 }
 
@@ -45,7 +54,10 @@ pub(super) fn plan(
     let acting = winner.filter(|(policy, _)| stances.may_write(policy));
     let found = priorities.ok().and_then(|it| it.lines.of(&facts.asg.name));
     let tenure = owner.as_ref().map(|owner| stances.tenure(owner));
-    let owner = owner.map(|owner| Owner { dormant: tenure == Some(Tenure::Dormant), ..owner });
+    let owner = owner.map(|owner| Owner {
+        dormant: tenure == Some(Tenure::Dormant),
+        ..owner
+    });
 
     let (policy, want) = match (&owner, tenure, acting) {
         (Some(owner), Some(Tenure::Frozen(why)), _) => {
@@ -59,9 +71,17 @@ pub(super) fn plan(
         _ => return (owner, None),
     };
     let change = (found != want).then(|| change(&policy, found, want));
-    change.iter().for_each(|change| report.add_drift(change));
+    for change in &change {
+        report.add_drift(change);
+    }
     match priorities.map(|it| &it.foreign_in) {
-        Ok(None) => (want.or(found).map(|_| Owner { policy, dormant: false }), change),
+        Ok(None) => (
+            want.or(found).map(|_| Owner {
+                policy,
+                dormant: false,
+            }),
+            change,
+        ),
         Ok(Some(namespace)) => {
             want.inspect(|_| report.add_finding(&policy, foreign(namespace)));
             (None, None)
@@ -74,10 +94,17 @@ pub(super) fn plan(
 }
 
 fn winner<'a>(stances: &Stances<'a>, report: &mut Report) -> Option<(&'a str, i32)> {
-    let wishes = || stances.competing().filter_map(|policy| Some((policy, policy.expander_priority()?)));
+    let wishes = || {
+        stances
+            .competing()
+            .filter_map(|policy| Some((policy, policy.expander_priority()?)))
+    };
     let (winner, level) = wishes().min_by_key(|(policy, _)| Reverse(policy.spec.precedence))?;
     for (loser, _) in wishes().filter(|(_, wish)| *wish != level) {
-        report.add_finding(&loser.name, precedence::lost("expanderPriority", loser, winner));
+        report.add_finding(
+            &loser.name,
+            precedence::lost("expanderPriority", loser, winner),
+        );
     }
     Some((&winner.name, level))
 }

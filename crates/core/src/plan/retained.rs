@@ -9,10 +9,24 @@ use crate::{
 };
 
 pub(super) fn report(policies: &Policies, state: &StateSpec, report: &mut Report) {
-    let owners = state.ledger.iter().map(|(key, entry)| (key.as_str(), &entry.owner));
+    let owners = state
+        .ledger
+        .iter()
+        .map(|(key, entry)| (key.as_str(), &entry.owner));
     let mut by_policy = BTreeMap::<_, Vec<_>>::new();
-    for (key, owner) in owners.chain(state.priority_owner.iter().map(|owner| ("priorities", owner))) {
-        if owner.dormant && policies.0.get(&owner.policy).and_then(StoredPolicy::active).is_some() {
+    for (key, owner) in owners.chain(
+        state
+            .priority_owner
+            .iter()
+            .map(|owner| ("priorities", owner)),
+    ) {
+        if owner.dormant
+            && policies
+                .0
+                .get(&owner.policy)
+                .and_then(StoredPolicy::active)
+                .is_some()
+        {
             by_policy.entry(&owner.policy).or_default().push(key);
         }
     }

@@ -37,18 +37,27 @@ fn slot_order(step: &Step) -> SlotOrder {
         (Source::Discovery, _) if step.entry.previous.is_some() => SlotOrder::PutBack,
         (Source::Discovery, _) => SlotOrder::Discovery,
         (_, Some((Facet::Taint, _))) => SlotOrder::Taint,
-        (Source::Tags | Source::GroupOnlyTags | Source::Declared | Source::Required | Source::Default, _) => {
-            SlotOrder::SpelledOut
-        }
+        (
+            Source::Tags
+            | Source::GroupOnlyTags
+            | Source::Declared
+            | Source::Required
+            | Source::Default,
+            _,
+        ) => SlotOrder::SpelledOut,
         (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => SlotOrder::Inherited,
         (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => {
             SlotOrder::LabelFromEks
         }
         (_, Some((Facet::Resource, name))) if autoscaler::is_of_the_size(name) => SlotOrder::Size,
-        (Source::Learned | Source::Shared, Some((Facet::Label, name))) if !autoscaler::is_windows_label(name) => {
+        (Source::Learned | Source::Shared, Some((Facet::Label, name)))
+            if !autoscaler::is_windows_label(name) =>
+        {
             SlotOrder::OtherLearned
         }
-        (Source::Learned | Source::Shared, Some((Facet::Resource, name))) if !autoscaler::is_derivable(name) => {
+        (Source::Learned | Source::Shared, Some((Facet::Resource, name)))
+            if !autoscaler::is_derivable(name) =>
+        {
             SlotOrder::OtherLearned
         }
         (
@@ -82,12 +91,25 @@ fn competes(step: &Step) -> bool {
 fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
     let used = live.keys().filter(|key| keys::uses_a_slot(key)).count();
     let ours = steps.iter().filter(|step| step.live.is_some());
-    let freed = ours.clone().filter(|step| competes(step) || (step.target().is_none() && !step.is_stuck)).count();
+    let freed = ours
+        .clone()
+        .filter(|step| competes(step) || (step.target().is_none() && !step.is_stuck))
+        .count();
     let foreign = used - ours.filter(|step| step.entry.previous.is_none()).count();
 
-    let losers = steps.iter_mut().filter(|step| competes(step)).skip(TAGS.saturating_sub(used - freed));
-    let (sizes, losers): (Vec<_>, Vec<_>) = losers.partition(|step| slot_order(step) == SlotOrder::Size);
-    let give_up = |step: &Step| if step.entry.previous.is_some() { Goal::Leave } else { Goal::Release(None) };
+    let losers = steps
+        .iter_mut()
+        .filter(|step| competes(step))
+        .skip(TAGS.saturating_sub(used - freed));
+    let (sizes, losers): (Vec<_>, Vec<_>) =
+        losers.partition(|step| slot_order(step) == SlotOrder::Size);
+    let give_up = |step: &Step| {
+        if step.entry.previous.is_some() {
+            Goal::Leave
+        } else {
+            Goal::Release(None)
+        }
+    };
     // Their absence is no drift, or the policy would never be Ready.
     for (policy, keys) in refuse(sizes.into_iter(), give_up, &mut Report::default()) {
         let message = format!(
@@ -114,13 +136,22 @@ fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Re
         Some(Ok(template)) => template,
         Some(Err(problem)) => return hold_new_keys(steps, problem, report),
     };
-    let propagated = live.iter().filter(|(_, tag)| tag.propagate).map(|(key, _)| key);
-    let at_launch: BTreeSet<_> =
-        propagated.chain(template.instance_tags.keys()).filter(|key| keys::uses_a_slot(key)).collect();
+    let propagated = live
+        .iter()
+        .filter(|(_, tag)| tag.propagate)
+        .map(|(key, _)| key);
+    let at_launch: BTreeSet<_> = propagated
+        .chain(template.instance_tags.keys())
+        .filter(|key| keys::uses_a_slot(key))
+        .collect();
     let adds = |step: &&mut Step| {
-        matches!(&step.goal, Goal::Own(Some(tag)) if tag.propagate) && !at_launch.contains(&step.key)
+        matches!(&step.goal, Goal::Own(Some(tag)) if tag.propagate)
+            && !at_launch.contains(&step.key)
     };
-    let losers = steps.iter_mut().filter(adds).skip(TAGS.saturating_sub(at_launch.len()));
+    let losers = steps
+        .iter_mut()
+        .filter(adds)
+        .skip(TAGS.saturating_sub(at_launch.len()));
     for (policy, keys) in refuse(losers, |_| Goal::Leave, report) {
         let message = format!(
             "no room for {} ({}): with the launch template's {}, new instances would have more than {TAGS} tags \
@@ -136,16 +167,27 @@ fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Re
 /// Without the launch template, nothing tells whether one more propagated tag would fail launches.
 fn hold_new_keys(steps: &mut [Step], problem: &Problem, report: &mut Report) {
     let propagates = |tag: Option<&Tag>| tag.is_some_and(|tag| tag.propagate);
-    let own = steps.iter_mut().filter(|step| matches!(&step.goal, Goal::Own(tag) if propagates(tag.as_ref())));
+    let own = steps
+        .iter_mut()
+        .filter(|step| matches!(&step.goal, Goal::Own(tag) if propagates(tag.as_ref())));
     if problem.is_denial() {
-        let problem = problem.if_denied_costs("tags are propagated without a check that new instances keep to 50");
+        let problem = problem
+            .if_denied_costs("tags are propagated without a check that new instances keep to 50");
         let unwarned = own.filter(|step| step.entry.source == Source::Tags);
         return unwarned.for_each(|step| {
-            report.add_finding_unless(&step.entry.owner.policy, problem.clone(), Reason::AccessDenied)
+            report.add_finding_unless(
+                &step.entry.owner.policy,
+                problem.clone(),
+                Reason::AccessDenied,
+            );
         });
     }
     let is_new = |step: &&mut Step| {
-        let confirmed = step.entry.confirmed.as_ref().and_then(|written| written.tag.as_ref());
+        let confirmed = step
+            .entry
+            .confirmed
+            .as_ref()
+            .and_then(|written| written.tag.as_ref());
         !propagates(step.live.as_ref()) && !propagates(confirmed)
     };
     for policy in refuse(own.filter(is_new), |_| Goal::Leave, report).keys() {
@@ -166,7 +208,9 @@ fn refuse<'a>(
         if let (Some(missed), None) = (missed, step.change()) {
             report.add_drift(&missed);
         }
-        keys.entry(step.entry.owner.policy.clone()).or_default().push(step.key.clone());
+        keys.entry(step.entry.owner.policy.clone())
+            .or_default()
+            .push(step.key.clone());
     }
     keys
 }

@@ -44,14 +44,23 @@ pub struct Stances<'a> {
 
 impl<'a> Stances<'a> {
     pub fn new(policies: &'a Policies, group: &Group, run: Run) -> Self {
-        let stances = policies.0.iter().map(|(name, stored)| (name.as_str(), stance(stored, group, run)));
-        Self { policies, by_name: stances.filter(|(_, stance)| !matches!(stance, Stance::Retains)).collect() }
+        let stances = policies
+            .0
+            .iter()
+            .map(|(name, stored)| (name.as_str(), stance(stored, group, run)));
+        Self {
+            policies,
+            by_name: stances
+                .filter(|(_, stance)| !matches!(stance, Stance::Retains))
+                .collect(),
+        }
     }
 
     /// The `exclude` lists that count on this group, each with whether its policy is frozen.
     pub fn exclusions(&self, group: &Group) -> impl Iterator<Item = (&'a Exclusions, bool)> {
         self.by_name.iter().filter_map(|(name, stance)| {
-            let exclusions = Some(&*self.policies.0[*name].exclusions).filter(|it| !it.is_empty())?;
+            let exclusions =
+                Some(&*self.policies.0[*name].exclusions).filter(|it| !it.is_empty())?;
             match stance {
                 Stance::Enforces(_) | Stance::Waits(_) => Some((exclusions, false)),
                 Stance::Frozen(_) => exclusions.may_select(group).then_some((exclusions, true)),
@@ -70,7 +79,9 @@ impl<'a> Stances<'a> {
 
     /// In Audit too.
     pub fn that_may_select(&self, group: &Group) -> impl Iterator<Item = &'a Policy> {
-        self.policies.active().filter(|policy| policy.selector.matches(group) != Some(false))
+        self.policies
+            .active()
+            .filter(|policy| policy.selector.matches(group) != Some(false))
     }
 
     pub fn may_write(&self, policy: &str) -> bool {
@@ -80,7 +91,9 @@ impl<'a> Stances<'a> {
     pub fn tenure(&self, owner: &Owner) -> Tenure {
         match self.by_name.get(owner.policy.as_str()) {
             Some(Stance::Enforces(_)) => Tenure::Open,
-            Some(Stance::Releases) if self.policies.0[&owner.policy].edition.releases_retained => Tenure::Open,
+            Some(Stance::Releases) if self.policies.0[&owner.policy].edition.releases_retained => {
+                Tenure::Open
+            }
             _ if owner.dormant => Tenure::Dormant,
             None | Some(Stance::Retains) => Tenure::Dormant,
             Some(Stance::Releases) => Tenure::Open,
@@ -97,7 +110,9 @@ fn stance<'a>(stored: &'a StoredPolicy, group: &Group, run: Run) -> Stance<'a> {
         _ if stored.is_releasing() => return Stance::Releases,
         _ if stored.deleting => return Stance::Retains,
         Err(_) => return Stance::Frozen("is invalid"),
-        Ok(policy) if !policy.enforces() && run == Run::Real => return Stance::Frozen("is in Audit"),
+        Ok(policy) if !policy.enforces() && run == Run::Real => {
+            return Stance::Frozen("is in Audit");
+        }
         Ok(policy) => policy,
     };
     let waits = stored.awaits_finalizer() && run == Run::Real;

@@ -43,10 +43,16 @@ impl Tally {
     fn new(parts: &[(&Report, &Part)]) -> Self {
         let fault = |part: &Part| {
             let reasons = part.problems.iter().map(|problem| problem.reason);
-            reasons.filter(|reason| matches!(reason, Reason::ValueNotAllowed | Reason::RequiredTagMissing)).min()
+            reasons
+                .filter(|reason| {
+                    matches!(reason, Reason::ValueNotAllowed | Reason::RequiredTagMissing)
+                })
+                .min()
         };
         let faults = parts.iter().filter_map(|(_, part)| fault(part));
-        let is_unread = |part: &Part| part.matched && part.required.is_empty() && part.state() != GroupState::Pending;
+        let is_unread = |part: &Part| {
+            part.matched && part.required.is_empty() && part.state() != GroupState::Pending
+        };
         Self {
             fault: faults.clone().min(),
             at_fault: faults.count(),
@@ -56,10 +62,15 @@ impl Tally {
 }
 
 /// Summarises every policy, from the reports on a snapshot or from why there is none.
-pub fn summarise(policies: &Policies, read: Result<(&Snapshot, &[&Report]), &Problem>) -> BTreeMap<String, Summary> {
+pub fn summarise(
+    policies: &Policies,
+    read: Result<(&Snapshot, &[&Report]), &Problem>,
+) -> BTreeMap<String, Summary> {
     let mut parts: BTreeMap<&str, Vec<(&Report, &Part)>> = BTreeMap::new();
     for report in read.map(|(_, reports)| reports).unwrap_or_default() {
-        report.parts.iter().for_each(|(policy, part)| parts.entry(policy).or_default().push((report, part)));
+        for (policy, part) in &report.parts {
+            parts.entry(policy).or_default().push((report, part));
+        }
     }
     let summary = |name: &str, stored: &StoredPolicy| match (&stored.policy, read) {
         (Err(invalid), _) => Summary::blind(Problem::new(
@@ -73,16 +84,29 @@ pub fn summarise(policies: &Policies, read: Result<(&Snapshot, &[&Report]), &Pro
         (Ok(policy), Ok((snapshot, all))) => {
             let parts = parts.get(name).map_or(&[][..], Vec::as_slice);
             let mut summary = Summary::new(stored, parts, all);
-            let unlisted = snapshot.self_managed_problem.as_ref().filter(|_| policy.selects_self_managed());
+            let unlisted = snapshot
+                .self_managed_problem
+                .as_ref()
+                .filter(|_| policy.selects_self_managed());
             summary.compliance = policy.required_tags.first().map(|_| Tally::new(parts));
-            summary.compliance.iter_mut().for_each(|tally| tally.is_complete &= unlisted.is_none());
+            for tally in &mut summary.compliance {
+                tally.is_complete &= unlisted.is_none();
+            }
             match unlisted.filter(|problem| problem.reason < summary.verdict.reason) {
-                Some(problem) => Summary { verdict: problem.clone(), unsure: true, ..summary },
+                Some(problem) => Summary {
+                    verdict: problem.clone(),
+                    unsure: true,
+                    ..summary
+                },
                 None => summary,
             }
         }
     };
-    policies.0.iter().map(|(name, stored)| (name.clone(), summary(name, stored))).collect()
+    policies
+        .0
+        .iter()
+        .map(|(name, stored)| (name.clone(), summary(name, stored)))
+        .collect()
 }
 
 impl Summary {
@@ -103,14 +127,20 @@ impl Summary {
         // EKS may list more than one ASG for a group, which still counts once.
         let mut states: BTreeMap<&str, GroupState> = BTreeMap::new();
         for (report, part) in parts.iter().filter(|(_, part)| part.matched) {
-            let state = states.entry(&report.node_group).or_insert(GroupState::InSync);
+            let state = states
+                .entry(&report.node_group)
+                .or_insert(GroupState::InSync);
             *state = part.state().max(*state);
         }
         let mut groups = BTreeMap::new();
-        states.values().for_each(|state| *groups.entry(*state).or_default() += 1);
+        for state in states.values() {
+            *groups.entry(*state).or_default() += 1;
+        }
 
-        let mut problems: Vec<_> =
-            parts.iter().flat_map(|(report, part)| part.problems.iter().map(move |p| (p, *report))).collect();
+        let mut problems: Vec<_> = parts
+            .iter()
+            .flat_map(|(report, part)| part.problems.iter().map(move |p| (p, *report)))
+            .collect();
         problems.sort_by_key(|(problem, report)| (problem.reason, &report.node_group));
         let drift = parts.iter().flat_map(|(_, part)| &part.drift);
         let drift_count = parts.iter().map(|(_, part)| part.drift_count()).sum();
@@ -118,13 +148,20 @@ impl Summary {
             groups,
             drift: drift.take(REPORTED).cloned().collect(),
             drift_count,
-            findings: problems.iter().take(REPORTED).map(|(problem, report)| report.finding(problem)).collect(),
-            warnings: problems.iter().filter(|(problem, _)| problem.reason.severity() == Severity::Warning).count(),
+            findings: problems
+                .iter()
+                .take(REPORTED)
+                .map(|(problem, report)| report.finding(problem))
+                .collect(),
+            warnings: problems
+                .iter()
+                .filter(|(problem, _)| problem.reason.severity() == Severity::Warning)
+                .count(),
             verdict: verdict(stored, parts, states.len(), drift_count, all),
             compliance: None,
-            unsure: problems
-                .iter()
-                .any(|(problem, _)| problem.reason.is_fault() || problem.reason == Reason::Progressing),
+            unsure: problems.iter().any(|(problem, _)| {
+                problem.reason.is_fault() || problem.reason == Reason::Progressing
+            }),
         }
     }
 
@@ -136,23 +173,38 @@ impl Summary {
     pub fn status(&self, before: &PolicyStatus, generation: i64, now: Timestamp) -> PolicyStatus {
         let condition = |type_: &str, status: Option<bool>, reason: String, message: &str| {
             let status = status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-            let unchanged = before.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
+            let unchanged = before
+                .conditions
+                .iter()
+                .find(|old| old.type_ == type_ && old.status == status);
             Condition {
                 type_: type_.to_owned(),
                 status: status.to_owned(),
                 reason,
                 message: message.to_owned(),
                 observed_generation: Some(generation),
-                last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
+                last_transition_time: unchanged
+                    .map_or(Time(now), |old| old.last_transition_time.clone()),
             }
         };
         let Problem { reason, message } = &self.verdict;
-        let abnormal =
-            |type_, holds| condition(type_, Some(holds), reason.to_string(), if holds { message } else { "" });
+        let abnormal = |type_, holds| {
+            condition(
+                type_,
+                Some(holds),
+                reason.to_string(),
+                if holds { message } else { "" },
+            )
+        };
         let drifted = match self.drift_count {
             0 if self.unsure => condition("Drifted", None, reason.to_string(), message),
             0 => condition("Drifted", Some(false), "NoDrift".to_owned(), ""),
-            count => condition("Drifted", Some(true), "TagsDiffer".to_owned(), &to_make(count)),
+            count => condition(
+                "Drifted",
+                Some(true),
+                "TagsDiffer".to_owned(),
+                &to_make(count),
+            ),
         };
         let compliant = self.compliance.as_ref().map(|tally| match tally.fault {
             Some(fault) => {
@@ -192,7 +244,10 @@ impl Summary {
 }
 
 fn to_make(changes: usize) -> String {
-    format!("{} not made; see status.drift.", counted(changes, "wanted change"))
+    format!(
+        "{} not made; see status.drift.",
+        counted(changes, "wanted change")
+    )
 }
 
 fn verdict(
@@ -203,8 +258,11 @@ fn verdict(
     all: &[&Report],
 ) -> Problem {
     let enforced = stored.enforces();
-    let blocking = parts.iter().flat_map(|(report, part)| part.blockers().map(|problem| (problem, &report.node_group)));
-    if let Some((problem, group)) = blocking.min_by_key(|(problem, group)| (problem.reason, *group)) {
+    let blocking = parts
+        .iter()
+        .flat_map(|(report, part)| part.blockers().map(|problem| (problem, &report.node_group)));
+    if let Some((problem, group)) = blocking.min_by_key(|(problem, group)| (problem.reason, *group))
+    {
         Problem::new(problem.reason, format!("node group {group}: {problem}"))
     } else if stored.deleting {
         Problem::new(Reason::Progressing, "Releasing this policy's tags.")
@@ -214,11 +272,20 @@ fn verdict(
         Problem::new(Reason::NoNodeGroups, "The cluster has no node groups.")
     } else if matched == 0 {
         let names = some_of(all.iter().map(|report| &report.node_group));
-        Problem::new(Reason::NoNodeGroups, format!("The selector matches no node group. The cluster has {names}."))
+        Problem::new(
+            Reason::NoNodeGroups,
+            format!("The selector matches no node group. The cluster has {names}."),
+        )
     } else if enforced {
-        Problem::new(Reason::InSync, format!("{} in sync.", counted(matched, "node group")))
+        Problem::new(
+            Reason::InSync,
+            format!("{} in sync.", counted(matched, "node group")),
+        )
     } else {
         let (groups, differences) = (counted(matched, "node group"), counted(drift, "difference"));
-        Problem::new(Reason::Audited, format!("{groups} read, with {differences} from the policy."))
+        Problem::new(
+            Reason::Audited,
+            format!("{groups} read, with {differences} from the policy."),
+        )
     }
 }

@@ -27,7 +27,9 @@ pub(super) fn whereabouts(state: &StateSpec, snapshot: &Snapshot) -> Whereabouts
     match snapshot.asgs_of_states.get(&state.asg_name) {
         None => Whereabouts::OutOfSight(Problem::unread("The ASG")),
         Some(Err(problem)) => Whereabouts::OutOfSight(problem.clone()),
-        Some(Ok(Some(asg))) if asg.arn == state.asg_arn && !asg.is_in_cluster => Whereabouts::Elsewhere,
+        Some(Ok(Some(asg))) if asg.arn == state.asg_arn && !asg.is_in_cluster => {
+            Whereabouts::Elsewhere
+        }
         Some(Ok(Some(asg))) if asg.arn == state.asg_arn => Whereabouts::OutOfSight(Problem::new(
             Reason::Pending,
             "EKS does not list this node group, but its ASG exists. The tags are released once it is listed again, \
@@ -46,14 +48,24 @@ fn report(policies: &Policies, name: &str, known: Option<&Group>, problem: &Prob
     };
     for policy in policies.active().filter(may_select) {
         let part = report.part(&policy.name);
-        (part.matched, part.enforced, part.problems) = (true, policy.enforces(), vec![problem.clone()]);
+        (part.matched, part.enforced, part.problems) =
+            (true, policy.enforces(), vec![problem.clone()]);
     }
     report
 }
 
 /// A policy that is releasing its tags matches nothing, and still needs to hear what holds it up.
-fn tell_releasing(report: &mut Report, policies: &Policies, state: &StoredState, problem: &Problem) {
-    for owner in state.owners().into_iter().filter(|it| policies.0.get(*it).is_some_and(StoredPolicy::is_releasing)) {
+fn tell_releasing(
+    report: &mut Report,
+    policies: &Policies,
+    state: &StoredState,
+    problem: &Problem,
+) {
+    for owner in state
+        .owners()
+        .into_iter()
+        .filter(|it| policies.0.get(*it).is_some_and(StoredPolicy::is_releasing))
+    {
         report.add_finding(owner, problem.clone());
         report.part(owner).enforced = true;
     }
@@ -67,42 +79,71 @@ pub(super) fn all(
     unread: &[(&AsgId, &StoredState)],
 ) -> Vec<Unplanned> {
     let mut out_of_sight = BTreeMap::<&str, Vec<_>>::new();
-    for (id, state, spec) in unread.iter().filter_map(|(id, state)| Some((*id, *state, state.usable()?))) {
+    for (id, state, spec) in unread
+        .iter()
+        .filter_map(|(id, state)| Some((*id, *state, state.usable()?)))
+    {
         if let Whereabouts::OutOfSight(problem) = whereabouts(spec, snapshot) {
-            out_of_sight.entry(&spec.node_group).or_default().push((id, state, problem));
+            out_of_sight
+                .entry(&spec.node_group)
+                .or_default()
+                .push((id, state, problem));
         }
     }
     let mut all = Vec::new();
     for observed in &snapshot.groups {
         match observed {
             Observed::NoAsgYet(group) => {
-                let problem =
-                    Problem::new(Reason::Pending, "EKS has not made the ASG yet. It is tagged once it appears.");
+                let problem = Problem::new(
+                    Reason::Pending,
+                    "EKS has not made the ASG yet. It is tagged once it appears.",
+                );
                 all.push(Unplanned {
                     report: report(policies, &group.name, Some(group), &problem),
                     states: Vec::new(),
                 });
             }
-            Observed::Unreadable { name, last_known, problem } => {
+            Observed::Unreadable {
+                name,
+                last_known,
+                problem,
+            } => {
                 let mut report = report(policies, name, last_known.as_deref(), problem);
                 let own = out_of_sight.remove(name.as_str()).unwrap_or_default();
-                own.iter().for_each(|(_, state, _)| tell_releasing(&mut report, policies, state, problem));
+                for (_, state, _) in &own {
+                    tell_releasing(&mut report, policies, state, problem);
+                }
                 let failed = own.into_iter().filter(|_| problem.reason.is_fault());
-                all.push(Unplanned { report, states: failed.map(|(id, ..)| id.clone()).collect() });
+                all.push(Unplanned {
+                    report,
+                    states: failed.map(|(id, ..)| id.clone()).collect(),
+                });
             }
             Observed::Read { group, asg } => {
-                let Some(state) = states.get(&asg.id()) else { continue };
-                let Err(UnusableState { problem, .. }) = &state.spec else { continue };
+                let Some(state) = states.get(&asg.id()) else {
+                    continue;
+                };
+                let Err(UnusableState { problem, .. }) = &state.spec else {
+                    continue;
+                };
                 let mut report = report(policies, &group.name, Some(group), problem);
                 tell_releasing(&mut report, policies, state, problem);
-                all.push(Unplanned { report, states: Vec::new() });
+                all.push(Unplanned {
+                    report,
+                    states: Vec::new(),
+                });
             }
         }
     }
     for (name, states) in out_of_sight {
         let mut report = Report::new(name);
-        states.iter().for_each(|(_, state, problem)| tell_releasing(&mut report, policies, state, problem));
-        all.extend((!report.parts.is_empty()).then_some(Unplanned { report, states: Vec::new() }));
+        for (_, state, problem) in &states {
+            tell_releasing(&mut report, policies, state, problem);
+        }
+        all.extend((!report.parts.is_empty()).then_some(Unplanned {
+            report,
+            states: Vec::new(),
+        }));
     }
     all
 }

@@ -17,7 +17,10 @@ pub enum Want {
 
 impl Want {
     pub fn tag(value: impl Into<String>, propagate: bool) -> Self {
-        Self::Tag(Tag { value: value.into(), propagate })
+        Self::Tag(Tag {
+            value: value.into(),
+            propagate,
+        })
     }
 }
 
@@ -43,7 +46,10 @@ impl Claim<'_> {
 }
 
 pub fn is_spelled_out(source: Source) -> bool {
-    matches!(source, Source::Tags | Source::GroupOnlyTags | Source::Discovery | Source::Declared)
+    matches!(
+        source,
+        Source::Tags | Source::GroupOnlyTags | Source::Discovery | Source::Declared
+    )
 }
 
 /// It never replaces someone else's tag.

@@ -25,14 +25,25 @@ impl Exclusions {
     /// From as much of a spec as can be understood.
     pub fn of(spec: &Value) -> Self {
         let globs = |list: &Value| {
-            let patterns = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice).iter();
-            let patterns = patterns.filter_map(Value::as_str).filter(|it| it.chars().count() <= limits::NAME);
-            Globs::new(&Vec::from_iter(patterns.take(10 * limits::LIST)))
+            let patterns = list
+                .as_array()
+                .map_or(std::slice::from_ref(list), Vec::as_slice)
+                .iter();
+            let patterns = patterns
+                .filter_map(Value::as_str)
+                .filter(|it| it.chars().count() <= limits::NAME);
+            Globs::new(&patterns.take(10 * limits::LIST).collect::<Vec<_>>())
         };
         let selector = serde_json::from_value::<api::Selector>(spec["selector"].clone()).ok();
         Self {
-            precedence: spec["precedence"].as_i64().and_then(|it| it.try_into().ok()).unwrap_or_default(),
-            selector: selector.filter(|it| validate_selector(&Field::spec(), it).is_ok()).as_ref().map(Selector::new),
+            precedence: spec["precedence"]
+                .as_i64()
+                .and_then(|it| it.try_into().ok())
+                .unwrap_or_default(),
+            selector: selector
+                .filter(|it| validate_selector(&Field::spec(), it).is_ok())
+                .as_ref()
+                .map(Selector::new),
             inherit: globs(&spec["inherit"]["exclude"]),
             node_template: globs(&spec["autoscaler"]["nodeTemplate"]["exclude"]),
         }
@@ -43,7 +54,9 @@ impl Exclusions {
     }
 
     pub(crate) fn may_select(&self, group: &Group) -> bool {
-        self.selector.as_ref().is_none_or(|selector| selector.matches(group) != Some(false))
+        self.selector
+            .as_ref()
+            .is_none_or(|selector| selector.matches(group) != Some(false))
     }
 
     pub(crate) fn cover(&self, key: &str) -> bool {

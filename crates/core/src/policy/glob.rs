@@ -8,7 +8,12 @@ pub struct Globs(Vec<WildMatch>);
 
 impl Globs {
     pub fn new(patterns: &[impl AsRef<str>]) -> Self {
-        Self(patterns.iter().map(|pattern| WildMatch::new(pattern.as_ref())).collect())
+        Self(
+            patterns
+                .iter()
+                .map(|pattern| WildMatch::new(pattern.as_ref()))
+                .collect(),
+        )
     }
 
     pub fn matches(&self, name: &str) -> bool {

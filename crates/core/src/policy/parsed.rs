@@ -53,7 +53,9 @@ pub(crate) struct RequiredTag {
 
 impl RequiredTag {
     pub fn allows(&self, value: &str) -> bool {
-        self.allowed.as_ref().is_none_or(|globs| globs.matches(value))
+        self.allowed
+            .as_ref()
+            .is_none_or(|globs| globs.matches(value))
     }
 }
 
@@ -61,10 +63,17 @@ impl Policy {
     pub fn new(name: &str, spec: PolicySpec) -> Result<Self, Invalid> {
         validate(&spec)?;
         let texts = |field: &str, tags: &BTreeMap<String, String>| {
-            let parse = |key, value| Text::parse(value).map_err(|error| Field::spec().at(field).at(key).breaks(error));
-            tags.iter().map(|(key, value)| Ok((key.clone(), parse(key, value)?))).collect::<Result<_, Invalid>>()
+            let parse = |key, value| {
+                Text::parse(value).map_err(|error| Field::spec().at(field).at(key).breaks(error))
+            };
+            tags.iter()
+                .map(|(key, value)| Ok((key.clone(), parse(key, value)?)))
+                .collect::<Result<_, Invalid>>()
         };
-        let template = spec.autoscaler.as_ref().and_then(|autoscaler| autoscaler.node_template.as_ref());
+        let template = spec
+            .autoscaler
+            .as_ref()
+            .and_then(|autoscaler| autoscaler.node_template.as_ref());
         let required = |tag: &api::RequiredTag| {
             let default = tag.default.as_deref().map(Text::parse).transpose();
             Ok(RequiredTag {
@@ -74,10 +83,18 @@ impl Policy {
                 default: default.map_err(|error| Field::spec().at("requiredTags").breaks(error))?,
             })
         };
-        let of_autoscaler = Vec::from_iter(spec.remove_tags.iter().filter(|glob| keys::is_for_autoscaler(glob)));
+        let of_autoscaler = spec
+            .remove_tags
+            .iter()
+            .filter(|glob| keys::is_for_autoscaler(glob))
+            .collect::<Vec<_>>();
         Ok(Self {
             name: name.to_owned(),
-            required_tags: spec.required_tags.iter().map(required).collect::<Result<_, Invalid>>()?,
+            required_tags: spec
+                .required_tags
+                .iter()
+                .map(required)
+                .collect::<Result<_, Invalid>>()?,
             remove_tags: Globs::new(&spec.remove_tags),
             remove_autoscaler_tags: Globs::new(&of_autoscaler),
             selector: Selector::new(&spec.selector),
@@ -100,7 +117,11 @@ impl Policy {
             let template = json!({"nodeTemplate": {"learn": {"labels": ["*"], "taints": ["*"]}}});
             let spec = json!({"selector": {"kinds": ["Managed", "SelfManaged"]}, "existingTags": "Keep", "autoscaler": template});
             Arc::new(
-                Policy::new("", serde_json::from_value(spec).expect("a constant spec parses")).expect("and is valid"),
+                Policy::new(
+                    "",
+                    serde_json::from_value(spec).expect("a constant spec parses"),
+                )
+                .expect("and is valid"),
             )
         });
         SURVEY.clone()
@@ -115,13 +136,23 @@ impl Policy {
     }
 
     pub fn inherits(&self) -> bool {
-        self.spec.inherit.as_ref().is_some_and(|inherit| inherit.node_group_tags || inherit.launch_template_tags)
+        self.spec
+            .inherit
+            .as_ref()
+            .is_some_and(|inherit| inherit.node_group_tags || inherit.launch_template_tags)
     }
 
     /// Whether `removeTags` covers the key.
     pub(crate) fn removes(&self, key: &str) -> bool {
-        let globs = if keys::is_for_autoscaler(key) { &self.remove_autoscaler_tags } else { &self.remove_tags };
-        globs.matches(key) && !keys::is_reserved(key) && !keys::is_discovery(key) && key != keys::EKSCTL_NAME
+        let globs = if keys::is_for_autoscaler(key) {
+            &self.remove_autoscaler_tags
+        } else {
+            &self.remove_tags
+        };
+        globs.matches(key)
+            && !keys::is_reserved(key)
+            && !keys::is_discovery(key)
+            && key != keys::EKSCTL_NAME
     }
 
     pub fn expander_priority(&self) -> Option<i32> {

@@ -34,8 +34,9 @@ pub enum Lacks<'a> {
 
 impl Lacks<'_> {
     pub(crate) fn problem(&self, key: &str) -> Problem {
-        let message =
-            format!("tag {key:?} is left out: the node group has no {self}. Add that, or narrow the selector.");
+        let message = format!(
+            "tag {key:?} is left out: the node group has no {self}. Add that, or narrow the selector."
+        );
         Problem::new(Reason::MissingValue, message)
     }
 }
@@ -68,7 +69,16 @@ impl Text {
 
     /// The value, if it is the same for every group.
     pub fn literal(&self) -> Option<String> {
-        self.0.iter().map(|piece| if let Piece::Literal(text) = piece { Some(text.as_str()) } else { None }).collect()
+        self.0
+            .iter()
+            .map(|piece| {
+                if let Piece::Literal(text) = piece {
+                    Some(text.as_str())
+                } else {
+                    None
+                }
+            })
+            .collect()
     }
 
     /// What is filled in is never expanded again.
@@ -80,7 +90,11 @@ impl Text {
                 Piece::Cluster => Ok(cluster),
                 Piece::NodeGroup => Ok(group.name.as_str()),
                 Piece::Label(name) => group.label(name).ok_or(Lacks::Label(name)),
-                Piece::Tag(key) => group.tags.get(key).map(String::as_str).ok_or(Lacks::Tag(key)),
+                Piece::Tag(key) => group
+                    .tags
+                    .get(key)
+                    .map(String::as_str)
+                    .ok_or(Lacks::Tag(key)),
             })
             .collect()
     }

@@ -16,7 +16,8 @@ pub struct Selector {
 
 impl Selector {
     pub fn new(spec: &api::Selector) -> Self {
-        let globs = |patterns: &Option<Vec<String>>| Globs::new(patterns.as_deref().unwrap_or_default());
+        let globs =
+            |patterns: &Option<Vec<String>>| Globs::new(patterns.as_deref().unwrap_or_default());
         Self {
             names: globs(&spec.names),
             exclude_names: globs(&spec.exclude_names),
@@ -26,7 +27,11 @@ impl Selector {
     }
 
     pub fn takes_kind(&self, kind: GroupKind) -> bool {
-        self.spec.kinds.as_deref().unwrap_or(&[GroupKind::Managed]).contains(&kind)
+        self.spec
+            .kinds
+            .as_deref()
+            .unwrap_or(&[GroupKind::Managed])
+            .contains(&kind)
     }
 
     /// Whether a group of which only this much is known might match.
@@ -40,19 +45,40 @@ impl Selector {
     pub fn matches(&self, group: &Group) -> Option<bool> {
         let spec = &self.spec;
         let all_but_types = self.may_match(group.kind, &group.name)
-            && spec.match_labels.iter().all(|(name, value)| group.label(name) == Some(value))
-            && spec.match_tags.iter().all(|(key, value)| group.tags.get(key) == Some(value))
-            && spec.match_expressions.iter().flatten().all(|expression| holds(expression, group));
+            && spec
+                .match_labels
+                .iter()
+                .all(|(name, value)| group.label(name) == Some(value))
+            && spec
+                .match_tags
+                .iter()
+                .all(|(key, value)| group.tags.get(key) == Some(value))
+            && spec
+                .match_expressions
+                .iter()
+                .flatten()
+                .all(|expression| holds(expression, group));
         if !all_but_types || self.instance_types.is_empty() {
             return Some(all_but_types);
         }
-        Some(group.known_instance_types()?.iter().any(|name| self.instance_types.matches(name)))
+        Some(
+            group
+                .known_instance_types()?
+                .iter()
+                .any(|name| self.instance_types.matches(name)),
+        )
     }
 }
 
 fn holds(expression: &api::Expression, group: &Group) -> bool {
     let label = group.label(&expression.key);
-    let listed = || expression.values.iter().flatten().any(|value| Some(value.as_str()) == label);
+    let listed = || {
+        expression
+            .values
+            .iter()
+            .flatten()
+            .any(|value| Some(value.as_str()) == label)
+    };
     match expression.operator {
         Operator::In => listed(),
         Operator::NotIn => !listed(),

@@ -38,7 +38,13 @@ pub struct StoredPolicy {
 impl From<Arc<Policy>> for StoredPolicy {
     fn from(policy: Arc<Policy>) -> Self {
         let (exclusions, edition) = (policy.exclusions.clone(), Edition::default());
-        Self { policy: Ok(policy), exclusions, edition, deleting: false, has_finalizer: false }
+        Self {
+            policy: Ok(policy),
+            exclusions,
+            edition,
+            deleting: false,
+            has_finalizer: false,
+        }
     }
 }
 
@@ -54,7 +60,12 @@ impl StoredPolicy {
 
     /// Deleted, with tags to release first.
     pub fn is_releasing(&self) -> bool {
-        self.deleting && self.has_finalizer && self.policy.as_ref().is_ok_and(|p| p.enforces() && p.deletes())
+        self.deleting
+            && self.has_finalizer
+            && self
+                .policy
+                .as_ref()
+                .is_ok_and(|p| p.enforces() && p.deletes())
     }
 
     pub fn awaits_finalizer(&self) -> bool {
@@ -94,48 +105,71 @@ impl Policies {
     }
 
     /// Those that give the group a node template, whatever their mode.
-    pub(crate) fn with_node_template_for(&self, group: &Group) -> impl Iterator<Item = (&Policy, &NodeTemplate)> {
-        let with_template = self.active().filter_map(|policy| Some((policy, policy.node_template.as_ref()?)));
+    pub(crate) fn with_node_template_for(
+        &self,
+        group: &Group,
+    ) -> impl Iterator<Item = (&Policy, &NodeTemplate)> {
+        let with_template = self
+            .active()
+            .filter_map(|policy| Some((policy, policy.node_template.as_ref()?)));
         with_template.filter(|(policy, _)| policy.selector.matches(group) == Some(true))
     }
 
     /// Whether that policy was neither edited nor deleted between this set and `later`.
     pub fn is_unchanged_in(&self, later: &Self, name: &str) -> bool {
-        let [before, after] = [self, later].map(|set| set.0.get(name).map(|it| (&it.edition, it.deleting)));
+        let [before, after] =
+            [self, later].map(|set| set.0.get(name).map(|it| (&it.edition, it.deleting)));
         before == after
     }
 
     pub fn need_launch_template(&self, group: &Group) -> Option<Need> {
         group.launch_template.as_ref()?;
         let need = |policy: &Policy| {
-            let selects_by_it = policy.spec.selector.instance_types.is_some() && group.instance_types.is_empty();
-            if selects_by_it || policy.draws_on_launch_template() || has_odd_key(&policy.spec.tags) {
+            let selects_by_it =
+                policy.spec.selector.instance_types.is_some() && group.instance_types.is_empty();
+            if selects_by_it || policy.draws_on_launch_template() || has_odd_key(&policy.spec.tags)
+            {
                 Some(Need::Required)
             } else {
                 (!policy.tags.is_empty()).then_some(Need::Optional)
             }
         };
-        self.active().filter(|policy| policy.may_select(group)).filter_map(need).max()
+        self.active()
+            .filter(|policy| policy.may_select(group))
+            .filter_map(need)
+            .max()
     }
 
     pub fn need_launch_template_of_asg(&self, group: &Group) -> Option<Need> {
         // Only a user's template can turn on instance metadata tags.
         let could_fail_a_launch = |it: &Policy| {
-            let requires_one = it.required_tags.iter().any(|tag| !keys::fits_instance_metadata(&tag.key));
+            let requires_one = it
+                .required_tags
+                .iter()
+                .any(|tag| !keys::fits_instance_metadata(&tag.key));
             group.launch_template.is_some()
-                && (requires_one || has_odd_key(&it.spec.tags) || (it.inherits() && has_odd_key(&group.tags)))
+                && (requires_one
+                    || has_odd_key(&it.spec.tags)
+                    || (it.inherits() && has_odd_key(&group.tags)))
         };
         let needs = |policy: &Policy| policy.node_template.is_some() || could_fail_a_launch(policy);
-        self.active().any(|policy| needs(policy) && policy.may_select(group)).then_some(Need::Optional)
+        self.active()
+            .any(|policy| needs(policy) && policy.may_select(group))
+            .then_some(Need::Optional)
     }
 
     pub fn need_instance_types(&self, group: &Group) -> bool {
-        self.active().any(|policy| policy.node_template.is_some() && policy.may_select(group))
+        self.active()
+            .any(|policy| policy.node_template.is_some() && policy.may_select(group))
     }
 
     pub fn need_resources(&self, group: &Group) -> BTreeSet<ResourceKind> {
-        let asking = self.active().filter(|policy| !policy.spec.also_tag.is_empty() && policy.may_select(group));
-        asking.flat_map(|policy| policy.spec.also_tag.iter().copied()).collect()
+        let asking = self
+            .active()
+            .filter(|policy| !policy.spec.also_tag.is_empty() && policy.may_select(group));
+        asking
+            .flat_map(|policy| policy.spec.also_tag.iter().copied())
+            .collect()
     }
 
     pub fn need_self_managed(&self) -> bool {
@@ -147,8 +181,12 @@ impl Policies {
     }
 
     pub fn need_priorities(&self, states: &States) -> bool {
-        self.active().any(|policy| policy.expander_priority().is_some())
-            || states.values().filter_map(|it| it.usable()).any(|state| state.priority_owner.is_some())
+        self.active()
+            .any(|policy| policy.expander_priority().is_some())
+            || states
+                .values()
+                .filter_map(|it| it.usable())
+                .any(|state| state.priority_owner.is_some())
     }
 }
 

@@ -30,7 +30,11 @@ impl fmt::Display for Change {
             (Some(found), Some(want)) if found.value == want.value => {
                 write!(f, "set PropagateAtLaunch of {key:?} to {}", want.propagate)
             }
-            (Some(found), Some(want)) => write!(f, "changed {key:?} from {:?} to {:?}", found.value, want.value),
+            (Some(found), Some(want)) => write!(
+                f,
+                "changed {key:?} from {:?} to {:?}",
+                found.value, want.value
+            ),
         }
     }
 }

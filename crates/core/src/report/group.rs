@@ -44,17 +44,22 @@ impl Part {
 
     /// The problems that keep the policy from being Ready.
     pub fn blockers(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| match (problem.reason, problem.reason.severity()) {
-            (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
-            (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
-            (_, Severity::Fault | Severity::Waiting) => true,
-            (_, Severity::Warning | Severity::Advice | Severity::Ready) => false,
-        })
+        self.problems.iter().filter(
+            |problem| match (problem.reason, problem.reason.severity()) {
+                (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
+                (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
+                (_, Severity::Fault | Severity::Waiting) => true,
+                (_, Severity::Warning | Severity::Advice | Severity::Ready) => false,
+            },
+        )
     }
 
     pub fn state(&self) -> GroupState {
         let has = |reason| self.problems.iter().any(|problem| problem.reason == reason);
-        if self.blockers().any(|it| it.reason != Reason::Contested && it.reason.severity() != Severity::Waiting) {
+        if self
+            .blockers()
+            .any(|it| it.reason != Reason::Contested && it.reason.severity() != Severity::Waiting)
+        {
             GroupState::Failed
         } else if has(Reason::Pending) {
             GroupState::Pending
@@ -68,7 +73,10 @@ impl Part {
 
 impl Report {
     pub(crate) fn new(node_group: &str) -> Self {
-        Self { node_group: node_group.to_owned(), ..Self::default() }
+        Self {
+            node_group: node_group.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn part(&mut self, policy: &str) -> &mut Part {
@@ -84,7 +92,12 @@ impl Report {
 
     /// Unless the policy has a finding of the reason `told`, which says as much.
     pub(crate) fn add_finding_unless(&mut self, policy: &str, problem: Problem, told: Reason) {
-        if self.part(policy).problems.iter().all(|it| it.reason != told) {
+        if self
+            .part(policy)
+            .problems
+            .iter()
+            .all(|it| it.reason != told)
+        {
             self.add_finding(policy, problem);
         }
     }
@@ -98,50 +111,88 @@ impl Report {
         let part = self.parts.entry(change.policy.clone()).or_default();
         part.drift_elsewhere += usize::from(resource.is_some());
         if resource.is_none() || part.drift_elsewhere <= limits::REPORTED {
-            part.drift.push(Drift { resource: resource.map(str::to_owned), ..change.as_drift(&self.node_group) });
+            part.drift.push(Drift {
+                resource: resource.map(str::to_owned),
+                ..change.as_drift(&self.node_group)
+            });
         }
     }
 
     /// Tells each policy whose changes are still to be made why they are not.
-    pub(crate) fn held_up<'a>(&mut self, changes: impl IntoIterator<Item = &'a Change>, problem: &Problem) {
-        changes.into_iter().for_each(|change| self.add_finding(&change.policy, problem.clone()));
+    pub(crate) fn held_up<'a>(
+        &mut self,
+        changes: impl IntoIterator<Item = &'a Change>,
+        problem: &Problem,
+    ) {
+        for change in changes {
+            self.add_finding(&change.policy, problem.clone());
+        }
     }
 
     pub(crate) fn tell_all(&mut self, problem: &Problem) {
-        let untold = self.parts.values_mut().filter(|part| !part.problems.contains(problem));
-        untold.for_each(|part| part.problems.push(problem.clone()));
+        let untold = self
+            .parts
+            .values_mut()
+            .filter(|part| !part.problems.contains(problem));
+        for part in untold {
+            part.problems.push(problem.clone());
+        }
     }
 
     /// A policy selects the group, or still has work there.
     pub fn is_selected(&self) -> bool {
-        let only_retains =
-            |it: &Part| it.drift.is_empty() && matches!(&it.problems[..], [it] if it.reason == Reason::Retained);
-        self.parts.values().any(|part| part.matched || !only_retains(part))
+        let only_retains = |it: &Part| {
+            it.drift.is_empty() && matches!(&it.problems[..], [it] if it.reason == Reason::Retained)
+        };
+        self.parts
+            .values()
+            .any(|part| part.matched || !only_retains(part))
     }
 
     pub fn state(&self) -> GroupState {
-        self.parts.values().map(Part::state).max().unwrap_or(GroupState::InSync)
+        self.parts
+            .values()
+            .map(Part::state)
+            .max()
+            .unwrap_or(GroupState::InSync)
     }
 
     pub fn finding(&self, problem: &Problem) -> Finding {
         let (reason, message) = (problem.reason.to_string(), problem.message.clone());
-        Finding { node_group: self.node_group.clone(), reason, message }
+        Finding {
+            node_group: self.node_group.clone(),
+            reason,
+            message,
+        }
     }
 
     pub fn status(&self) -> StateStatus {
-        let mut problems: Vec<_> =
-            self.parts.iter().flat_map(|(policy, part)| part.problems.iter().map(move |p| (p, policy))).collect();
+        let mut problems: Vec<_> = self
+            .parts
+            .iter()
+            .flat_map(|(policy, part)| part.problems.iter().map(move |p| (p, policy)))
+            .collect();
         problems.sort();
-        let findings =
-            problems.into_iter().map(|(p, policy)| OfPolicy { policy: policy.clone(), item: self.finding(p) });
+        let findings = problems.into_iter().map(|(p, policy)| OfPolicy {
+            policy: policy.clone(),
+            item: self.finding(p),
+        });
         let drift = self.parts.iter().flat_map(|(policy, part)| {
-            part.drift.iter().map(|drift| OfPolicy { policy: policy.clone(), item: drift.clone() })
+            part.drift.iter().map(|drift| OfPolicy {
+                policy: policy.clone(),
+                item: drift.clone(),
+            })
         });
         StateStatus {
             state: self.state(),
             tags_used: format!("{}/{}", self.tags_used, limits::TAGS),
             node_seen: self.node_seen,
-            tags: self.wanted.clone().into_iter().take(MOST_IN_A_STATE).collect(),
+            tags: self
+                .wanted
+                .clone()
+                .into_iter()
+                .take(MOST_IN_A_STATE)
+                .collect(),
             drift: drift.take(MOST_IN_A_STATE).collect(),
             findings: findings.take(MOST_IN_A_STATE).collect(),
         }

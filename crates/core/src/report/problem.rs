@@ -21,12 +21,18 @@ pub type Read<T> = Result<T, Problem>;
 
 impl Problem {
     pub fn new(reason: Reason, message: impl fmt::Display) -> Self {
-        Self { reason, message: clip_advice(&printable(&message.to_string()), limits::MESSAGE) }
+        Self {
+            reason,
+            message: clip_advice(&printable(&message.to_string()), limits::MESSAGE),
+        }
     }
 
     /// For a read that has had no answer so far.
     pub fn unread(what: &str) -> Self {
-        Self::new(Reason::Progressing, format!("{what} will be read in a moment."))
+        Self::new(
+            Reason::Progressing,
+            format!("{what} will be read in a moment."),
+        )
     }
 
     pub fn is_denial(&self) -> bool {
@@ -35,6 +41,10 @@ impl Problem {
 
     /// For a read that an older role may not allow. If IAM refused it, that costs `what`, and the policy stays Ready.
     pub fn if_denied_costs(&self, what: &str) -> Self {
-        if self.is_denial() { Self::new(Reason::MissingPermission, format!("{what}: {self}")) } else { self.clone() }
+        if self.is_denial() {
+            Self::new(Reason::MissingPermission, format!("{what}: {self}"))
+        } else {
+            self.clone()
+        }
     }
 }

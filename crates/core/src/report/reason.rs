@@ -3,7 +3,9 @@
 use strum::{Display, EnumIter, IntoStaticStr};
 
 /// Ordered from the worst to the mildest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumIter, IntoStaticStr,
+)]
 pub enum Reason {
     InvalidSpec,
     NoCredentials,
@@ -70,15 +72,16 @@ impl Reason {
     pub fn severity(self) -> Severity {
         use Reason::*;
         match self {
-            InvalidSpec | NoCredentials | NoRegion | ClusterNotFound | WrongCluster | AccessDenied | Unreachable
-            | Throttled | AwsError | KubernetesError | UnreadableState => Severity::Fault,
+            InvalidSpec | NoCredentials | NoRegion | ClusterNotFound | WrongCluster
+            | AccessDenied | Unreachable | Throttled | AwsError | KubernetesError
+            | UnreadableState => Severity::Fault,
             InvalidTag | TagLimit | ForeignConfigMap | Contested => Severity::Blocked,
             Pending | Progressing => Severity::Waiting,
-            NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount | StartupTaint | UnknownDisk
-            | UnknownWindowsBuild => Severity::Warning,
-            MissingPermission | Conflict | Overridden | Frozen | KeptExisting | MissingValue | Shadowed | OddNode
-            | MixedSizes | NoRoomForEstimate | ValueNotAllowed | RequiredTagMissing | BadOption | Retained
-            | SourcesDisagree => Severity::Advice,
+            NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount
+            | StartupTaint | UnknownDisk | UnknownWindowsBuild => Severity::Warning,
+            MissingPermission | Conflict | Overridden | Frozen | KeptExisting | MissingValue
+            | Shadowed | OddNode | MixedSizes | NoRoomForEstimate | ValueNotAllowed
+            | RequiredTagMissing | BadOption | Retained | SourcesDisagree => Severity::Advice,
             NoNodeGroups | Audited | InSync => Severity::Ready,
         }
     }

@@ -10,11 +10,19 @@ fn is_unprintable(c: char) -> bool {
 
 fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
     // Most text is plain, and this form of the check is vectorised.
-    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+    if text.bytes().fold(true, |is_plain, byte| {
+        is_plain & matches!(byte, b' '..=b'~')
+    }) {
         return text.to_owned();
     }
     let mut escaped = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_unprintable(c) { escaped += &escape(c) } else { escaped.push(c) });
+    for c in text.chars() {
+        if is_unprintable(c) {
+            escaped += &escape(c);
+        } else {
+            escaped.push(c);
+        };
+    }
     escaped
 }
 
@@ -25,13 +33,26 @@ pub fn printable(text: &str) -> String {
 /// The same JSON, safe to print and to paste.
 pub fn printable_json(json: &str) -> String {
     // Within a string, a line break is escaped already.
-    escaping(json, |c| if c == '\n' { c.to_string() } else { format!("\\u{:04x}", u32::from(c)) })
+    escaping(json, |c| {
+        if c == '\n' {
+            c.to_string()
+        } else {
+            format!("\\u{:04x}", u32::from(c))
+        }
+    })
 }
 
 /// Quoted unless it is plain, so that no name can pass for another part of the output.
 pub fn plain_or_quoted(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@+".contains(c));
-    if is_plain { text.to_owned() } else { format!("{text:?}") }
+    let is_plain = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:@+".contains(c));
+    if is_plain {
+        text.to_owned()
+    } else {
+        format!("{text:?}")
+    }
 }
 
 /// At most `most` bytes of `text`, with the cut marked.
@@ -39,13 +60,19 @@ pub fn clip(text: &str, most: usize) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    format!("{}...", &text[..text.floor_char_boundary(most.saturating_sub(3))])
+    format!(
+        "{}...",
+        &text[..text.floor_char_boundary(most.saturating_sub(3))]
+    )
 }
 
 /// As [`clip`], but a suggested command is kept whole or left out.
 pub fn clip_advice(text: &str, most: usize) -> String {
     match text.split_once("run: ") {
-        Some((advice, _)) if text.len() > most => clip(&format!("{advice}run a command too long to show here."), most),
+        Some((advice, _)) if text.len() > most => clip(
+            &format!("{advice}run a command too long to show here."),
+            most,
+        ),
         _ => clip(text, most),
     }
 }
@@ -54,7 +81,11 @@ pub fn clip_advice(text: &str, most: usize) -> String {
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| format!("{:?}", name.as_ref())).collect();
+    let shown: Vec<_> = names
+        .by_ref()
+        .take(SHOWN)
+        .map(|name| format!("{:?}", name.as_ref()))
+        .collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -63,7 +94,11 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
 
 /// `tag "A"`, `tags "A", "B"`.
 pub fn named<T: AsRef<str>>(noun: &str, names: &[T]) -> String {
-    format!("{noun}{} {}", if names.len() == 1 { "" } else { "s" }, some_of(names))
+    format!(
+        "{noun}{} {}",
+        if names.len() == 1 { "" } else { "s" },
+        some_of(names)
+    )
 }
 
 /// "1 tag", "2 tags".
@@ -73,10 +108,20 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The few of `names` that `typed` may be a slip for, the nearest first.
 pub fn near<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let distance = |name: &str| strsim::damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase());
+    let distance =
+        |name: &str| strsim::damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase());
     let is_near = |(distance, name): &(usize, &str)| {
         *distance <= typed.len().div_ceil(4).min(3) || (typed.len() > 2 && name.starts_with(typed))
     };
-    let names = names.into_iter().filter(|name| *name != typed).map(|name| (distance(name), name));
-    BTreeSet::from_iter(names.filter(is_near)).into_iter().take(5).map(|(_, name)| name).collect()
+    let names = names
+        .into_iter()
+        .filter(|name| *name != typed)
+        .map(|name| (distance(name), name));
+    names
+        .filter(is_near)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .take(5)
+        .map(|(_, name)| name)
+        .collect()
 }

@@ -32,7 +32,9 @@ pub(super) struct Context<'a> {
 impl Context<'_> {
     /// A plan that waited must not write for a policy that has since been paused, changed or deleted.
     pub fn stands(&self, change: &Change) -> bool {
-        self.plan.policies.is_unchanged_in(self.latest, &change.policy)
+        self.plan
+            .policies
+            .is_unchanged_in(self.latest, &change.policy)
     }
 }
 
@@ -109,21 +111,35 @@ impl AsgSync {
     /// The change to its line, once the stored state names that line's owner.
     pub fn recorded_priority(&self, records: &Records) -> Option<LineChange> {
         let (owner, change) = self.priority.as_ref().filter(|_| self.position.is_some())?;
-        (!records.is_in_doubt(&self.id) && records.spec(&self.id)?.priority_owner == *owner).then(|| LineChange {
-            asg: Some(self.id.clone()),
-            node_group: self.report.node_group.clone(),
-            pattern: PriorityLines::pattern(&self.name),
-            change: change.clone(),
-        })
+        (!records.is_in_doubt(&self.id) && records.spec(&self.id)?.priority_owner == *owner).then(
+            || LineChange {
+                asg: Some(self.id.clone()),
+                node_group: self.report.node_group.clone(),
+                pattern: PriorityLines::pattern(&self.name),
+                change: change.clone(),
+            },
+        )
     }
 
     pub fn advance(&mut self, context: &Context, free: &mut Lanes<usize>, calls: &mut Vec<Call>) {
         self.go_on_writing(context, calls);
-        let each = |Lanes { tags, repairs, resources, reports }| [tags, repairs, resources, reports];
+        let each = |Lanes {
+                        tags,
+                        repairs,
+                        resources,
+                        reports,
+                    }| [tags, repairs, resources, reports];
         let free_places = [free.tags, free.repairs, free.resources, free.reports];
-        let has_its_turn = each(self.queued).into_iter().zip(free_places).any(|(queued, free)| queued && free > 0);
-        let observed = self.position.map(|position| &context.plan.snapshot.groups[position]);
-        if let (true, Some(Observed::Read { group, asg })) = (self.is_outdated || has_its_turn, observed) {
+        let has_its_turn = each(self.queued)
+            .into_iter()
+            .zip(free_places)
+            .any(|(queued, free)| queued && free > 0);
+        let observed = self
+            .position
+            .map(|position| &context.plan.snapshot.groups[position]);
+        if let (true, Some(Observed::Read { group, asg })) =
+            (self.is_outdated || has_its_turn, observed)
+        {
             (self.is_outdated, self.queued) = (false, Lanes::default());
             self.plan(group, asg, context, free, calls);
         }
@@ -133,8 +149,15 @@ impl AsgSync {
         if self.tags.is_writing() {
             self.tags.stop_unless(|change| context.stands(change));
             calls.extend(self.tags.next_call().map(|changes| {
-                let urgent = changes.iter().any(|change| change.purpose == Purpose::Repair);
-                Call::WriteTags { asg: self.id.clone(), asg_name: self.name.clone(), changes, urgent }
+                let urgent = changes
+                    .iter()
+                    .any(|change| change.purpose == Purpose::Repair);
+                Call::WriteTags {
+                    asg: self.id.clone(),
+                    asg_name: self.name.clone(),
+                    changes,
+                    urgent,
+                }
             }));
             self.is_outdated |= !self.tags.is_writing();
         }
@@ -145,44 +168,80 @@ impl AsgSync {
         }
     }
 
-    fn plan(&mut self, group: &Group, asg: &Asg, context: &Context, free: &mut Lanes<usize>, calls: &mut Vec<Call>) {
-        let Context { records, timing, now, .. } = *context;
+    fn plan(
+        &mut self,
+        group: &Group,
+        asg: &Asg,
+        context: &Context,
+        free: &mut Lanes<usize>,
+        calls: &mut Vec<Call>,
+    ) {
+        let Context {
+            records,
+            timing,
+            now,
+            ..
+        } = *context;
         let recent = RecentWrites {
             resources: self.resources.assumed(),
             priority_in_doubt: context.priorities.doubt_about(&self.id),
-            ..self.tags.recent(context.plan.snapshot.asgs_read_began, now, timing)
+            ..self
+                .tags
+                .recent(context.plan.snapshot.asgs_read_began, now, timing)
         };
         let (mut plan, is_settled) = (context.plan.for_asg(group, asg, &recent), !recent.unsettled);
         self.tags.review(&mut plan, now, timing);
         self.resources.review(&mut plan, now, timing);
         let needs_state = plan.needs_state();
-        let AsgPlan { state, changes, mut report, .. } = plan;
+        let AsgPlan {
+            state,
+            changes,
+            mut report,
+            ..
+        } = plan;
 
         // Only a read that shows all our writes may change the ledger, or start another write.
-        let is_current = is_settled && changes.on_asg.iter().chain(&changes.priority).all(|it| context.stands(it));
-        self.priority = changes.priority.map(|change| (state.priority_owner.clone(), change));
+        let is_current = is_settled
+            && changes
+                .on_asg
+                .iter()
+                .chain(&changes.priority)
+                .all(|it| context.stands(it));
+        self.priority = changes
+            .priority
+            .map(|change| (state.priority_owner.clone(), change));
         let may_store = !records.is_in_doubt(&self.id) && !self.tags.is_writing();
         if may_store && is_current && self.tags.has_work(&changes.on_asg, now) {
-            let (queued, free) = match self.tags.has_repair(&changes.on_asg) {
-                true => (&mut self.queued.repairs, &mut free.repairs),
-                false => (&mut self.queued.tags, &mut free.tags),
+            let (queued, free) = if self.tags.has_repair(&changes.on_asg) {
+                (&mut self.queued.repairs, &mut free.repairs)
+            } else {
+                (&mut self.queued.tags, &mut free.tags)
             };
             *queued = *free == 0;
             if !*queued {
                 *free -= 1;
-                self.tags.begin(changes.on_asg, report.tags_used, now, timing);
+                self.tags
+                    .begin(changes.on_asg, report.tags_used, now, timing);
                 // Always sent, even with nothing new: only the answer proves that the record is still there.
-                calls.push(records.store(&self.id, state, records.spec(&self.id).map(|_| report.status())));
+                calls.push(records.store(
+                    &self.id,
+                    state,
+                    records.spec(&self.id).map(|_| report.status()),
+                ));
                 (self.storing, self.last_write_began) = (Some(Storing::Record), Some(now));
             }
         } else if may_store {
-            let call = self.storing_call(records, is_current.then_some((state, needs_state)), &report);
+            let call =
+                self.storing_call(records, is_current.then_some((state, needs_state)), &report);
             self.wants_to_store = call.is_some();
-            self.is_unreported = call.is_some() && (self.is_unreported || records.spec(&self.id).is_none());
+            self.is_unreported =
+                call.is_some() && (self.is_unreported || records.spec(&self.id).is_none());
             self.queued.reports = call.is_some() && free.reports == 0;
             if let Some(call) = call.filter(|_| !self.queued.reports) {
                 free.reports -= 1;
-                self.storing = Some(Storing::Report { with_ledger: is_current });
+                self.storing = Some(Storing::Report {
+                    with_ledger: is_current,
+                });
                 calls.push(call);
             }
         }
@@ -192,7 +251,8 @@ impl AsgSync {
         if !is_busy && self.resources.has_work(&changes.on_resources, now) {
             self.queued.resources = free.resources == 0;
             if !self.queued.resources {
-                self.resources.begin(&changes.on_resources, &asg.resources, now, timing);
+                self.resources
+                    .begin(&changes.on_resources, &asg.resources, now, timing);
                 self.resources.stop_unless(|change| context.stands(change));
                 let call = self.resources.next_call(&self.id);
                 free.resources -= usize::from(call.is_some());
@@ -203,9 +263,10 @@ impl AsgSync {
         self.awaits_state = !may_store || self.is_unreported || records.failure(&self.id).is_some();
         match records.failure(&self.id).filter(|_| self.wants_to_store) {
             Some(problem) => report.tell_all(problem),
-            None if self.is_unreported => {
-                report.tell_all(&Problem::new(Reason::Progressing, "Its state is being stored."))
-            }
+            None if self.is_unreported => report.tell_all(&Problem::new(
+                Reason::Progressing,
+                "Its state is being stored.",
+            )),
             None => {}
         }
         report.wanted.clear();
@@ -213,15 +274,22 @@ impl AsgSync {
     }
 
     /// `planned` is the new spec and whether it is needed, unless the stored one must stay.
-    fn storing_call(&self, records: &Records, planned: Option<(StateSpec, bool)>, report: &Report) -> Option<Call> {
+    fn storing_call(
+        &self,
+        records: &Records,
+        planned: Option<(StateSpec, bool)>,
+        report: &Report,
+    ) -> Option<Call> {
         let (id, status) = (&self.id, report.status());
         match planned {
             Some((_, false)) => records.delete(id),
-            Some((spec, true)) => {
-                records.differs(id, Some(&spec), &status).then(|| records.store(id, spec, Some(status)))
-            }
+            Some((spec, true)) => records
+                .differs(id, Some(&spec), &status)
+                .then(|| records.store(id, spec, Some(status))),
             None => {
-                let spec = records.spec(id).filter(|_| records.differs(id, None, &status))?;
+                let spec = records
+                    .spec(id)
+                    .filter(|_| records.differs(id, None, &status))?;
                 Some(records.store(id, spec.clone(), Some(status)))
             }
         }
@@ -229,7 +297,12 @@ impl AsgSync {
 
     pub fn state_write_ended(&mut self, failure: Option<Problem>, now: Instant, timing: Timing) {
         let storing = self.storing.take();
-        if failure.is_none() && matches!(storing, Some(Storing::Record | Storing::Report { with_ledger: true })) {
+        if failure.is_none()
+            && matches!(
+                storing,
+                Some(Storing::Record | Storing::Report { with_ledger: true })
+            )
+        {
             self.tags.ledger_stored();
         }
         self.wants_to_store = failure.is_some();

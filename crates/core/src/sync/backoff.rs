@@ -13,7 +13,10 @@ pub struct Timing {
 
 impl Timing {
     pub fn new(poll: Duration, resync: Duration) -> Self {
-        Self { settle: poll.min(Duration::from_secs(5)), resync }
+        Self {
+            settle: poll.min(Duration::from_secs(5)),
+            resync,
+        }
     }
 }
 
@@ -27,8 +30,14 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn after(earlier: Option<&Self>, problem: Problem, now: Instant, timing: Timing) -> Self {
-        let wait = earlier.map_or(timing.settle, |earlier| earlier.wait * 2).min(timing.resync);
-        Self { problem, wait, until: now + wait }
+        let wait = earlier
+            .map_or(timing.settle, |earlier| earlier.wait * 2)
+            .min(timing.resync);
+        Self {
+            problem,
+            wait,
+            until: now + wait,
+        }
     }
 
     pub fn is_over(&self, now: Instant) -> bool {

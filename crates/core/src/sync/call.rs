@@ -17,11 +17,23 @@ pub enum Call {
     /// Deletes the version that it names.
     DeleteState(Box<ObjectMeta>),
     /// All of them deletions, or none. An `urgent` call goes ahead of those that wait for the rate limit.
-    WriteTags { asg: AsgId, asg_name: String, changes: Vec<Change>, urgent: bool },
+    WriteTags {
+        asg: AsgId,
+        asg_name: String,
+        changes: Vec<Change>,
+        urgent: bool,
+    },
     /// Gives each of `ids` the same keys and values.
-    TagResources { asg: AsgId, ids: Vec<String>, tags: BTreeMap<String, String> },
+    TagResources {
+        asg: AsgId,
+        ids: Vec<String>,
+        tags: BTreeMap<String, String>,
+    },
     /// Creates the priority ConfigMap, or replaces this version of it.
-    WritePriorities { text: String, version: Option<String> },
+    WritePriorities {
+        text: String,
+        version: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -37,7 +49,9 @@ pub enum Failure {
 impl Failure {
     pub fn problem(self) -> Problem {
         match self {
-            Self::Refused(problem) | Self::Failed(problem) | Self::BadResource(Some(problem)) => problem,
+            Self::Refused(problem) | Self::Failed(problem) | Self::BadResource(Some(problem)) => {
+                problem
+            }
             Self::BadResource(None) => Problem::new(Reason::AwsError, "it is gone."),
         }
     }

@@ -38,7 +38,10 @@ impl PrioritySync {
 
     pub fn doubt_about(&self, asg: &AsgId) -> Option<&Problem> {
         let (lines, problem) = self.in_doubt.as_ref()?;
-        lines.iter().any(|line| line.asg.as_ref() == Some(asg)).then_some(problem)
+        lines
+            .iter()
+            .any(|line| line.asg.as_ref() == Some(asg))
+            .then_some(problem)
     }
 
     pub fn may_write(&self) -> bool {
@@ -49,23 +52,41 @@ impl PrioritySync {
     pub fn begin(&mut self, read: &Priorities, due: Vec<LineChange>, tidy: bool) -> Option<Call> {
         self.is_unchecked = false;
         let mut lines = read.lines.clone();
-        for LineChange { pattern, change, .. } in &due {
+        for LineChange {
+            pattern, change, ..
+        } in &due
+        {
             lines.0.remove(pattern);
-            lines.0.extend(change.want.as_ref().and_then(|tag| Some((pattern.clone(), tag.value.parse().ok()?))));
+            lines.0.extend(
+                change
+                    .want
+                    .as_ref()
+                    .and_then(|tag| Some((pattern.clone(), tag.value.parse().ok()?))),
+            );
         }
         let text = lines.to_string();
         if text == read.text || (due.is_empty() && !(tidy && read.version.is_some())) {
             return None;
         }
-        let problem = Problem::new(Reason::Progressing, "The priority ConfigMap is being written.");
+        let problem = Problem::new(
+            Reason::Progressing,
+            "The priority ConfigMap is being written.",
+        );
         (self.in_doubt, self.in_flight) = (Some((due, problem)), true);
-        Some(Call::WritePriorities { text, version: read.version.clone() })
+        Some(Call::WritePriorities {
+            text,
+            version: read.version.clone(),
+        })
     }
 
     /// Returns the lines that the write held.
     pub fn call_ended(&mut self, failure: Option<Problem>, now: Instant) -> Vec<LineChange> {
         (self.in_flight, self.ended) = (false, Some(now));
-        let lines = self.in_doubt.take().map(|(lines, _)| lines).unwrap_or_default();
+        let lines = self
+            .in_doubt
+            .take()
+            .map(|(lines, _)| lines)
+            .unwrap_or_default();
         self.in_doubt = failure.map(|problem| (lines.clone(), problem));
         lines
     }

@@ -49,7 +49,8 @@ fn label_for(node_group: &str) -> Option<&str> {
 
 impl Records {
     pub fn listed(&mut self, StateListing { mut states, began }: StateListing) {
-        self.writes.retain(|_, write| write.ended.is_none_or(|ended| ended > began));
+        self.writes
+            .retain(|_, write| write.ended.is_none_or(|ended| ended > began));
         for id in self.writes.keys() {
             states.remove(id);
             states.extend(self.states.remove_entry(id));
@@ -59,19 +60,29 @@ impl Records {
 
     /// Nothing may be written on the word of this state: a write to it is on its way, or failed and may have arrived.
     pub fn is_in_doubt(&self, id: &AsgId) -> bool {
-        self.writes.get(id).is_some_and(|write| write.in_doubt.is_some())
+        self.writes
+            .get(id)
+            .is_some_and(|write| write.in_doubt.is_some())
     }
 
     pub fn in_flight(&self) -> usize {
-        self.writes.values().filter(|write| write.ended.is_none()).count()
+        self.writes
+            .values()
+            .filter(|write| write.ended.is_none())
+            .count()
     }
 
     pub fn needs_listing(&self) -> bool {
-        self.writes.values().any(|write| write.ended.is_some() && write.in_doubt.is_some())
+        self.writes
+            .values()
+            .any(|write| write.ended.is_some() && write.in_doubt.is_some())
     }
 
     pub fn possible_owners(&self) -> impl Iterator<Item = &str> {
-        self.writes.values().flat_map(|write| write.in_doubt.iter().flatten()).map(String::as_str)
+        self.writes
+            .values()
+            .flat_map(|write| write.in_doubt.iter().flatten())
+            .map(String::as_str)
     }
 
     pub fn spec(&self, id: &AsgId) -> Option<&StateSpec> {
@@ -88,34 +99,63 @@ impl Records {
 
     /// Whether storing this would change anything. `None` keeps the spec.
     pub fn differs(&self, id: &AsgId, spec: Option<&StateSpec>, status: &StateStatus) -> bool {
-        let Some(stored) = self.states.get(id) else { return spec.is_some() };
-        let label = stored.metadata.labels.as_ref().and_then(|labels| labels.get(NODE_GROUP_LABEL)).map(String::as_str);
-        spec.is_some_and(|spec| stored.usable() != Some(spec) || label != label_for(&spec.node_group))
-            || stored.status != Some(StatusDigest::of(status))
+        let Some(stored) = self.states.get(id) else {
+            return spec.is_some();
+        };
+        let label = stored
+            .metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(NODE_GROUP_LABEL))
+            .map(String::as_str);
+        spec.is_some_and(|spec| {
+            stored.usable() != Some(spec) || label != label_for(&spec.node_group)
+        }) || stored.status != Some(StatusDigest::of(status))
     }
 
     pub fn store(&self, id: &AsgId, spec: StateSpec, status: Option<StateStatus>) -> Call {
-        let new = || ObjectMeta { name: Some(id.state_name(&spec.node_group)), ..ObjectMeta::default() };
-        let mut metadata = self.states.get(id).map_or_else(new, |stored| stored.metadata.clone());
+        let new = || ObjectMeta {
+            name: Some(id.state_name(&spec.node_group)),
+            ..ObjectMeta::default()
+        };
+        let mut metadata = self
+            .states
+            .get(id)
+            .map_or_else(new, |stored| stored.metadata.clone());
         let labels = metadata.labels.get_or_insert_default();
         labels.remove(NODE_GROUP_LABEL);
-        labels.extend(label_for(&spec.node_group).map(|name| (NODE_GROUP_LABEL.to_owned(), name.to_owned())));
-        Call::StoreState(Box::new(NodeGroupTagState { metadata, spec, status }))
+        labels.extend(
+            label_for(&spec.node_group).map(|name| (NODE_GROUP_LABEL.to_owned(), name.to_owned())),
+        );
+        Call::StoreState(Box::new(NodeGroupTagState {
+            metadata,
+            spec,
+            status,
+        }))
     }
 
     pub fn delete(&self, id: &AsgId) -> Option<Call> {
-        Some(Call::DeleteState(Box::new(self.states.get(id)?.metadata.clone())))
+        Some(Call::DeleteState(Box::new(
+            self.states.get(id)?.metadata.clone(),
+        )))
     }
 
     pub fn began(&mut self, call: &Call) {
         let (id, owners) = match call {
-            Call::StoreState(state) => {
-                (id_of(&state.metadata), active_owners(&state.spec).map(str::to_owned).collect())
-            }
+            Call::StoreState(state) => (
+                id_of(&state.metadata),
+                active_owners(&state.spec).map(str::to_owned).collect(),
+            ),
             Call::DeleteState(metadata) => (id_of(metadata), BTreeSet::new()),
             _ => return,
         };
-        self.writes.insert(id, Write { ended: None, in_doubt: Some(owners) });
+        self.writes.insert(
+            id,
+            Write {
+                ended: None,
+                in_doubt: Some(owners),
+            },
+        );
     }
 
     /// `stored` is `None` for a deletion. Returns whose state it was, and why the write failed.
@@ -127,16 +167,20 @@ impl Records {
         now: Instant,
     ) -> (AsgId, Option<Problem>) {
         let id = id_of(metadata);
-        let write = self.writes.entry(id.clone()).or_insert(Write { ended: None, in_doubt: None });
+        let write = self.writes.entry(id.clone()).or_insert(Write {
+            ended: None,
+            in_doubt: None,
+        });
         write.ended = Some(now);
         match outcome {
             Ok(metadata) => {
                 write.in_doubt = None;
                 self.failures.remove(&id);
                 match stored.zip(metadata) {
-                    Some((state, metadata)) => {
-                        self.states.insert(id.clone(), Arc::new(NodeGroupTagState { metadata, ..state }.into()))
-                    }
+                    Some((state, metadata)) => self.states.insert(
+                        id.clone(),
+                        Arc::new(NodeGroupTagState { metadata, ..state }.into()),
+                    ),
                     None => self.states.remove(&id),
                 };
                 (id, None)

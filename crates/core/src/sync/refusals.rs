@@ -27,7 +27,9 @@ pub(super) struct Refusals {
 
 impl Refusals {
     pub fn holds(&self, change: &Change) -> bool {
-        self.by_key.get(&change.key).is_some_and(|(want, _)| *want == change.want)
+        self.by_key
+            .get(&change.key)
+            .is_some_and(|(want, _)| *want == change.want)
     }
 
     pub fn undeletable(&self) -> BTreeSet<&str> {
@@ -45,42 +47,71 @@ impl Refusals {
         if self.backoff.is_none() {
             return;
         }
-        let held = BTreeMap::from_iter(wanted.filter(|change| self.holds(change)).map(|it| (&it.key, &it.policy)));
+        let held = wanted
+            .filter(|change| self.holds(change))
+            .map(|it| (&it.key, &it.policy))
+            .collect::<BTreeMap<_, _>>();
         self.by_key.retain(|key, _| held.contains_key(key));
         if self.by_key.is_empty() && self.undeletable.is_empty() && self.retry_is_due(now) {
             self.backoff = None;
         } else if self.retry_is_due(now) {
-            self.undeletable.retain(|key| self.by_key.get(key).is_some_and(|(want, _)| want.is_none()));
+            self.undeletable
+                .retain(|key| self.by_key.get(key).is_some_and(|(want, _)| want.is_none()));
             if held.is_empty() {
                 self.take_retries(now, timing);
             }
         }
         let mut findings = BTreeMap::new();
         for (key, (_, problem)) in &self.by_key {
-            findings.entry((held[key], problem.reason)).or_insert((problem, Vec::new())).1.push(key);
+            findings
+                .entry((held[key], problem.reason))
+                .or_insert((problem, Vec::new()))
+                .1
+                .push(key);
         }
         for ((policy, reason), (problem, keys)) in findings {
-            report.add_finding(policy, Problem::new(reason, format!("{}: {problem}", named("tag", &keys))));
+            report.add_finding(
+                policy,
+                Problem::new(reason, format!("{}: {problem}", named("tag", &keys))),
+            );
         }
     }
 
     pub fn retry_is_due(&self, now: Instant) -> bool {
-        self.backoff.as_ref().is_some_and(|backoff| backoff.is_over(now))
+        self.backoff
+            .as_ref()
+            .is_some_and(|backoff| backoff.is_over(now))
     }
 
     /// The keys to try again now, which starts the next wait.
     pub fn take_retries(&mut self, now: Instant, timing: Timing) -> BTreeSet<String> {
-        let Some(earlier) = self.backoff.take_if(|backoff| backoff.is_over(now)) else { return BTreeSet::new() };
-        self.backoff = Some(Backoff::after(Some(&earlier), earlier.problem.clone(), now, timing));
+        let Some(earlier) = self.backoff.take_if(|backoff| backoff.is_over(now)) else {
+            return BTreeSet::new();
+        };
+        self.backoff = Some(Backoff::after(
+            Some(&earlier),
+            earlier.problem.clone(),
+            now,
+            timing,
+        ));
         let first = self.retries % self.by_key.len().max(1);
         self.retries = first + RETRIES_AT_ONCE;
-        self.by_key.keys().cycle().skip(first).take(RETRIES_AT_ONCE).cloned().collect()
+        self.by_key
+            .keys()
+            .cycle()
+            .skip(first)
+            .take(RETRIES_AT_ONCE)
+            .cloned()
+            .collect()
     }
 
     pub fn refused(&mut self, change: &Change, problem: Problem, now: Instant, timing: Timing) {
-        self.backoff.get_or_insert_with(|| Backoff::after(None, problem.clone(), now, timing));
-        self.undeletable.extend(change.want.is_none().then(|| change.key.clone()));
-        self.by_key.insert(change.key.clone(), (change.want.clone(), problem));
+        self.backoff
+            .get_or_insert_with(|| Backoff::after(None, problem.clone(), now, timing));
+        self.undeletable
+            .extend(change.want.is_none().then(|| change.key.clone()));
+        self.by_key
+            .insert(change.key.clone(), (change.want.clone(), problem));
     }
 
     /// If a refused key gets through, the cause may be gone for all.
@@ -91,7 +122,9 @@ impl Refusals {
     }
 
     pub fn retry_now(&mut self, now: Instant) {
-        self.backoff.iter_mut().for_each(|backoff| backoff.cut_short(now));
+        for backoff in &mut self.backoff {
+            backoff.cut_short(now);
+        }
     }
 }
 

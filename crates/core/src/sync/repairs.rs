@@ -16,7 +16,8 @@ pub(super) struct Repairs(BTreeMap<String, Vec<Instant>>);
 
 impl Repairs {
     pub fn add(&mut self, key: &str, now: Instant) {
-        self.0.retain(|_, times| times.iter().any(|time| now.duration_since(*time) < WINDOW));
+        self.0
+            .retain(|_, times| times.iter().any(|time| now.duration_since(*time) < WINDOW));
         let times = self.0.entry(key.to_owned()).or_default();
         times.push(now);
         times.drain(..times.len().saturating_sub(CONTESTED_AFTER));
@@ -25,7 +26,10 @@ impl Repairs {
     /// Each with whether its next repair is due.
     pub fn contested(&self, now: Instant, timing: Timing) -> BTreeMap<String, bool> {
         let contested = self.0.iter().filter_map(|(key, times)| {
-            let lately = times.iter().filter(|time| now.duration_since(**time) < WINDOW).count();
+            let lately = times
+                .iter()
+                .filter(|time| now.duration_since(**time) < WINDOW)
+                .count();
             let due = now.duration_since(*times.last()?) >= timing.resync;
             (lately >= CONTESTED_AFTER).then(|| (key.clone(), due))
         });

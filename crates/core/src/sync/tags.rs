@@ -44,8 +44,15 @@ struct Writing {
 impl TagSync {
     /// For an ASG that the last leader may have written to until `took_over`.
     pub fn inherited(state: Option<&StateSpec>, took_over: Instant, timing: Timing) -> Self {
-        let in_flight = state.is_some_and(|it| it.ledger.values().any(|entry| !entry.unconfirmed.is_empty()));
-        Self { settles_at: in_flight.then(|| took_over + timing.settle), ..Self::default() }
+        let in_flight = state.is_some_and(|it| {
+            it.ledger
+                .values()
+                .any(|entry| !entry.unconfirmed.is_empty())
+        });
+        Self {
+            settles_at: in_flight.then(|| took_over + timing.settle),
+            ..Self::default()
+        }
     }
 
     pub fn is_writing(&self) -> bool {
@@ -55,7 +62,10 @@ impl TagSync {
     pub fn recent(&self, read_began: Instant, now: Instant, timing: Timing) -> RecentWrites<'_> {
         RecentWrites {
             arrived: Cow::Borrowed(&self.arrived),
-            unsettled: self.is_writing() || self.settles_at.is_some_and(|settles_at| read_began < settles_at),
+            unsettled: self.is_writing()
+                || self
+                    .settles_at
+                    .is_some_and(|settles_at| read_began < settles_at),
             contested: self.repairs.contested(now, timing),
             undeletable: self.refusals.undeletable(),
             ..RecentWrites::default()
@@ -64,7 +74,8 @@ impl TagSync {
 
     /// Says in the report why changes are not made.
     pub fn review(&mut self, plan: &mut AsgPlan, now: Instant, timing: Timing) {
-        self.refusals.review(plan.changes.on_asg.iter(), &mut plan.report, now, timing);
+        self.refusals
+            .review(plan.changes.on_asg.iter(), &mut plan.report, now, timing);
         if plan.changes.on_asg.is_empty() {
             self.backoff = None;
         }
@@ -74,23 +85,39 @@ impl TagSync {
     }
 
     pub fn has_work(&self, changes: &[Change], now: Instant) -> bool {
-        self.backoff.as_ref().is_none_or(|backoff| backoff.is_over(now))
-            && changes.iter().any(|change| !self.refusals.holds(change) || self.refusals.retry_is_due(now))
+        self.backoff
+            .as_ref()
+            .is_none_or(|backoff| backoff.is_over(now))
+            && changes
+                .iter()
+                .any(|change| !self.refusals.holds(change) || self.refusals.retry_is_due(now))
     }
 
     pub fn has_repair(&self, changes: &[Change]) -> bool {
-        changes.iter().any(|change| change.purpose == Purpose::Repair && !self.refusals.holds(change))
+        changes
+            .iter()
+            .any(|change| change.purpose == Purpose::Repair && !self.refusals.holds(change))
     }
 
     /// Call it as the plan's state is sent to be stored.
     pub fn begin(&mut self, changes: Vec<Change>, tags_used: usize, now: Instant, timing: Timing) {
-        let (refused, others): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| self.refusals.holds(change));
-        let together =
-            others.chunk_by(|a, b| a.want.is_some() == b.want.is_some()).flat_map(|it| it.chunks(TAGS_PER_CALL));
+        let (refused, others): (Vec<_>, Vec<_>) = changes
+            .into_iter()
+            .partition(|change| self.refusals.holds(change));
+        let together = others
+            .chunk_by(|a, b| a.want.is_some() == b.want.is_some())
+            .flat_map(|it| it.chunks(TAGS_PER_CALL));
         let retries = self.refusals.take_retries(now, timing);
-        let alone = refused.into_iter().filter(|change| retries.contains(&change.key)).map(|change| vec![change]);
+        let alone = refused
+            .into_iter()
+            .filter(|change| retries.contains(&change.key))
+            .map(|change| vec![change]);
         let calls = together.map(<[_]>::to_vec).chain(alone).collect();
-        self.writing = Some(Writing { calls, in_flight: true, free_slots: limits::TAGS.saturating_sub(tags_used) });
+        self.writing = Some(Writing {
+            calls,
+            in_flight: true,
+            free_slots: limits::TAGS.saturating_sub(tags_used),
+        });
     }
 
     /// The ledger of a plan that knew of every arrived write is stored.
@@ -101,18 +128,28 @@ impl TagSync {
     /// No record, no write.
     pub fn record_ended(&mut self, failure: Option<Problem>, now: Instant, timing: Timing) {
         match failure {
-            None => self.writing.iter_mut().for_each(|writing| writing.in_flight = false),
+            None => self
+                .writing
+                .iter_mut()
+                .for_each(|writing| writing.in_flight = false),
             Some(problem) => self.fail(problem, now, timing),
         }
     }
 
     fn fail(&mut self, problem: Problem, now: Instant, timing: Timing) {
-        (self.writing, self.backoff) = (None, Some(Backoff::after(self.backoff.as_ref(), problem, now, timing)));
+        (self.writing, self.backoff) = (
+            None,
+            Some(Backoff::after(self.backoff.as_ref(), problem, now, timing)),
+        );
     }
 
     /// Nothing more is written once a policy no longer `stands` as it was planned.
     pub fn stop_unless(&mut self, stands: impl Fn(&Change) -> bool) {
-        if let Some(writing) = self.writing.as_mut().filter(|it| !it.calls.iter().flatten().all(stands)) {
+        if let Some(writing) = self
+            .writing
+            .as_mut()
+            .filter(|it| !it.calls.iter().flatten().all(stands))
+        {
             writing.calls.clear();
         }
     }
@@ -136,23 +173,40 @@ impl TagSync {
     }
 
     /// Returns the changes that were made.
-    pub fn call_ended(&mut self, changes: Vec<Change>, outcome: Outcome, now: Instant, timing: Timing) -> Vec<Change> {
-        let Some(writing) = &mut self.writing else { return Vec::new() };
+    pub fn call_ended(
+        &mut self,
+        changes: Vec<Change>,
+        outcome: Outcome,
+        now: Instant,
+        timing: Timing,
+    ) -> Vec<Change> {
+        let Some(writing) = &mut self.writing else {
+            return Vec::new();
+        };
         writing.in_flight = false;
         if !matches!(outcome, Err(Failure::Refused(_))) {
             self.settles_at = Some(now + timing.settle);
         }
         match (outcome, &changes[..]) {
-            (Err(Failure::Refused(problem)), [change]) => self.refusals.refused(change, problem, now, timing),
+            (Err(Failure::Refused(problem)), [change]) => {
+                self.refusals.refused(change, problem, now, timing);
+            }
             (Err(Failure::Refused(_)), _) => {
-                halves(changes).into_iter().rev().for_each(|it| writing.calls.push_front(it))
+                for it in halves(changes).into_iter().rev() {
+                    writing.calls.push_front(it);
+                }
             }
             (Err(failure), _) => self.fail(failure.problem(), now, timing),
             (Ok(_), _) => {
                 for change in &changes {
                     writing.free_slots += usize::from(change.want.is_none());
                     writing.free_slots -= usize::from(change.found.is_none());
-                    self.arrived.insert(change.key.clone(), Written { tag: change.want.clone() });
+                    self.arrived.insert(
+                        change.key.clone(),
+                        Written {
+                            tag: change.want.clone(),
+                        },
+                    );
                     self.refusals.accepted(change);
                     if change.purpose == Purpose::Repair {
                         self.repairs.add(&change.key, now);
@@ -165,7 +219,9 @@ impl TagSync {
     }
 
     pub fn retry_now(&mut self, now: Instant) {
-        self.backoff.iter_mut().for_each(|backoff| backoff.cut_short(now));
+        for backoff in &mut self.backoff {
+            backoff.cut_short(now);
+        }
         self.refusals.retry_now(now);
     }
 }

@@ -9,10 +9,17 @@ use crate::{
 
 pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> Wants {
     let mut wants = Wants::new();
-    for (tags, source) in [(&policy.tags, Source::Tags), (&policy.group_only_tags, Source::GroupOnlyTags)] {
+    for (tags, source) in [
+        (&policy.tags, Source::Tags),
+        (&policy.group_only_tags, Source::GroupOnlyTags),
+    ] {
         for (key, text) in tags {
             match text.expand(&facts.snapshot.cluster.name, facts.group) {
-                Ok(value) => wants.push((key.clone(), source, Want::tag(value, source == Source::Tags))),
+                Ok(value) => wants.push((
+                    key.clone(),
+                    source,
+                    Want::tag(value, source == Source::Tags),
+                )),
                 Err(lacks) => report.add_finding(&policy.name, lacks.problem(key)),
             }
         }

@@ -13,10 +13,19 @@ fn an_option_is_bad_if_go_would_not_parse_it_or_its_name_is_unknown() {
         ("ignoredaemonsetsutilization", "True", "yes"),
     ] {
         let key = key(&format!("…/autoscaling-options/{name}"));
-        assert_eq!([good, bad].map(|value| ignored_option(&key, Some(value)).is_some()), [false, true], "{name}");
+        assert_eq!(
+            [good, bad].map(|value| ignored_option(&key, Some(value)).is_some()),
+            [false, true],
+            "{name}"
+        );
     }
-    let (mut world, misspelt) = (World::new(), key("…/autoscaling-options/scaleDownUnneededTime"));
-    world.apply("p", &format!("groupOnlyTags: {{{misspelt}: 10m}}")).settle();
+    let (mut world, misspelt) = (
+        World::new(),
+        key("…/autoscaling-options/scaleDownUnneededTime"),
+    );
+    world
+        .apply("p", &format!("groupOnlyTags: {{{misspelt}: 10m}}"))
+        .settle();
     world.assert_finding("p", Reason::BadOption, &["scaledownunneededtime"]);
     assert_eq!(world.verdict("p"), Reason::InSync);
 }

@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::Container;
 use nodegroup_tagger_core::{
     api::Effect,
     explain::{
-        AtFault, AutoscalerSettings, Cause, CauseReason, Explanation, GroupVerdict, SchedulingObjects, Verdict,
-        Workload, explain,
+        AtFault, AutoscalerSettings, Cause, CauseReason, Explanation, GroupVerdict,
+        SchedulingObjects, Verdict, Workload, explain,
     },
     inventory::GroupStatus,
     report::Reason,
@@ -29,23 +29,41 @@ struct Question {
 
 impl Question {
     fn new() -> Self {
-        Self { objects: SchedulingObjects::default(), settings: AutoscalerSettings::assumed("prod", 31) }
+        Self {
+            objects: SchedulingObjects::default(),
+            settings: AutoscalerSettings::assumed("prod", 31),
+        }
     }
 
     fn with_flags(image: &str, flags: &str) -> Self {
-        let container =
-            Container { image: Some(image.to_owned()), args: Some(vec![flags.to_owned()]), ..Container::default() };
-        Self { settings: AutoscalerSettings::of_container(&container, 34), ..Self::new() }
+        let container = Container {
+            image: Some(image.to_owned()),
+            args: Some(vec![flags.to_owned()]),
+            ..Container::default()
+        };
+        Self {
+            settings: AutoscalerSettings::of_container(&container, 34),
+            ..Self::new()
+        }
     }
 
     fn explain(&self, world: &World, spec: &str) -> Explanation {
-        let pod =
-            Workload { namespace: "ml".to_owned(), name: "train".to_owned(), spec: yaml(spec), ..Workload::default() };
+        let pod = Workload {
+            namespace: "ml".to_owned(),
+            name: "train".to_owned(),
+            spec: yaml(spec),
+            ..Workload::default()
+        };
         world.plan(|plan| explain(plan, &[pod], &self.objects, &self.settings))
     }
 
     fn ask(&self, world: &World, spec: &str) -> GroupVerdict {
-        self.explain(world, spec).pods[0].node_groups.iter().find(|group| group.name == "web").unwrap().clone()
+        self.explain(world, spec).pods[0]
+            .node_groups
+            .iter()
+            .find(|group| group.name == "web")
+            .unwrap()
+            .clone()
     }
 }
 
@@ -55,23 +73,55 @@ fn ask(world: &World, spec: &str) -> GroupVerdict {
 
 #[track_caller]
 fn assert_cause(verdict: &GroupVerdict, reason: CauseReason, at_fault: AtFault, words: &[&str]) {
-    let [cause] = &verdict.causes[..] else { panic!("not one cause: {verdict:#?}") };
-    assert_eq!((cause.reason, cause.at_fault), (reason, at_fault), "{cause:#?}");
+    let [cause] = &verdict.causes[..] else {
+        panic!("not one cause: {verdict:#?}")
+    };
+    assert_eq!(
+        (cause.reason, cause.at_fault),
+        (reason, at_fault),
+        "{cause:#?}"
+    );
     let text = format!("{} {}", cause.message, cause.remedy);
-    words.iter().for_each(|words| assert!(text.contains(words), "{words:?} is not in: {text}"));
+    for words in words {
+        assert!(text.contains(words), "{words:?} is not in: {text}");
+    }
 }
 
 #[test]
 fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_group_wake() {
     type Setup = fn(&mut World) -> &mut World;
     let cases: [(Setup, String, &str); 11] = [
-        (|it| it.of_types(&["g5.xlarge"]).tagged(GPU, "0"), asking("nvidia.com/gpu: '1'"), "a g5.xlarge has 1"),
-        (|it| it, asking("ephemeral-storage: 10Gi"), "A tag is missing"),
-        (|it| it.tagged(STORAGE, "1Gi"), asking("ephemeral-storage: 10Gi"), "That tag is false"),
-        (|it| it.of_types(&["inf2.xlarge"]), asking("aws.amazon.com/neuron: '1'"), "a inf2.xlarge has 1"),
-        (|it| it, asking("example.com/device: '2'"), "not known until"),
         (
-            |it| it.apply("zero", USUAL).node_with(5, [("rack", "a")], []).at_zero(),
+            |it| it.of_types(&["g5.xlarge"]).tagged(GPU, "0"),
+            asking("nvidia.com/gpu: '1'"),
+            "a g5.xlarge has 1",
+        ),
+        (
+            |it| it,
+            asking("ephemeral-storage: 10Gi"),
+            "A tag is missing",
+        ),
+        (
+            |it| it.tagged(STORAGE, "1Gi"),
+            asking("ephemeral-storage: 10Gi"),
+            "That tag is false",
+        ),
+        (
+            |it| it.of_types(&["inf2.xlarge"]),
+            asking("aws.amazon.com/neuron: '1'"),
+            "a inf2.xlarge has 1",
+        ),
+        (
+            |it| it,
+            asking("example.com/device: '2'"),
+            "not known until",
+        ),
+        (
+            |it| {
+                it.apply("zero", USUAL)
+                    .node_with(5, [("rack", "a")], [])
+                    .at_zero()
+            },
             "nodeSelector: {rack: a}".into(),
             "learn: {labels: [\"rack\"]}",
         ),
@@ -86,20 +136,34 @@ fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_g
             "nodeSelector: {kubernetes.io/arch: amd64}".into(),
             "That tag is false",
         ),
-        (|it| it.tagged("…/taint/use", "ci:NoSchedule"), String::new(), "That tag is false"),
-        (|it| it.untagged("k8s.io/cluster-autoscaler/enabled"), String::new(), "lacks the tag"),
+        (
+            |it| it.tagged("…/taint/use", "ci:NoSchedule"),
+            String::new(),
+            "That tag is false",
+        ),
+        (
+            |it| it.untagged("k8s.io/cluster-autoscaler/enabled"),
+            String::new(),
+            "lacks the tag",
+        ),
     ];
     for (setup, pod, words) in cases {
         let mut world = World::new();
         let before = ask(setup(&mut world), &pod);
-        let Cause { message, remedy, .. } = &before.causes[0];
+        let Cause {
+            message, remedy, ..
+        } = &before.causes[0];
         assert!(
-            before.verdict == Verdict::WouldNotWake && format!("{message} {remedy}").contains(words),
+            before.verdict == Verdict::WouldNotWake
+                && format!("{message} {remedy}").contains(words),
             "{before:#?}"
         );
         let lines = remedy
             .lines()
-            .find_map(|line| line.strip_prefix("    ").filter(|it| it.starts_with("autoscaler:")))
+            .find_map(|line| {
+                line.strip_prefix("    ")
+                    .filter(|it| it.starts_with("autoscaler:"))
+            })
             .unwrap();
         let after = ask(world.apply("zero", lines).settle(), &pod);
         assert!(after.serves(), "after {lines}: {after:#?}");
@@ -109,12 +173,19 @@ fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_g
 #[test]
 fn a_false_tag_comes_with_prune_and_with_the_command() {
     let mut world = usual();
-    let verdict = ask(world.of_types(&["g5.xlarge"]).tagged(GPU, "0"), &asking("nvidia.com/gpu: '1'"));
+    let verdict = ask(
+        world.of_types(&["g5.xlarge"]).tagged(GPU, "0"),
+        &asking("nvidia.com/gpu: '1'"),
+    );
     assert_cause(
         &verdict,
         CauseReason::Resource,
         AtFault::Autoscaler,
-        &["add to the policy \"zero\"", "prune: true", "aws autoscaling delete-tags"],
+        &[
+            "add to the policy \"zero\"",
+            "prune: true",
+            "aws autoscaling delete-tags",
+        ],
     );
 }
 
@@ -135,10 +206,25 @@ fn a_volume_in_the_second_zone_needs_a_group_for_each_zone() {
     let (mut world, mut question) = (World::new(), Question::new());
     world.asg.zones.push("eu-west-1b".to_owned());
     let affinity = "{required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.ebs.csi.aws.com/zone, operator: In, values: [eu-west-1b]}]}]}}";
-    question.objects.claims.by_name.insert("ml/data".to_owned(), yaml("spec: {volumeName: v}"));
-    question.objects.volumes.by_name.insert("v".to_owned(), yaml(&format!("spec: {{nodeAffinity: {affinity}}}")));
-    let verdict = question.ask(&world, "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]");
-    assert_cause(&verdict, CauseReason::Zone, AtFault::Autoscaler, &["its first", "a node group for each zone"]);
+    question
+        .objects
+        .claims
+        .by_name
+        .insert("ml/data".to_owned(), yaml("spec: {volumeName: v}"));
+    question.objects.volumes.by_name.insert(
+        "v".to_owned(),
+        yaml(&format!("spec: {{nodeAffinity: {affinity}}}")),
+    );
+    let verdict = question.ask(
+        &world,
+        "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]",
+    );
+    assert_cause(
+        &verdict,
+        CauseReason::Zone,
+        AtFault::Autoscaler,
+        &["its first", "a node group for each zone"],
+    );
 }
 
 #[test]
@@ -158,16 +244,31 @@ fn an_unhealthy_group_is_described_in_ekss_or_the_autoscalers_own_words() {
         );
     }
     world.asg.launch_suspended = Some("User suspended".to_owned());
-    assert_cause(&ask(&world, ""), CauseReason::Unhealthy, AtFault::NodeGroup, &["Launch", "User suspended"]);
-    (world.asg.launch_suspended, world.group.status) = (None, GroupStatus::Degraded("Ec2SubnetNotFound".to_owned()));
-    assert_cause(&ask(&world, ""), CauseReason::Unhealthy, AtFault::NodeGroup, &["Ec2SubnetNotFound"]);
+    assert_cause(
+        &ask(&world, ""),
+        CauseReason::Unhealthy,
+        AtFault::NodeGroup,
+        &["Launch", "User suspended"],
+    );
+    (world.asg.launch_suspended, world.group.status) =
+        (None, GroupStatus::Degraded("Ec2SubnetNotFound".to_owned()));
+    assert_cause(
+        &ask(&world, ""),
+        CauseReason::Unhealthy,
+        AtFault::NodeGroup,
+        &["Ec2SubnetNotFound"],
+    );
 }
 
 #[test]
 fn a_label_that_only_eks_gives_needs_a_permission_of_the_autoscalers() {
     let mut world = World::new();
     world.group.labels = map([("tier", "batch")]);
-    let notes = |world: &World| Question::new().explain(world, "nodeSelector: {tier: batch}").notes;
+    let notes = |world: &World| {
+        Question::new()
+            .explain(world, "nodeSelector: {tier: batch}")
+            .notes
+    };
     assert!(notes(&world)[0].contains("eks:DescribeNodegroup"));
     assert_eq!(notes(world.apply("zero", USUAL).settle()), [""; 0]);
 }
@@ -175,8 +276,16 @@ fn a_label_that_only_eks_gives_needs_a_permission_of_the_autoscalers() {
 #[test]
 fn a_policy_in_audit_that_would_mend_it_is_named() {
     let mut world = World::new();
-    let verdict = ask(world.apply("trial", &format!("mode: Audit, {USUAL}")), &asking("ephemeral-storage: 1Gi"));
-    assert_cause(&verdict, CauseReason::Resource, AtFault::Autoscaler, &["\"trial\"", "in Audit"]);
+    let verdict = ask(
+        world.apply("trial", &format!("mode: Audit, {USUAL}")),
+        &asking("ephemeral-storage: 1Gi"),
+    );
+    assert_cause(
+        &verdict,
+        CauseReason::Resource,
+        AtFault::Autoscaler,
+        &["\"trial\"", "in Audit"],
+    );
 }
 
 #[test]
@@ -184,7 +293,12 @@ fn a_node_that_would_not_take_the_pod_wakes_in_vain() {
     let mut world = World::new();
     let verdict = ask(world.with_max_pods(29), &asking("memory: 7600Mi"));
     assert_eq!(verdict.verdict, Verdict::WouldWake);
-    assert_cause(&verdict, CauseReason::InVain, AtFault::Autoscaler, &["at most 7390Mi"]);
+    assert_cause(
+        &verdict,
+        CauseReason::InVain,
+        AtFault::Autoscaler,
+        &["at most 7390Mi"],
+    );
     world.group.ami_type = "WINDOWS_CORE_2022_x86_64".to_owned();
     assert_cause(
         &ask(&world, "nodeSelector: {kubernetes.io/os: linux}"),
@@ -193,38 +307,80 @@ fn a_node_that_would_not_take_the_pod_wakes_in_vain() {
         &["os=windows"],
     );
     world.group.taints = vec![taint("use", "", Effect::NoSchedule)];
-    assert_cause(&ask(&world, ""), CauseReason::InVain, AtFault::Autoscaler, &["use:NoSchedule"]);
+    assert_cause(
+        &ask(&world, ""),
+        CauseReason::InVain,
+        AtFault::Autoscaler,
+        &["use:NoSchedule"],
+    );
 }
 
 #[test]
 fn every_cause_is_given_and_what_is_not_modelled_or_not_read_is_unknown() {
-    let (mut world, ports) = (World::new(), "containers: [{name: c, ports: [{containerPort: 1, hostPort: 1}]}]");
-    assert_cause(&ask(&world, ports), CauseReason::NotModelled, AtFault::NotKnown, &["host ports"]);
+    let (mut world, ports) = (
+        World::new(),
+        "containers: [{name: c, ports: [{containerPort: 1, hostPort: 1}]}]",
+    );
+    assert_cause(
+        &ask(&world, ports),
+        CauseReason::NotModelled,
+        AtFault::NotKnown,
+        &["host ports"],
+    );
     world.instance_types_problem = Some(problem(Reason::AccessDenied));
     assert_eq!(
-        [ask(&world, &asking("cpu: '1'")).verdict, ask(&world, "").verdict],
+        [
+            ask(&world, &asking("cpu: '1'")).verdict,
+            ask(&world, "").verdict
+        ],
         [Verdict::Unknown, Verdict::WouldWake]
     );
     world.asg.max_size = 0;
-    let causes = ask(&world, &format!("{ports}, schedulingGates: [{{name: a}}], nodeSelector: {{a: b}}")).causes;
+    let causes = ask(
+        &world,
+        &format!("{ports}, schedulingGates: [{{name: a}}], nodeSelector: {{a: b}}"),
+    )
+    .causes;
     assert_eq!(
-        Vec::from_iter(causes.iter().map(|it| it.reason)),
-        [CauseReason::Gated, CauseReason::AtMaxSize, CauseReason::Label]
+        causes.iter().map(|it| it.reason).collect::<Vec<_>>(),
+        [
+            CauseReason::Gated,
+            CauseReason::AtMaxSize,
+            CauseReason::Label
+        ]
     );
 }
 
 #[test]
 fn requests_are_summed_as_the_scheduler_does() {
-    let (world, cpu) =
-        (World::new(), |name: &str, amount: &str| format!("name: {name}, resources: {{requests: {{cpu: {amount}}}}}"));
-    let (sidecar, init) =
-        (format!("{{{}, restartPolicy: Always}}", cpu("s", "'1'")), format!("{{{}}}", cpu("i", "'1'")));
+    let (world, cpu) = (World::new(), |name: &str, amount: &str| {
+        format!("name: {name}, resources: {{requests: {{cpu: {amount}}}}}")
+    });
+    let (sidecar, init) = (
+        format!("{{{}, restartPolicy: Always}}", cpu("s", "'1'")),
+        format!("{{{}}}", cpu("i", "'1'")),
+    );
     for (spec, fits) in [
         (format!("initContainers: [{init}, {sidecar}]"), true),
         (format!("initContainers: [{sidecar}, {init}]"), false),
-        (format!("overhead: {{cpu: 901m}}, {}", asking("cpu: '1'")), false),
-        (format!("resources: {{requests: {{cpu: '2'}}}}, {}", asking("cpu: '1'")), false),
-        (format!("resources: {{limits: {{cpu: '2'}}}}, {}", asking("cpu: '1'")), true),
+        (
+            format!("overhead: {{cpu: 901m}}, {}", asking("cpu: '1'")),
+            false,
+        ),
+        (
+            format!(
+                "resources: {{requests: {{cpu: '2'}}}}, {}",
+                asking("cpu: '1'")
+            ),
+            false,
+        ),
+        (
+            format!(
+                "resources: {{limits: {{cpu: '2'}}}}, {}",
+                asking("cpu: '1'")
+            ),
+            true,
+        ),
         ("resources: {limits: {cpu: '2'}}".to_owned(), false),
     ] {
         assert_eq!(ask(&world, &spec).serves(), fits, "{spec}");
@@ -239,14 +395,32 @@ fn the_autoscalers_version_and_flags_count() {
     for (version, flags, verdict) in [
         ("v1.31.5", found.to_owned(), Verdict::WouldNotWake),
         ("v1.30.2", found.to_owned(), Verdict::WouldWake),
-        ("v1.31.5", format!("{found} --startup-taint use"), Verdict::WouldWake),
+        (
+            "v1.31.5",
+            format!("{found} --startup-taint use"),
+            Verdict::WouldWake,
+        ),
         ("v1.30.2", format!("{found},other"), Verdict::WouldNotWake),
-        ("v1.30.2", "--nodes=0:3:eks-web-1".to_owned(), Verdict::WouldWake),
-        ("v1.30.2", "--nodes=0:3:eks-web-1 --expendable-pods-priority-cutoff=5".to_owned(), Verdict::WouldNotWake),
-        ("v1.30.2", "--nodes=0:3:another".to_owned(), Verdict::WouldNotWake),
+        (
+            "v1.30.2",
+            "--nodes=0:3:eks-web-1".to_owned(),
+            Verdict::WouldWake,
+        ),
+        (
+            "v1.30.2",
+            "--nodes=0:3:eks-web-1 --expendable-pods-priority-cutoff=5".to_owned(),
+            Verdict::WouldNotWake,
+        ),
+        (
+            "v1.30.2",
+            "--nodes=0:3:another".to_owned(),
+            Verdict::WouldNotWake,
+        ),
     ] {
         assert_eq!(
-            Question::with_flags(&format!("autoscaler:{version}"), &flags).ask(&world, "priority: 0").verdict,
+            Question::with_flags(&format!("autoscaler:{version}"), &flags)
+                .ask(&world, "priority: 0")
+                .verdict,
             verdict,
             "{version} {flags}"
         );
@@ -256,8 +430,14 @@ fn the_autoscalers_version_and_flags_count() {
 #[test]
 fn a_group_that_needs_a_toleration_is_nearer_than_one_that_lacks_the_device() {
     let mut tainted = World::new();
-    tainted.of_types(&["g5.xlarge"]).group.taints = vec![taint("dedicated", "ml", Effect::NoSchedule)];
-    let [tainted, plain] = [tainted, World::new()]
-        .map(|world| ask(&world, &asking("nvidia.com/gpu: '1'")).causes.iter().map(Cause::distance).sum::<usize>());
+    tainted.of_types(&["g5.xlarge"]).group.taints =
+        vec![taint("dedicated", "ml", Effect::NoSchedule)];
+    let [tainted, plain] = [tainted, World::new()].map(|world| {
+        ask(&world, &asking("nvidia.com/gpu: '1'"))
+            .causes
+            .iter()
+            .map(Cause::distance)
+            .sum::<usize>()
+    });
     assert!((1..plain).contains(&tainted), "{tainted} {plain}");
 }

@@ -21,29 +21,49 @@ fn overwritten(spec: &str) -> World {
 fn dropping_a_key_restores_the_tag_found_before() {
     let mut world = overwritten("groupOnlyTags: {Team: new, Added: x}");
     world.apply("cost", "").settle();
-    assert_eq!((&world.asg.tags["Team"], world.tag("Added")), (&tag("old", true), None));
+    assert_eq!(
+        (&world.asg.tags["Team"], world.tag("Added")),
+        (&tag("old", true), None)
+    );
     assert!(world.stored().ledger.is_empty());
 }
 
 #[test]
 fn what_is_put_back_is_the_last_thing_seen_that_was_not_ours() {
     let mut world = overwritten(NEW);
-    world.tagged("Team", "later").settle().apply("cost", "").settle();
+    world
+        .tagged("Team", "later")
+        .settle()
+        .apply("cost", "")
+        .settle();
     assert_eq!(world.tag("Team"), Some("later"));
 }
 
 #[test]
 fn an_equal_tag_is_taken_with_no_write_and_stays_on_release() {
     let mut world = World::new();
-    world.tagged("Team", "new").apply("cost", NEW).settle().apply("cost", "").settle();
+    world
+        .tagged("Team", "new")
+        .apply("cost", NEW)
+        .settle()
+        .apply("cost", "")
+        .settle();
     assert_eq!((world.tag("Team"), world.calls.len()), (Some("new"), 0));
 }
 
 #[test]
 fn a_tag_taken_over_from_terraform_is_repaired_when_it_lets_go_and_deleted_when_we_do() {
     let mut world = World::new();
-    world.tagged("Team", "new").apply("cost", NEW).settle().untagged("Team").settle();
-    assert_eq!((world.tag("Team"), world.calls[0][0].purpose), (Some("new"), Purpose::Repair));
+    world
+        .tagged("Team", "new")
+        .apply("cost", NEW)
+        .settle()
+        .untagged("Team")
+        .settle();
+    assert_eq!(
+        (world.tag("Team"), world.calls[0][0].purpose),
+        (Some("new"), Purpose::Repair)
+    );
     assert_eq!(world.apply("cost", "").settle().tag("Team"), None);
 }
 
@@ -51,29 +71,53 @@ fn a_tag_taken_over_from_terraform_is_repaired_when_it_lets_go_and_deleted_when_
 fn a_new_value_is_no_repair() {
     let mut world = overwritten(NEW);
     world.apply("cost", "tags: {Team: newer}").settle();
-    assert_eq!(Vec::from_iter(world.calls.concat().iter().map(|it| it.purpose)), [Purpose::Apply; 2]);
+    assert_eq!(
+        world
+            .calls
+            .concat()
+            .iter()
+            .map(|it| it.purpose)
+            .collect::<Vec<_>>(),
+        [Purpose::Apply; 2]
+    );
 }
 
 #[test]
 fn keep_leaves_someones_tag_but_repairs_its_own() {
     let mut world = World::new();
-    world.tagged("Team", "old").apply("cost", "existingTags: Keep, tags: {Team: new, Env: prod}").settle();
+    world
+        .tagged("Team", "old")
+        .apply("cost", "existingTags: Keep, tags: {Team: new, Env: prod}")
+        .settle();
     world.tagged("Env", "typo").settle();
     assert_eq!(
         (world.tag("Team"), world.tag("Env"), world.verdict("cost")),
         (Some("old"), Some("prod"), Reason::InSync)
     );
-    world.assert_finding("cost", Reason::KeptExisting, &["\"Team\"", "\"old\"", "Overwrite"]);
+    world.assert_finding(
+        "cost",
+        Reason::KeptExisting,
+        &["\"Team\"", "\"old\"", "Overwrite"],
+    );
     assert!(!world.stored().ledger.contains_key("Team"));
 }
 
 #[test]
 fn a_key_is_handed_over_with_no_gap_and_with_its_previous_tag() {
     let mut world = overwritten(NEW_UNTIL_DELETED);
-    world.apply("heir", "existingTags: Keep, tags: {Team: heir}").settle().calls.clear();
+    world
+        .apply("heir", "existingTags: Keep, tags: {Team: heir}")
+        .settle()
+        .calls
+        .clear();
     world.delete("cost").settle();
     assert_eq!(
-        Vec::from_iter(world.calls.concat().iter().map(ToString::to_string)),
+        world
+            .calls
+            .concat()
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
         [r#"changed "Team" from "new" to "heir""#]
     );
     assert_eq!(world.apply("heir", "").settle().tag("Team"), Some("old"));
@@ -82,16 +126,30 @@ fn a_key_is_handed_over_with_no_gap_and_with_its_previous_tag() {
 #[test]
 fn retain_leaves_the_tags_unrepaired_until_a_policy_of_that_name_applies_again() {
     let mut world = overwritten("tags: {Team: new, Env: prod}");
-    world.delete("cost").settle().tagged("Env", "edited").settle();
-    assert_eq!([world.tag("Team"), world.tag("Env")], [Some("new"), Some("edited")]);
+    world
+        .delete("cost")
+        .settle()
+        .tagged("Env", "edited")
+        .settle();
+    assert_eq!(
+        [world.tag("Team"), world.tag("Env")],
+        [Some("new"), Some("edited")]
+    );
     world.apply("cost", "").settle();
-    assert_eq!([world.tag("Team"), world.tag("Env")], [Some("old"), Some("edited")]);
+    assert_eq!(
+        [world.tag("Team"), world.tag("Env")],
+        [Some("old"), Some("edited")]
+    );
 }
 
 #[test]
 fn a_dormant_key_goes_to_any_policy_that_wants_it() {
     let mut world = overwritten(NEW);
-    world.delete("cost").settle().apply("other", "existingTags: Keep, tags: {Team: other}").settle();
+    world
+        .delete("cost")
+        .settle()
+        .apply("other", "existingTags: Keep, tags: {Team: other}")
+        .settle();
     assert_eq!(world.tag("Team"), Some("other"));
     assert_eq!(world.apply("other", "").settle().tag("Team"), Some("old"));
 }
@@ -99,7 +157,12 @@ fn a_dormant_key_goes_to_any_policy_that_wants_it() {
 #[test]
 fn delete_releases_a_group_that_is_no_longer_selected() {
     let mut world = overwritten(NEW_UNTIL_DELETED);
-    world.apply("cost", &format!("selector: {{names: [other]}}, {NEW_UNTIL_DELETED}")).settle();
+    world
+        .apply(
+            "cost",
+            &format!("selector: {{names: [other]}}, {NEW_UNTIL_DELETED}"),
+        )
+        .settle();
     assert_eq!((world.tag("Team"), &world.state), (Some("old"), &None));
 }
 
@@ -108,34 +171,53 @@ fn delete_writes_nothing_until_its_finalizer_is_on_and_keeps_it_until_all_is_rel
     let mut world = World::new();
     let read = world.apply("cost", NEW_UNTIL_DELETED).asg.tags.clone();
     world.pass(&read, Mishap::None, &mut ());
-    assert_eq!((world.tag("Team"), world.verdict("cost")), (None, Reason::Progressing));
+    assert_eq!(
+        (world.tag("Team"), world.verdict("cost")),
+        (None, Reason::Progressing)
+    );
 
     let read = world.settle().delete("cost").asg.tags.clone();
     world.pass(&read, Mishap::Fails(0), &mut ());
     assert!(world.policies.0["cost"].has_finalizer);
-    assert_eq!((world.settle().policies.0.len(), world.tag("Team")), (0, None));
+    assert_eq!(
+        (world.settle().policies.0.len(), world.tag("Team")),
+        (0, None)
+    );
 }
 
 #[test]
 fn a_policy_that_vanishes_or_is_deleted_in_audit_or_while_invalid_removes_nothing() {
     let endings: [fn(&mut World); 3] = [
         |world| _ = world.policies.0.remove("cost"),
-        |world| _ = world.apply("cost", &format!("mode: Audit, {NEW_UNTIL_DELETED}")).delete("cost"),
+        |world| {
+            _ = world
+                .apply("cost", &format!("mode: Audit, {NEW_UNTIL_DELETED}"))
+                .delete("cost");
+        },
         |world| _ = world.invalidate("cost").delete("cost"),
     ];
     for end in endings {
         let mut world = overwritten(NEW_UNTIL_DELETED);
         end(&mut world);
-        assert_eq!((world.settle().policies.0.len(), world.tag("Team")), (0, Some("new")));
+        assert_eq!(
+            (world.settle().policies.0.len(), world.tag("Team")),
+            (0, Some("new"))
+        );
     }
 }
 
 #[test]
 fn the_keys_of_a_paused_or_invalid_policy_are_neither_repaired_nor_released_nor_taken() {
-    let pauses: [fn(&mut World) -> &mut World; 2] = [|it| it.apply("cost", "mode: Audit"), |it| it.invalidate("cost")];
+    let pauses: [fn(&mut World) -> &mut World; 2] = [
+        |it| it.apply("cost", "mode: Audit"),
+        |it| it.invalidate("cost"),
+    ];
     for pause in pauses {
         let mut world = overwritten("tags: {Team: new, Env: prod}");
-        pause(&mut world).untagged("Env").apply("rival", "precedence: 9, tags: {Team: rival}").settle();
+        pause(&mut world)
+            .untagged("Env")
+            .apply("rival", "precedence: 9, tags: {Team: rival}")
+            .settle();
         assert_eq!([world.tag("Team"), world.tag("Env")], [Some("new"), None]);
         world.assert_finding("rival", Reason::Frozen, &["\"Team\"", "policy cost"]);
     }
@@ -144,9 +226,18 @@ fn the_keys_of_a_paused_or_invalid_policy_are_neither_repaired_nor_released_nor_
 #[test]
 fn audit_takes_no_key_from_a_policy_that_enforces() {
     let mut world = overwritten(NEW);
-    world.apply("trial", "mode: Audit, precedence: 9, tags: {Team: trial}").untagged("Team").settle();
-    assert_eq!((world.tag("Team"), world.findings("cost")), (Some("new"), vec![]));
-    assert_eq!(world.summary("trial").drift[0].want.as_deref(), Some("trial"));
+    world
+        .apply("trial", "mode: Audit, precedence: 9, tags: {Team: trial}")
+        .untagged("Team")
+        .settle();
+    assert_eq!(
+        (world.tag("Team"), world.findings("cost")),
+        (Some("new"), vec![])
+    );
+    assert_eq!(
+        world.summary("trial").drift[0].want.as_deref(),
+        Some("trial")
+    );
 }
 
 #[test]
@@ -161,7 +252,14 @@ fn a_read_that_may_predate_our_write_starts_no_other_and_counts_as_in_sync() {
         world.elapsed += TIMING.settle - Duration::from_millis(1);
         world.pass(&stale, Mishap::None, &mut ());
         assert_eq!(world.calls.len(), 1);
-        assert_eq!(world.verdict("cost"), if new_leader { Reason::Progressing } else { Reason::InSync });
+        assert_eq!(
+            world.verdict("cost"),
+            if new_leader {
+                Reason::Progressing
+            } else {
+                Reason::InSync
+            }
+        );
     }
 }
 
@@ -179,7 +277,10 @@ fn with_the_ledger_lost_tags_are_taken_as_found_and_never_removed() {
     let mut world = overwritten("tags: {Team: new, Env: prod}");
     world.state = None;
     world.apply("cost", NEW).settle().apply("cost", "").settle();
-    assert_eq!([world.tag("Team"), world.tag("Env")], [Some("new"), Some("prod")]);
+    assert_eq!(
+        [world.tag("Team"), world.tag("Env")],
+        [Some("new"), Some("prod")]
+    );
 }
 
 #[test]
@@ -197,10 +298,18 @@ fn after_five_repairs_in_an_hour_a_key_is_contested_and_repaired_once_a_resync()
     for _ in 0..14 {
         world.untagged("Team").poll_after(POLL, &mut ());
     }
-    assert_eq!((world.calls.len(), world.tag("Team"), world.verdict("cost")), (5, None, Reason::Contested));
+    assert_eq!(
+        (world.calls.len(), world.tag("Team"), world.verdict("cost")),
+        (5, None, Reason::Contested)
+    );
     world.assert_finding("cost", Reason::Contested, &["\"Team\"", "CloudTrail"]);
     assert_eq!(world.poll_after(POLL, &mut ()).tag("Team"), Some("new"));
-    assert_eq!(world.poll_after(Duration::from_secs(3600), &mut ()).findings("cost"), [""; 0]);
+    assert_eq!(
+        world
+            .poll_after(Duration::from_secs(3600), &mut ())
+            .findings("cost"),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -219,25 +328,60 @@ fn a_failing_asg_is_tried_less_and_less_but_at_least_once_a_resync() {
 #[test]
 fn discovery_is_removed_and_comes_back_with_its_values_and_flags() {
     let mut world = World::new();
-    world.asg.tags.insert("k8s.io/cluster-autoscaler/prod".to_owned(), tag("odd", false));
+    world.asg.tags.insert(
+        "k8s.io/cluster-autoscaler/prod".to_owned(),
+        tag("odd", false),
+    );
     let before = world.asg.tags.clone();
-    world.apply("drain", "deletionPolicy: Delete, autoscaler: {discovery: Disabled}").settle();
+    world
+        .apply(
+            "drain",
+            "deletionPolicy: Delete, autoscaler: {discovery: Disabled}",
+        )
+        .settle();
     assert!(!world.asg.tags.keys().any(|key| key.starts_with("k8s.io/")));
     assert_eq!(world.delete("drain").settle().asg.tags, before);
 }
 
 #[test]
 fn discovery_adds_the_missing_key_and_leaves_the_other_as_it_is() {
-    let (mut world, enabled, cluster) =
-        (World::new(), "k8s.io/cluster-autoscaler/enabled", "k8s.io/cluster-autoscaler/prod");
-    world.untagged(enabled).tagged(cluster, "true").apply("p", "autoscaler: {discovery: Enabled}").settle();
-    assert_eq!([&world.asg.tags[enabled], &world.asg.tags[cluster]], [&tag("true", false), &tag("true", true)]);
+    let (mut world, enabled, cluster) = (
+        World::new(),
+        "k8s.io/cluster-autoscaler/enabled",
+        "k8s.io/cluster-autoscaler/prod",
+    );
+    world
+        .untagged(enabled)
+        .tagged(cluster, "true")
+        .apply("p", "autoscaler: {discovery: Enabled}")
+        .settle();
+    assert_eq!(
+        [&world.asg.tags[enabled], &world.asg.tags[cluster]],
+        [&tag("true", false), &tag("true", true)]
+    );
 }
 
 #[test]
 fn a_discovery_key_that_we_removed_gets_its_slot_back_before_one_that_was_never_there() {
     let (mut world, enabled) = (World::new(), "k8s.io/cluster-autoscaler/enabled");
-    let before = world.untagged(enabled).with_foreign_tags(46).asg.tags.clone();
-    world.apply("p", "deletionPolicy: Delete, autoscaler: {discovery: Disabled}").settle();
-    assert_eq!(world.apply("p", "autoscaler: {discovery: Enabled}").settle().asg.tags, before);
+    let before = world
+        .untagged(enabled)
+        .with_foreign_tags(46)
+        .asg
+        .tags
+        .clone();
+    world
+        .apply(
+            "p",
+            "deletionPolicy: Delete, autoscaler: {discovery: Disabled}",
+        )
+        .settle();
+    assert_eq!(
+        world
+            .apply("p", "autoscaler: {discovery: Enabled}")
+            .settle()
+            .asg
+            .tags,
+        before
+    );
 }

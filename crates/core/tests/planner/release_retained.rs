@@ -8,11 +8,29 @@ use crate::world::World;
 fn retained_tags_are_released_only_while_the_annotated_policy_enforces() {
     let mut world = World::new();
     let narrow = "selector: {names: [other]}, tags: {A: ours, B: ours}";
-    world.tagged("A", "theirs").apply("p", "tags: {A: ours, B: ours}").settle().apply("p", narrow).settle();
-    world.assert_finding("p", Reason::Retained, &["\"A\", \"B\"", "release-retained=true"]);
-    for (mode, expected) in [("Audit", [Some("ours"), Some("ours")]), ("Enforce", [Some("theirs"), None])] {
+    world
+        .tagged("A", "theirs")
+        .apply("p", "tags: {A: ours, B: ours}")
+        .settle()
+        .apply("p", narrow)
+        .settle();
+    world.assert_finding(
+        "p",
+        Reason::Retained,
+        &["\"A\", \"B\"", "release-retained=true"],
+    );
+    for (mode, expected) in [
+        ("Audit", [Some("ours"), Some("ours")]),
+        ("Enforce", [Some("theirs"), None]),
+    ] {
         world.apply("p", &format!("mode: {mode}, {narrow}"));
-        world.policies.0.get_mut("p").unwrap().edition.releases_retained = true;
+        world
+            .policies
+            .0
+            .get_mut("p")
+            .unwrap()
+            .edition
+            .releases_retained = true;
         world.settle();
         assert_eq!([world.tag("A"), world.tag("B")], expected);
     }

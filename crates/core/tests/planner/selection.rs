@@ -13,15 +13,30 @@ fn each_field_narrows_and_all_must_hold() {
         ("names: ['*'], excludeNames: ['*b']", false),
         ("instanceTypes: ['g5.*']", true),
         ("instanceTypes: [g5]", false),
-        ("matchLabels: {tier: batch, eks.amazonaws.com/nodegroup: web}", true),
+        (
+            "matchLabels: {tier: batch, eks.amazonaws.com/nodegroup: web}",
+            true,
+        ),
         ("matchLabels: {eks.amazonaws.com/capacityType: SPOT}", false),
         ("matchTags: {Team: ml}", true),
         ("matchTags: {tier: batch}", false),
         ("matchTags: {Team: ml}, names: [other]", false),
-        ("matchExpressions: [{key: tier, operator: In, values: [a, batch]}]", true),
-        ("matchExpressions: [{key: tier, operator: NotIn, values: [batch]}]", false),
-        ("matchExpressions: [{key: pool, operator: NotIn, values: [a]}]", true),
-        ("matchExpressions: [{key: tier, operator: Exists}, {key: pool, operator: DoesNotExist}]", true),
+        (
+            "matchExpressions: [{key: tier, operator: In, values: [a, batch]}]",
+            true,
+        ),
+        (
+            "matchExpressions: [{key: tier, operator: NotIn, values: [batch]}]",
+            false,
+        ),
+        (
+            "matchExpressions: [{key: pool, operator: NotIn, values: [a]}]",
+            true,
+        ),
+        (
+            "matchExpressions: [{key: tier, operator: Exists}, {key: pool, operator: DoesNotExist}]",
+            true,
+        ),
         ("matchExpressions: [{key: pool, operator: Exists}]", false),
         ("kinds: [SelfManaged]", false),
         ("kinds: [SelfManaged, Managed]", true),
@@ -29,7 +44,9 @@ fn each_field_narrows_and_all_must_hold() {
         let mut world = World::new();
         (world.group.labels, world.group.tags) = (map([("tier", "batch")]), map([("Team", "ml")]));
         world.group.instance_types.push("g5.xlarge".to_owned());
-        world.apply("p", &format!("selector: {{{selector}}}, tags: {{A: x}}")).settle();
+        world
+            .apply("p", &format!("selector: {{{selector}}}, tags: {{A: x}}"))
+            .settle();
         assert_eq!(world.tag("A").is_some(), matches, "{selector}");
     }
 }
@@ -37,11 +54,19 @@ fn each_field_narrows_and_all_must_hold() {
 #[test]
 fn a_typo_names_the_groups_that_exist_and_loses_no_tag() {
     let mut world = World::new();
-    world.apply("p", "selector: {names: [web]}, tags: {Team: ml}").settle();
-    world.apply("p", "selector: {names: [wbe]}, tags: {Team: ml}").settle();
+    world
+        .apply("p", "selector: {names: [web]}, tags: {Team: ml}")
+        .settle();
+    world
+        .apply("p", "selector: {names: [wbe]}, tags: {Team: ml}")
+        .settle();
     let summary = world.summary("p");
     assert_eq!(
-        (world.tag("Team"), summary.verdict.reason, summary.is_ready()),
+        (
+            world.tag("Team"),
+            summary.verdict.reason,
+            summary.is_ready()
+        ),
         (Some("ml"), Reason::NoNodeGroups, true)
     );
     assert!(summary.verdict.message.contains("\"web\""));
@@ -51,8 +76,16 @@ fn a_typo_names_the_groups_that_exist_and_loses_no_tag() {
 fn an_instance_type_in_a_launch_template_that_cannot_be_read_does_not_unselect() {
     let mut world = World::new();
     world.group.instance_types.clear();
-    world.with_template(LaunchTemplate { instance_type: Some("g5.xlarge".to_owned()), ..LaunchTemplate::default() });
-    world.apply("p", "selector: {instanceTypes: ['g5.*']}, deletionPolicy: Delete, tags: {Team: ml}").settle();
+    world.with_template(LaunchTemplate {
+        instance_type: Some("g5.xlarge".to_owned()),
+        ..LaunchTemplate::default()
+    });
+    world
+        .apply(
+            "p",
+            "selector: {instanceTypes: ['g5.*']}, deletionPolicy: Delete, tags: {Team: ml}",
+        )
+        .settle();
     world.with_unreadable_template(Reason::Throttled);
     assert_eq!(world.settle().tag("Team"), Some("ml"));
     assert_eq!(world.verdict("p"), Reason::Throttled);

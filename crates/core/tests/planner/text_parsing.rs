@@ -92,7 +92,13 @@ fn a_million_awkward_characters_are_got_through() {
     const MANY: usize = 1_000_000;
     assert!(!Globs::new(&["*a".repeat(12) + "b"]).matches(&"a".repeat(MANY)));
     assert_eq!(expand(&"$$(".repeat(MANY)).len(), 2 * MANY);
-    assert!(Text::parse(&"$(".repeat(MANY)).unwrap_err().to_string().len() < 200);
+    assert!(
+        Text::parse(&"$(".repeat(MANY))
+            .unwrap_err()
+            .to_string()
+            .len()
+            < 200
+    );
     assert_eq!(Amount::parse(&"9".repeat(MANY)), None);
     assert!(keys::refusal(&"eks".repeat(MANY), "").is_some());
 }

@@ -28,8 +28,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// Each part is its headers and its body.
 fn mime(parts: &[(&str, &str)]) -> String {
-    let parts =
-        String::from_iter(parts.iter().map(|(headers, body)| format!("--//\nContent-Type: {headers}\n\n{body}\n")));
+    let parts = parts
+        .iter()
+        .map(|(headers, body)| format!("--//\nContent-Type: {headers}\n\n{body}\n"))
+        .collect::<String>();
     format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n{parts}--//--\n")
 }
 
@@ -40,10 +42,16 @@ fn merged() -> String {
             "cluster: {{key: {SECRET}}}, kubelet: {{config: {{maxPods: 29}}, flags: ['--node-labels=a=1,b=1']}}"
         ))
     );
-    let flags = json!(["--node-labels", "b=2", "--register-with-taints=t=v:NoSchedule", "--max-pods=58"]);
-    let of_user =
-        json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": {"kubelet": {"flags": flags}}});
-    let last = node_config("kubelet: {config: {maxPods: 3, registerWithTaints: [{key: u, effect: NoExecute}]}}");
+    let flags = json!([
+        "--node-labels",
+        "b=2",
+        "--register-with-taints=t=v:NoSchedule",
+        "--max-pods=58"
+    ]);
+    let of_user = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": {"kubelet": {"flags": flags}}});
+    let last = node_config(
+        "kubelet: {config: {maxPods: 3, registerWithTaints: [{key: u, effect: NoExecute}]}}",
+    );
     let encoded = "application/node.eks.aws\nContent-Transfer-Encoding: base64";
     mime(&[
         ("application/node.eks.aws", &of_eks),
@@ -60,15 +68,26 @@ fn toml() -> String {
 
 #[test]
 fn parts_merge_in_order_however_they_were_packed() {
-    for text in
-        [merged(), merged().replace('\n', "\r\n"), format!("\n{}", merged()), toml(), toml().replace('\n', "\r\n")]
-    {
+    for text in [
+        merged(),
+        merged().replace('\n', "\r\n"),
+        format!("\n{}", merged()),
+        toml(),
+        toml().replace('\n', "\r\n"),
+    ] {
         for bytes in [text.clone().into_bytes(), gzip(text.as_bytes())] {
             let data = UserData::from_base64(&STANDARD.encode(bytes));
-            assert_eq!((data.is_opaque, data.changes_reservations, data.max_pods), (false, false, Some(58)), "{text}");
+            assert_eq!(
+                (data.is_opaque, data.changes_reservations, data.max_pods),
+                (false, false, Some(58)),
+                "{text}"
+            );
             assert_eq!(
                 (data.labels, taint_values(&data.taints)),
-                (map([("a", "1"), ("b", "2")]), map([("t", "v:NoSchedule"), ("u", ":NoExecute")]))
+                (
+                    map([("a", "1"), ("b", "2")]),
+                    map([("t", "v:NoSchedule"), ("u", ":NoExecute")])
+                )
             );
         }
     }
@@ -78,17 +97,33 @@ fn parts_merge_in_order_however_they_were_packed() {
 fn a_script_is_never_interpreted_and_costs_no_label_of_another_part() {
     let config = node_config("kubelet: {flags: ['--node-labels=a=1,id=$(cat /id)']}");
     let data = UserData::parse(
-        mime(&[("text/x-shellscript", "kubelet --node-labels=b=2"), ("application/node.eks.aws", &config)]).as_bytes(),
+        mime(&[
+            ("text/x-shellscript", "kubelet --node-labels=b=2"),
+            ("application/node.eks.aws", &config),
+        ])
+        .as_bytes(),
     );
     assert_eq!((data.is_opaque, data.labels), (true, map([("a", "1")])));
-    let data = UserData::parse(format!("{}[settings.bootstrap-containers.x]\nmode = \"once\"", toml()).as_bytes());
+    let data = UserData::parse(
+        format!(
+            "{}[settings.bootstrap-containers.x]\nmode = \"once\"",
+            toml()
+        )
+        .as_bytes(),
+    );
     assert_eq!((data.is_opaque, data.labels.len()), (true, 2));
 }
 
 #[test]
 fn what_is_malformed_or_too_large_is_not_understood() {
-    let padded = format!("{}#{}", node_config("kubelet: {flags: [--node-labels=a=1]}"), " ".repeat(1 << 20));
-    let levels = String::from_iter((1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))));
+    let padded = format!(
+        "{}#{}",
+        node_config("kubelet: {flags: [--node-labels=a=1]}"),
+        " ".repeat(1 << 20)
+    );
+    let levels = (1..12)
+        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+        .collect::<String>();
     let texts = [
         "#!/bin/bash".to_owned(),
         "kind: [".to_owned(),

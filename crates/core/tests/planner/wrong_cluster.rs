@@ -5,7 +5,11 @@ use nodegroup_tagger_core::inventory::Cluster;
 #[test]
 fn only_an_eks_issuer_with_another_id_is_another_cluster() {
     let issuer = Some("https://oidc.eks.eu-west-1.amazonaws.com/id/A".to_owned());
-    let cluster = Cluster { name: String::new(), arn: String::new(), issuer };
+    let cluster = Cluster {
+        name: String::new(),
+        arn: String::new(),
+        issuer,
+    };
     for (issuer, is_other) in [
         ("https://oidc.eks.eu-west-1.amazonaws.com/id/A", false),
         ("https://oidc-eks.eu-west-1.api.aws/id/A", false),
@@ -14,6 +18,12 @@ fn only_an_eks_issuer_with_another_id_is_another_cluster() {
         ("https://example.com/id/B", false),
     ] {
         assert_eq!(cluster.is_other_than(issuer), is_other, "{issuer}");
-        assert!(!Cluster { issuer: None, ..cluster.clone() }.is_other_than(issuer));
+        assert!(
+            !Cluster {
+                issuer: None,
+                ..cluster.clone()
+            }
+            .is_other_than(issuer)
+        );
     }
 }

@@ -68,12 +68,16 @@ pub fn main() -> ExitCode {
         Command::Explain(options) => block_on(explain::run(options)),
         Command::Report(options) => block_on(report::run(options)),
         Command::Show(options) => block_on(show::run(options)),
-        Command::IamPolicy(options) => print(&format!("{:#}\n", iam_policy::document(options)), ExitCode::SUCCESS),
+        Command::IamPolicy(options) => print(
+            &format!("{:#}\n", iam_policy::document(options)),
+            ExitCode::SUCCESS,
+        ),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), CONTROLLER, &mut script);
             // For bash, clap_complete spells a hyphen in the program's name in two ways, and completes no flag.
-            let script = String::from_utf8_lossy(&script).replace("nodegroup__subcmd__tagger", "nodegroup__tagger");
+            let script = String::from_utf8_lossy(&script)
+                .replace("nodegroup__subcmd__tagger", "nodegroup__tagger");
             print(&script, ExitCode::SUCCESS)
         }
     };
@@ -85,7 +89,10 @@ pub fn main() -> ExitCode {
 
 /// The command runs on this thread. One worker serves connections and probes, however many cores the node has.
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(Box::pin(command));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

@@ -19,17 +19,30 @@ pub struct Target {
     pub autoscaler_namespace: String,
 
     /// Calls a second to each AWS service, once the burst is spent
-    #[arg(long, env = "NODEGROUP_TAGGER_AWS_RATE", default_value = "10", value_name = "CALLS")]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_AWS_RATE",
+        default_value = "10",
+        value_name = "CALLS"
+    )]
     aws_rate: NonZeroU32,
 
     /// Calls to each AWS service that may be made at once
-    #[arg(long, env = "NODEGROUP_TAGGER_AWS_BURST", default_value = "100", value_name = "CALLS")]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_AWS_BURST",
+        default_value = "100",
+        value_name = "CALLS"
+    )]
     aws_burst: NonZeroU32,
 }
 
 impl Target {
     pub fn rate_limit(&self) -> RateLimit {
-        RateLimit { per_second: self.aws_rate, burst: self.aws_burst }
+        RateLimit {
+            per_second: self.aws_rate,
+            burst: self.aws_burst,
+        }
     }
 }
 

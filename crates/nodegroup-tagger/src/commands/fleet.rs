@@ -58,19 +58,38 @@ pub struct Connection<'a> {
 
 impl Fleet {
     pub fn plan(&self) -> FleetPlan<'_> {
-        FleetPlan { policies: &self.policies, snapshot: &self.snapshot, states: &self.states }
+        FleetPlan {
+            policies: &self.policies,
+            snapshot: &self.snapshot,
+            states: &self.states,
+        }
     }
 }
 
 impl<'a> Connection<'a> {
     pub async fn open(flags: &'a ReadFlags) -> Result<Self> {
-        let Place { cluster_name, aws, client } = place::find(flags).await?;
-        Ok(Self { flags, cluster_name, aws, client })
+        let Place {
+            cluster_name,
+            aws,
+            client,
+        } = place::find(flags).await?;
+        Ok(Self {
+            flags,
+            cluster_name,
+            aws,
+            client,
+        })
     }
 
     pub async fn autoscaler(&self, fleet: &mut Fleet) -> AutoscalerSettings {
         let namespace = &self.flags.target.autoscaler_namespace;
-        autoscaler::read(self.client.as_ref(), &fleet.snapshot.cluster.name, namespace, &mut fleet.notes).await
+        autoscaler::read(
+            self.client.as_ref(),
+            &fleet.snapshot.cluster.name,
+            namespace,
+            &mut fleet.notes,
+        )
+        .await
     }
 
     pub async fn read(&self, scope: Scope) -> Result<Fleet> {
@@ -78,7 +97,10 @@ impl<'a> Connection<'a> {
         let progress = async {
             loop {
                 sleep(PROGRESS_EVERY).await;
-                anstream::eprintln!("Still reading: {} so far", counted(calls.load(Relaxed), "AWS call"));
+                anstream::eprintln!(
+                    "Still reading: {} so far",
+                    counted(calls.load(Relaxed), "AWS call")
+                );
             }
         };
         let counter = calls.clone();
@@ -89,21 +111,36 @@ impl<'a> Connection<'a> {
     }
 
     async fn read_quietly(&self, scope: Scope, observer: Observer) -> Result<Fleet> {
-        let (target, is_survey, mut notes) = (&self.flags.target, matches!(scope, Scope::Survey), Vec::new());
+        let (target, is_survey, mut notes) = (
+            &self.flags.target,
+            matches!(scope, Scope::Survey),
+            Vec::new(),
+        );
         let aws = Aws::new(self.aws.clone(), target.rate_limit(), observer).await?;
         let (mut policies, nodes) = self.policies_and_nodes(is_survey, &mut notes).await?;
         if let Scope::Policies(from_files) = scope {
-            for Found { policy, notes: blanks, releases_retained, .. } in from_files {
+            for Found {
+                policy,
+                notes: blanks,
+                releases_retained,
+                ..
+            } in from_files
+            {
                 notes.extend(blanks);
                 // Applying a file leaves an annotation that was added by hand.
-                let by_hand = policies.0.get(&policy.name).is_some_and(|it| it.edition.releases_retained);
+                let by_hand = policies
+                    .0
+                    .get(&policy.name)
+                    .is_some_and(|it| it.edition.releases_retained);
                 let (name, mut stored) = (policy.name.clone(), StoredPolicy::from(policy));
                 stored.edition.releases_retained = releases_retained || by_hand;
                 policies.0.insert(name, stored);
             }
         }
         // The controller would put the finalizer on before anything else.
-        policies.0.values_mut().for_each(|stored| stored.has_finalizer |= stored.awaits_finalizer());
+        for stored in policies.0.values_mut() {
+            stored.has_finalizer |= stored.awaits_finalizer();
+        }
 
         let sources = Sources {
             aws: &aws,
@@ -112,9 +149,18 @@ impl<'a> Connection<'a> {
             kubernetes: self.client.as_ref(),
             autoscaler_namespace: &target.autoscaler_namespace,
         };
-        let mut reader =
-            Reader::new(sources, Timing { settle: Duration::from_hours(1), resync: Duration::from_hours(1) }, None);
-        let (surveying, none) = (is_survey.then(|| policies.clone().with(Policy::survey())), States::new());
+        let mut reader = Reader::new(
+            sources,
+            Timing {
+                settle: Duration::from_hours(1),
+                resync: Duration::from_hours(1),
+            },
+            None,
+        );
+        let (surveying, none) = (
+            is_survey.then(|| policies.clone().with(Policy::survey())),
+            States::new(),
+        );
         let request = |list_states| Request {
             policies: surveying.as_ref().unwrap_or(&policies),
             nodes: nodes.clone(),
@@ -124,10 +170,14 @@ impl<'a> Connection<'a> {
         };
         let (mut snapshot, listing) = match reader.read(request(true)).await {
             Err(problem) if problem.reason == Reason::KubernetesError && is_survey => {
-                notes.push(format!("Which tags the controller owns, and what it learned, is not known: {problem}"));
+                notes.push(format!(
+                    "Which tags the controller owns, and what it learned, is not known: {problem}"
+                ));
                 reader.read(request(false)).await?
             }
-            Err(problem) if problem.reason == Reason::KubernetesError => bail!("{problem} {WITHOUT}"),
+            Err(problem) if problem.reason == Reason::KubernetesError => {
+                bail!("{problem} {WITHOUT}")
+            }
             read => read?,
         };
         let states = listing.map(|listing| listing.states).unwrap_or_default();
@@ -138,24 +188,45 @@ impl<'a> Connection<'a> {
         if is_survey {
             notes.extend(gaps(&snapshot));
         }
-        Ok(Fleet { policies, snapshot, states, notes })
+        Ok(Fleet {
+            policies,
+            snapshot,
+            states,
+            notes,
+        })
     }
 
-    async fn policies_and_nodes(&self, is_survey: bool, notes: &mut Vec<String>) -> Result<(Policies, Read<Nodes>)> {
+    async fn policies_and_nodes(
+        &self,
+        is_survey: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<(Policies, Read<Nodes>)> {
         // A plan goes on without nodes, and a survey must know that it lacks them.
-        let without_nodes = |problem| if is_survey { Err(problem) } else { Ok(Nodes::default()) };
+        let without_nodes = |problem| {
+            if is_survey {
+                Err(problem)
+            } else {
+                Ok(Nodes::default())
+            }
+        };
         let Some(client) = &self.client else {
             let note = "Kubernetes was not read, so this knows no installed policy, no node and no priority ConfigMap, \
                         nor which tags the controller already owns.";
             notes.push(note.to_owned());
             return Ok((
                 Policies::default(),
-                without_nodes(Problem::new(Reason::KubernetesError, "Kubernetes was not read.")),
+                without_nodes(Problem::new(
+                    Reason::KubernetesError,
+                    "Kubernetes was not read.",
+                )),
             ));
         };
         let api = calls::untyped::<NodeGroupTagPolicy>(client);
         let (listed, nodes) = tokio::join!(
-            calls::list(&api, ListParams::default(), |it| (it.name_any(), policies::stored(&it))),
+            calls::list(&api, ListParams::default(), |it| (
+                it.name_any(),
+                policies::stored(&it)
+            )),
             nodes::list(client)
         );
         let listed = listed.or_else(|failure| {
@@ -171,7 +242,10 @@ impl<'a> Connection<'a> {
             Ok(Vec::new())
         })?;
         let nodes = nodes.or_else(|failure| {
-            notes.push(format!("Nothing new is learned from nodes: {}", failure.problem("list them")));
+            notes.push(format!(
+                "Nothing new is learned from nodes: {}",
+                failure.problem("list them")
+            ));
             without_nodes(failure.problem("list nodes"))
         });
         Ok((Policies(listed.into_iter().collect()), nodes))
@@ -192,20 +266,34 @@ fn narrow(snapshot: &mut Snapshot, patterns: &[String]) -> Result<Option<String>
     );
     snapshot.groups.retain(|group| globs.matches(group.name()));
     let left_out = all - snapshot.groups.len();
-    Ok((left_out > 0).then(|| format!("--node-group leaves out {}.", counted(left_out, "node group"))))
+    Ok((left_out > 0).then(|| {
+        format!(
+            "--node-group leaves out {}.",
+            counted(left_out, "node group")
+        )
+    }))
 }
 
 /// One note for each kind of read that failed in AWS.
 fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let launch_template = snapshot.groups.iter().find_map(|observed| match observed {
         Observed::Read { group, asg } => {
-            group.launch_template_problem().or(asg.launch_template.as_ref()?.as_ref().err())
+            group
+                .launch_template_problem()
+                .or(asg.launch_template.as_ref()?.as_ref().err())
         }
         _ => None,
     });
-    let instance_type = snapshot.instance_types.values().find_map(|read| read.as_ref().err());
-    [snapshot.self_managed_problem.as_ref(), launch_template, instance_type]
-        .into_iter()
-        .flatten()
-        .map(|it| format!("Not all could be read: {it}"))
+    let instance_type = snapshot
+        .instance_types
+        .values()
+        .find_map(|read| read.as_ref().err());
+    [
+        snapshot.self_managed_problem.as_ref(),
+        launch_template,
+        instance_type,
+    ]
+    .into_iter()
+    .flatten()
+    .map(|it| format!("Not all could be read: {it}"))
 }

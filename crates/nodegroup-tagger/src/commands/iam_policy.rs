@@ -36,7 +36,12 @@ pub struct Options {
     also_tag: Vec<Kind>,
 
     /// Allow only these keys on volumes and network interfaces, which IAM cannot tie to the cluster
-    #[arg(long, value_name = "KEYS", value_delimiter = ',', requires = "also_tag")]
+    #[arg(
+        long,
+        value_name = "KEYS",
+        value_delimiter = ',',
+        requires = "also_tag"
+    )]
     tag_keys: Vec<String>,
 
     /// Allow tagging only the network interfaces in this VPC
@@ -81,7 +86,11 @@ enum Kind {
 }
 
 pub fn document(options: Options) -> Value {
-    let place = Place { cluster: options.cluster_name, region: options.region, account: options.account_id };
+    let place = Place {
+        cluster: options.cluster_name,
+        region: options.region,
+        account: options.account_id,
+    };
     if let Some(issuer) = &options.oidc_issuer {
         return place.trust_by_irsa(issuer, &options.namespace, &options.service_account);
     }
@@ -97,15 +106,27 @@ pub fn document(options: Options) -> Value {
         Kind::NetworkInterfaces => options.vpc_id.is_none(),
     });
     if reaches_any && options.tag_keys.is_empty() && !options.read_only {
-        let reached = if options.vpc_id.is_some() { "volume" } else { "volume or network interface" };
-        anstream::eprintln!("note: this allows tagging any {reached}; limit the keys with --tag-keys");
+        let reached = if options.vpc_id.is_some() {
+            "volume"
+        } else {
+            "volume or network interface"
+        };
+        anstream::eprintln!(
+            "note: this allows tagging any {reached}; limit the keys with --tag-keys"
+        );
     }
     let kind = |kind: &Kind| match kind {
         Kind::Instances => ResourceKind::Instances,
         Kind::Volumes => ResourceKind::Volumes,
         Kind::NetworkInterfaces => ResourceKind::NetworkInterfaces,
     };
-    let Options { tag_keys, vpc_id, self_managed, read_only, .. } = options;
+    let Options {
+        tag_keys,
+        vpc_id,
+        self_managed,
+        read_only,
+        ..
+    } = options;
     place.permissions(&Uses {
         also_tag: options.also_tag.iter().map(kind).collect(),
         tag_keys,

@@ -4,7 +4,13 @@ use nodegroup_tagger_core::report::printable;
 
 /// More backticks than `text` has in a row.
 pub fn fence(text: &str) -> String {
-    "`".repeat(1 + text.split(|c| c != '`').map(str::len).max().unwrap_or_default())
+    "`".repeat(
+        1 + text
+            .split(|c| c != '`')
+            .map(str::len)
+            .max()
+            .unwrap_or_default(),
+    )
 }
 
 /// A code span, in which nothing is markup, a link or a mention.
@@ -19,5 +25,12 @@ pub fn code(text: &str) -> String {
 
 /// One line of a table whose cells are all text.
 pub fn row(cells: &[String]) -> String {
-    format!("| {} |\n", Vec::from_iter(cells.iter().map(|cell| code(cell).replace('|', r"\|"))).join(" | "))
+    format!(
+        "| {} |\n",
+        cells
+            .iter()
+            .map(|cell| code(cell).replace('|', r"\|"))
+            .collect::<Vec<_>>()
+            .join(" | ")
+    )
 }

@@ -26,10 +26,18 @@ pub fn print(text: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
 }
 
 pub fn print_json(value: &impl Serialize, code: ExitCode) -> anyhow::Result<ExitCode> {
-    print(&format!("{}\n", printable_json(&serde_json::to_string_pretty(value)?)), code)
+    print(
+        &format!(
+            "{}\n",
+            printable_json(&serde_json::to_string_pretty(value)?)
+        ),
+        code,
+    )
 }
 
 pub fn write_notes(f: &mut impl fmt::Write, notes: &[String]) -> fmt::Result {
     write!(f, "{}", if notes.is_empty() { "" } else { "\n" })?;
-    notes.iter().try_for_each(|note| writeln!(f, "{DIM}Note: {}{DIM:#}", printable(note)))
+    notes
+        .iter()
+        .try_for_each(|note| writeln!(f, "{DIM}Note: {}{DIM:#}", printable(note)))
 }

@@ -19,17 +19,28 @@ pub struct Place {
 }
 
 pub async fn find(flags: &ReadFlags) -> Result<Place> {
-    let kubeconfig = flags.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    let kubeconfig = flags
+        .kubeconfig
+        .as_ref()
+        .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     // With neither flag, there may be no kubeconfig: in a pod, or with --no-cluster.
     let is_chosen = flags.kubeconfig.is_some() || flags.context.is_some();
-    let kubeconfig =
-        if is_chosen { Some(kubeconfig.context("the kubeconfig cannot be read")?) } else { kubeconfig.ok() };
-    let eks = kubeconfig.as_ref().and_then(|it| context::eks(it, flags.context.as_deref()));
+    let kubeconfig = if is_chosen {
+        Some(kubeconfig.context("the kubeconfig cannot be read")?)
+    } else {
+        kubeconfig.ok()
+    };
+    let eks = kubeconfig
+        .as_ref()
+        .and_then(|it| context::eks(it, flags.context.as_deref()));
 
     let connect = async {
         let config = match kubeconfig.filter(|_| is_chosen) {
             Some(file) => {
-                let options = KubeConfigOptions { context: flags.context.clone(), ..Default::default() };
+                let options = KubeConfigOptions {
+                    context: flags.context.clone(),
+                    ..Default::default()
+                };
                 Config::from_custom_kubeconfig(file, &options).await?
             }
             None => Config::infer().await?,
@@ -38,16 +49,32 @@ pub async fn find(flags: &ReadFlags) -> Result<Place> {
     };
     let cluster_name = match (&flags.cluster_name, &eks) {
         (Some(name), _) => Ok(name.clone()),
-        (None, Some(eks)) => {
-            values::cluster_name(&eks.cluster_name).map_err(|rule| anyhow!("the context's cluster name {rule}"))
-        }
-        (None, None) => Err(anyhow!("the kubeconfig context names no EKS cluster. Give its name with --cluster-name.")),
+        (None, Some(eks)) => values::cluster_name(&eks.cluster_name)
+            .map_err(|rule| anyhow!("the context's cluster name {rule}")),
+        (None, None) => Err(anyhow!(
+            "the kubeconfig context names no EKS cluster. Give its name with --cluster-name."
+        )),
     }?;
-    let client = match flags.no_cluster {
-        true => None,
-        false => Some(connect.await.with_context(|| format!("no Kubernetes cluster was found. {WITHOUT} The cause"))?),
+    let client = if flags.no_cluster {
+        None
+    } else {
+        Some(
+            connect
+                .await
+                .with_context(|| format!("no Kubernetes cluster was found. {WITHOUT} The cause"))?,
+        )
     };
-    let given = Hints { region: flags.region.clone(), profile: flags.profile.clone() };
-    let fallback = eks.filter(|it| it.cluster_name == cluster_name).map(|it| it.aws).unwrap_or_default();
-    Ok(Place { cluster_name, aws: Settings { given, fallback }, client })
+    let given = Hints {
+        region: flags.region.clone(),
+        profile: flags.profile.clone(),
+    };
+    let fallback = eks
+        .filter(|it| it.cluster_name == cluster_name)
+        .map(|it| it.aws)
+        .unwrap_or_default();
+    Ok(Place {
+        cluster_name,
+        aws: Settings { given, fallback },
+        client,
+    })
 }

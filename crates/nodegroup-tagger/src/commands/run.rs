@@ -50,25 +50,44 @@ pub struct Options {
     resync_interval: Duration,
 
     /// Where /healthz, /readyz and /metrics are served. [::] is every address, IPv4 ones too
-    #[arg(long, env = "NODEGROUP_TAGGER_HTTP_ADDRESS", default_value = "[::]:8080", value_name = "IP:PORT")]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_HTTP_ADDRESS",
+        default_value = "[::]:8080",
+        value_name = "IP:PORT"
+    )]
     http_address: SocketAddr,
 
     /// How log lines are written. RUST_LOG=nodegroup_tagger=debug adds detail
-    #[arg(long, env = "NODEGROUP_TAGGER_LOG_FORMAT", default_value = "json", value_name = "FORMAT")]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_LOG_FORMAT",
+        default_value = "json",
+        value_name = "FORMAT"
+    )]
     log_format: LogFormat,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     logs::start(options.log_format);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
 
-    let config = Config::infer().await.context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
-    let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+    let config = Config::infer()
+        .await
+        .context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
+    let namespace = options
+        .namespace
+        .clone()
+        .unwrap_or_else(|| config.default_namespace.clone());
     let client = client::connect(config).context("the Kubernetes settings cannot be used")?;
 
     let (health, metrics) = (Arc::new(Health::new()), Arc::new(Metrics::new()));
     let listener = http::listen(options.http_address).await;
-    let listener = listener.with_context(|| format!("cannot listen on --http-address {}", options.http_address))?;
+    let listener = listener
+        .with_context(|| format!("cannot listen on --http-address {}", options.http_address))?;
     let (version, cluster) = (env!("CARGO_PKG_VERSION"), &options.cluster_name);
     tracing::info!(version, cluster, address = %listener.local_addr()?, "starting");
     tokio::spawn(http::serve(listener, health.clone(), metrics.clone()));

@@ -22,5 +22,9 @@ pub async fn lead(process: &Process) {
     let (reconciler, reconciling) = Reconciler::start(&process.client, policies);
     let (nodes, latest_nodes) = watch::channel(WatchedNodes::default());
     let passing = passes::run(process, &reconciler, latest_policies, latest_nodes);
-    tokio::join!(reconciling, nodes::keep_current(&process.client, nodes), passing);
+    tokio::join!(
+        reconciling,
+        nodes::keep_current(&process.client, nodes),
+        passing
+    );
 }

@@ -75,7 +75,14 @@ pub async fn run(
         Ok(aws) => aws,
         Err(problem) => return report_for_ever(process, reconciler, latest, problem).await,
     };
-    let Process { cluster_name, autoscaler_namespace, poll_interval, timing, client, .. } = process;
+    let Process {
+        cluster_name,
+        autoscaler_namespace,
+        poll_interval,
+        timing,
+        client,
+        ..
+    } = process;
     let sources = Sources {
         aws,
         cluster_name,
@@ -103,17 +110,28 @@ pub async fn run(
         let mut cause = Cause::Poll;
         loop {
             let began = Instant::now();
-            passes.read(cause != Cause::LateAnswer || passes.failure.is_some()).await;
+            passes
+                .read(cause != Cause::LateAnswer || passes.failure.is_some())
+                .await;
             cause = passes.publish_until_next(began).await;
             if cause == Cause::Edit {
-                passes.reader.reads.alongside(coalesce_edits(&mut passes.latest)).await;
+                passes
+                    .reader
+                    .reads
+                    .alongside(coalesce_edits(&mut passes.latest))
+                    .await;
             }
         }
     };
     tokio::join!(passing, writer.run());
 }
 
-async fn report_for_ever(process: &Process, reconciler: &Reconciler, mut latest: LatestPolicies, problem: &Problem) {
+async fn report_for_ever(
+    process: &Process,
+    reconciler: &Reconciler,
+    mut latest: LatestPolicies,
+    problem: &Problem,
+) {
     LoggedProblem::default().raise(problem);
     loop {
         let policies = latest.borrow_and_update().clone().unwrap_or_default();
@@ -132,7 +150,11 @@ async fn report_for_ever(process: &Process, reconciler: &Reconciler, mut latest:
 }
 
 async fn wait_for_finalizers(latest: &mut LatestPolicies) {
-    let are_on = |it: &Option<Policies>| !it.iter().flat_map(|it| it.0.values()).any(StoredPolicy::awaits_finalizer);
+    let are_on = |it: &Option<Policies>| {
+        !it.iter()
+            .flat_map(|it| it.0.values())
+            .any(StoredPolicy::awaits_finalizer)
+    };
     let _ = timeout(FINALIZER_WAIT, latest.wait_for(are_on)).await;
 }
 
@@ -148,8 +170,17 @@ async fn coalesce_edits(latest: &mut LatestPolicies) {
 impl Passes<'_> {
     async fn wait_for_a_good_start(&mut self) {
         wait_for_finalizers(&mut self.latest).await;
-        if self.latest.borrow().as_ref().is_some_and(Policies::need_nodes) {
-            let _ = timeout(NODE_LIST_WAIT, self.nodes.wait_for(WatchedNodes::has_answer)).await;
+        if self
+            .latest
+            .borrow()
+            .as_ref()
+            .is_some_and(Policies::need_nodes)
+        {
+            let _ = timeout(
+                NODE_LIST_WAIT,
+                self.nodes.wait_for(WatchedNodes::has_answer),
+            )
+            .await;
         }
     }
 
@@ -158,20 +189,33 @@ impl Passes<'_> {
         let mut retries = false;
         if is_poll {
             self.read_for = self.latest.borrow_and_update().clone().unwrap_or_default();
-            let kind = self.schedule.begin_poll(&self.read_for, self.is_describing(), now);
+            let kind = self
+                .schedule
+                .begin_poll(&self.read_for, self.is_describing(), now);
             if kind.describes_all {
                 self.reader.outdate();
             }
             self.needs_listing |= kind.describes_all || self.writer.sync().needs_listing();
-            if self.uncounted_since.is_some_and(|since| now - since > COUNTED_AFTER) {
+            if self
+                .uncounted_since
+                .is_some_and(|since| now - since > COUNTED_AFTER)
+            {
                 self.count_pass();
             }
             self.uncounted_since.get_or_insert(now);
             retries = kind.retries;
         }
-        let (nodes, states) = (self.nodes.borrow_and_update().read(), self.writer.sync().states().clone());
-        let request =
-            Request { policies: &self.read_for, nodes, states: &states, list_states: self.needs_listing, is_poll };
+        let (nodes, states) = (
+            self.nodes.borrow_and_update().read(),
+            self.writer.sync().states().clone(),
+        );
+        let request = Request {
+            policies: &self.read_for,
+            nodes,
+            states: &states,
+            list_states: self.needs_listing,
+            is_poll,
+        };
         let result = self.reader.read(request).await;
         self.failure = result.as_ref().err().cloned();
         self.logged.set(self.failure.as_ref());
@@ -195,7 +239,10 @@ impl Passes<'_> {
     fn count_pass(&mut self) {
         if let Some(began) = self.uncounted_since.take() {
             self.process.metrics.pass_ended(began.elapsed());
-            tracing::debug!(milliseconds = began.elapsed().as_millis() as u64, "pass ended");
+            tracing::debug!(
+                milliseconds = began.elapsed().as_millis() as u64,
+                "pass ended"
+            );
         }
     }
 
@@ -205,7 +252,10 @@ impl Passes<'_> {
         let (mut has_news, mut published_at) = (true, read_ended);
         let cause = loop {
             let now = Instant::now();
-            let quiet_at = self.writer.busy_since().map_or(now, |moved_at| moved_at + QUIET);
+            let quiet_at = self
+                .writer
+                .busy_since()
+                .map_or(now, |moved_at| moved_at + QUIET);
             let publish_at = quiet_at.min(published_at + LONGEST_WAIT);
             if self.reader.reads.has_late_news {
                 break Cause::LateAnswer;
@@ -217,7 +267,11 @@ impl Passes<'_> {
             if self.writer.busy_since().is_none() && self.reader.reads.is_empty() {
                 self.count_pass();
             }
-            let settles_at = self.writer.sync().settles_at().filter(|_| self.failure.is_none());
+            let settles_at = self
+                .writer
+                .sync()
+                .settles_at()
+                .filter(|_| self.failure.is_none());
             let poll_at = self
                 .schedule
                 .next_poll(settles_at, self.is_describing(), read_ended)
@@ -225,7 +279,11 @@ impl Passes<'_> {
             if now >= poll_at {
                 break Cause::Poll;
             }
-            let wake_at = if has_news { poll_at.min(publish_at) } else { poll_at };
+            let wake_at = if has_news {
+                poll_at.min(publish_at)
+            } else {
+                poll_at
+            };
             tokio::select! {
                 Ok(()) = self.latest.changed() => break Cause::Edit,
                 Ok(()) = self.nodes.changed(), if self.read_for.need_nodes() => break Cause::LateAnswer,
@@ -244,11 +302,19 @@ impl Passes<'_> {
     fn publish(&self, is_complete: bool) {
         let (sync, metrics) = (self.writer.sync(), &self.process.metrics);
         let (policies, mut summaries, released) = match (&self.failure, sync.plan()) {
-            (Some(problem), _) => (&self.read_for, summarise(&self.read_for, Err(problem)), BTreeSet::new()),
+            (Some(problem), _) => (
+                &self.read_for,
+                summarise(&self.read_for, Err(problem)),
+                BTreeSet::new(),
+            ),
             (None, Some(plan)) => {
                 let reports = sync.reports();
                 metrics.groups_were_read(&reports);
-                (plan.policies, summarise(plan.policies, Ok((plan.snapshot, &reports))), sync.released())
+                (
+                    plan.policies,
+                    summarise(plan.policies, Ok((plan.snapshot, &reports))),
+                    sync.released(),
+                )
             }
             (None, None) => return,
         };

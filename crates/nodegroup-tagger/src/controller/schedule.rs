@@ -43,12 +43,27 @@ impl Schedule {
     }
 
     /// `is_describing`: the last full describe has not ended, so that only a request starts another.
-    pub fn begin_poll(&mut self, policies: &Policies, is_describing: bool, now: Instant) -> PassKind {
-        let editions = BTreeMap::from_iter(policies.0.iter().map(|(name, it)| (name.clone(), it.edition.clone())));
+    pub fn begin_poll(
+        &mut self,
+        policies: &Policies,
+        is_describing: bool,
+        now: Instant,
+    ) -> PassKind {
+        let editions = policies
+            .0
+            .iter()
+            .map(|(name, it)| (name.clone(), it.edition.clone()))
+            .collect::<BTreeMap<_, _>>();
         let before = self.editions.as_ref().unwrap_or(&editions);
-        let edited = Vec::from_iter(editions.iter().filter(|(name, it)| before.get(*name) != Some(it)));
-        let is_requested =
-            edited.iter().any(|(name, it)| before.get(*name).is_some_and(|old| old.requested_at != it.requested_at));
+        let edited = editions
+            .iter()
+            .filter(|(name, it)| before.get(*name) != Some(it))
+            .collect::<Vec<_>>();
+        let is_requested = edited.iter().any(|(name, it)| {
+            before
+                .get(*name)
+                .is_some_and(|old| old.requested_at != it.requested_at)
+        });
         self.owes_edit |= !edited.is_empty();
 
         let for_edit = self.owes_edit && now >= self.edits_wait_until;
@@ -61,14 +76,31 @@ impl Schedule {
         }
         let retries = describes_all || !edited.is_empty();
         (self.poll_at, self.editions) = (now + self.poll_interval, Some(editions));
-        PassKind { retries, describes_all }
+        PassKind {
+            retries,
+            describes_all,
+        }
     }
 
     /// `settles_at` is when a write can be confirmed.
-    pub fn next_poll(&self, settles_at: Option<Instant>, is_describing: bool, read_ended: Instant) -> Instant {
-        let describes = [Some(self.resync_at), self.owes_edit.then_some(self.edits_wait_until)];
-        let sooner = describes.into_iter().filter(|_| !is_describing).chain([settles_at]).flatten();
-        sooner.fold(self.poll_at, Instant::min).max(read_ended + LEAST_PAUSE)
+    pub fn next_poll(
+        &self,
+        settles_at: Option<Instant>,
+        is_describing: bool,
+        read_ended: Instant,
+    ) -> Instant {
+        let describes = [
+            Some(self.resync_at),
+            self.owes_edit.then_some(self.edits_wait_until),
+        ];
+        let sooner = describes
+            .into_iter()
+            .filter(|_| !is_describing)
+            .chain([settles_at])
+            .flatten();
+        sooner
+            .fold(self.poll_at, Instant::min)
+            .max(read_ended + LEAST_PAUSE)
     }
 }
 
@@ -83,13 +115,26 @@ mod tests {
         let (start, seconds) = (Instant::now(), Duration::from_secs);
         let mut schedule = Schedule::new(seconds(30), seconds(300), start);
         let mut describes = |second: u64, requested_at: Option<&str>| {
-            let mut stored = StoredPolicy::from(std::sync::Arc::new(Policy::new("p", Default::default()).unwrap()));
-            (stored.edition.generation, stored.edition.requested_at) = (second as i64, requested_at.map(Into::into));
+            let mut stored = StoredPolicy::from(std::sync::Arc::new(
+                Policy::new("p", Default::default()).unwrap(),
+            ));
+            (stored.edition.generation, stored.edition.requested_at) =
+                (second as i64, requested_at.map(Into::into));
             schedule
-                .begin_poll(&Policies([("p".to_owned(), stored)].into()), false, start + seconds(second))
+                .begin_poll(
+                    &Policies([("p".to_owned(), stored)].into()),
+                    false,
+                    start + seconds(second),
+                )
                 .describes_all
         };
-        assert_eq!(Vec::from_iter((0..70).step_by(2).filter(|second| describes(*second, None))), [0, 2, 32, 62]);
+        assert_eq!(
+            (0..70)
+                .step_by(2)
+                .filter(|second| describes(*second, None))
+                .collect::<Vec<_>>(),
+            [0, 2, 32, 62]
+        );
         assert!(describes(71, Some("now")));
     }
 }

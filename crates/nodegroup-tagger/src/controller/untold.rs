@@ -37,24 +37,57 @@ pub struct Untold {
 
 /// Returns the policies that have something new to be told.
 pub fn take_in(all: &mut BTreeMap<String, Untold>, result: PassResult) -> Vec<String> {
-    let PassResult { policies, summaries, made, released, is_complete } = result;
+    let PassResult {
+        policies,
+        summaries,
+        made,
+        released,
+        is_complete,
+    } = result;
     all.retain(|name, untold| {
-        let is_same =
-            |now: &StoredPolicy| untold.summary.as_ref().is_none_or(|(before, _)| before.uid == now.edition.uid);
+        let is_same = |now: &StoredPolicy| {
+            untold
+                .summary
+                .as_ref()
+                .is_none_or(|(before, _)| before.uid == now.edition.uid)
+        };
         policies.0.get(name).is_some_and(is_same)
     });
     let time = Time(Timestamp::now());
-    for PolicyChanges { policy, notice, repairs } in made {
+    for PolicyChanges {
+        policy,
+        notice,
+        repairs,
+    } in made
+    {
         let untold = all.entry(policy).or_default();
         untold.notices.push(notice);
-        untold.repairs.extend(repairs.into_iter().map(|drift| Repair { time: time.clone(), drift }));
-        untold.repairs.drain(..untold.repairs.len().saturating_sub(REPAIRS));
+        untold
+            .repairs
+            .extend(repairs.into_iter().map(|drift| Repair {
+                time: time.clone(),
+                drift,
+            }));
+        untold
+            .repairs
+            .drain(..untold.repairs.len().saturating_sub(REPAIRS));
     }
     let mut changed = Vec::new();
     for (name, summary) in summaries {
-        let (untold, edition) = (all.entry(name.clone()).or_default(), &policies.0[&name].edition);
-        let handled = if is_complete { &edition.requested_at } else { &untold.handled_request };
-        let new = (Some((edition.clone(), summary)), released.contains(&name), handled.clone());
+        let (untold, edition) = (
+            all.entry(name.clone()).or_default(),
+            &policies.0[&name].edition,
+        );
+        let handled = if is_complete {
+            &edition.requested_at
+        } else {
+            &untold.handled_request
+        };
+        let new = (
+            Some((edition.clone(), summary)),
+            released.contains(&name),
+            handled.clone(),
+        );
         if (&untold.summary, untold.released, &untold.handled_request) != (&new.0, new.1, &new.2)
             || !untold.notices.is_empty()
         {
@@ -67,7 +100,10 @@ pub fn take_in(all: &mut BTreeMap<String, Untold>, result: PassResult) -> Vec<St
 
 impl Untold {
     fn summary_of(&self, edition: &Edition) -> Option<&Summary> {
-        self.summary.as_ref().filter(|(seen, _)| seen == edition).map(|(_, summary)| summary)
+        self.summary
+            .as_ref()
+            .filter(|(seen, _)| seen == edition)
+            .map(|(_, summary)| summary)
     }
 
     pub fn has_released(&self, edition: &Edition) -> bool {
@@ -76,14 +112,33 @@ impl Untold {
 
     /// `None` until a pass has seen this edition.
     pub fn status(&self, edition: &Edition, before: &PolicyStatus) -> Option<PolicyStatus> {
-        let mut after = self.summary_of(edition)?.status(before, edition.generation, Timestamp::now());
-        after.last_handled_reconcile_at = self.handled_request.clone().or(after.last_handled_reconcile_at);
-        after.recent_repairs = self.repairs.iter().rev().chain(&before.recent_repairs).take(REPAIRS).cloned().collect();
+        let mut after =
+            self.summary_of(edition)?
+                .status(before, edition.generation, Timestamp::now());
+        after.last_handled_reconcile_at = self
+            .handled_request
+            .clone()
+            .or(after.last_handled_reconcile_at);
+        after.recent_repairs = self
+            .repairs
+            .iter()
+            .rev()
+            .chain(&before.recent_repairs)
+            .take(REPAIRS)
+            .cloned()
+            .collect();
         Some(after)
     }
 
-    pub fn status_was_written(&mut self, policy: &str, before: &PolicyStatus, after: &PolicyStatus) {
-        self.repairs.retain(|repair| !after.recent_repairs.contains(repair));
-        self.notices.extend(Notice::of_new_problems(policy, before, after));
+    pub fn status_was_written(
+        &mut self,
+        policy: &str,
+        before: &PolicyStatus,
+        after: &PolicyStatus,
+    ) {
+        self.repairs
+            .retain(|repair| !after.recent_repairs.contains(repair));
+        self.notices
+            .extend(Notice::of_new_problems(policy, before, after));
     }
 }

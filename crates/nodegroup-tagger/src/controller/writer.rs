@@ -66,7 +66,12 @@ impl<'a> Writer<'a> {
     pub fn tell<T>(&self, tell: impl FnOnce(&mut FleetSync) -> T) -> T {
         let mut sync = self.sync.borrow_mut();
         let answer = tell(&mut sync);
-        let calls = self.latest.borrow().as_ref().map(|it| sync.next_calls(it, Instant::now())).unwrap_or_default();
+        let calls = self
+            .latest
+            .borrow()
+            .as_ref()
+            .map(|it| sync.next_calls(it, Instant::now()))
+            .unwrap_or_default();
         if !calls.is_empty() {
             self.in_flight.set(self.in_flight.get() + calls.len());
             self.moved_at.set(Instant::now());
@@ -79,7 +84,12 @@ impl<'a> Writer<'a> {
     pub async fn run(&self) {
         let (mut calls, mut logged) = (FuturesUnordered::new(), LoggedProblem::default());
         loop {
-            calls.extend(self.unsent.take().into_iter().map(async |call| (self.make(&call).await, call)));
+            calls.extend(
+                self.unsent
+                    .take()
+                    .into_iter()
+                    .map(async |call| (self.make(&call).await, call)),
+            );
             let (outcome, call) = tokio::select! {
                 Some(ended) = calls.next() => ended,
                 () = self.has_unsent.notified() => continue,
@@ -91,7 +101,12 @@ impl<'a> Writer<'a> {
             self.in_flight.set(self.in_flight.get() - 1);
             self.moved_at.set(Instant::now());
             for made in self.tell(|sync| sync.ended(call, outcome, Instant::now())) {
-                self.process.metrics.repaired(made.changes.iter().filter(|it| it.purpose == Purpose::Repair).count());
+                self.process.metrics.repaired(
+                    made.changes
+                        .iter()
+                        .filter(|it| it.purpose == Purpose::Repair)
+                        .count(),
+                );
                 self.made.borrow_mut().extend(events::log_changes(made));
             }
             self.moved.notify_one();
@@ -99,14 +114,34 @@ impl<'a> Writer<'a> {
     }
 
     async fn make(&self, call: &Call) -> Outcome {
-        let Process { client, autoscaler_namespace, .. } = self.process;
+        let Process {
+            client,
+            autoscaler_namespace,
+            ..
+        } = self.process;
         match call {
-            Call::StoreState(state) => states::store(client, state).await.map(Some).map_err(Failure::Failed),
-            Call::DeleteState(state) => states::delete(client, state).await.map(|()| None).map_err(Failure::Failed),
-            Call::WriteTags { asg_name, changes, urgent, .. } => {
-                self.aws.autoscaling.write_tags(asg_name, changes, *urgent).await.map(|()| None)
+            Call::StoreState(state) => states::store(client, state)
+                .await
+                .map(Some)
+                .map_err(Failure::Failed),
+            Call::DeleteState(state) => states::delete(client, state)
+                .await
+                .map(|()| None)
+                .map_err(Failure::Failed),
+            Call::WriteTags {
+                asg_name,
+                changes,
+                urgent,
+                ..
+            } => self
+                .aws
+                .autoscaling
+                .write_tags(asg_name, changes, *urgent)
+                .await
+                .map(|()| None),
+            Call::TagResources { ids, tags, .. } => {
+                self.aws.ec2.create_tags(ids, tags).await.map(|()| None)
             }
-            Call::TagResources { ids, tags, .. } => self.aws.ec2.create_tags(ids, tags).await.map(|()| None),
             Call::WritePriorities { text, version } => {
                 priorities::replace(client, autoscaler_namespace, text, version.as_deref())
                     .await

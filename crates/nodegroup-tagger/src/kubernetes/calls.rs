@@ -34,16 +34,27 @@ fn explain(error: &kube::Error) -> String {
                 401 => " Renew the credentials.",
                 403 => " Grant it: the chart's RBAC has what is needed.",
                 // A missing object is named in the details; a missing kind is not.
-                404 if status.details.as_ref().is_none_or(|details| details.name.is_empty()) => {
+                404 if status
+                    .details
+                    .as_ref()
+                    .is_none_or(|details| details.name.is_empty()) =>
+                {
                     " Install the CRDs, with the chart or from manifests/crds.yaml."
                 }
                 _ => "",
             };
-            format!("{}.{remedy}", clip(status.message.trim().trim_end_matches('.'), 600))
+            format!(
+                "{}.{remedy}",
+                clip(status.message.trim().trim_end_matches('.'), 600)
+            )
         }
         error => {
-            let root = std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last();
-            format!("the API server cannot be reached or understood ({}).", root.unwrap_or(error))
+            let root =
+                std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last();
+            format!(
+                "the API server cannot be reached or understood ({}).",
+                root.unwrap_or(error)
+            )
         }
     }
 }
@@ -78,8 +89,14 @@ pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T
     within(TIME_LIMIT, call).await
 }
 
-pub async fn within<T>(limit: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiFailure> {
-    timeout(limit, call).await.map_err(|_| ApiFailure::TimedOut)?.map_err(ApiFailure::Failed)
+pub async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiFailure> {
+    timeout(limit, call)
+        .await
+        .map_err(|_| ApiFailure::TimedOut)?
+        .map_err(ApiFailure::Failed)
 }
 
 /// Untyped, so that one object which does not deserialize cannot fail a whole list or watch.

@@ -25,6 +25,10 @@ pub fn connect(config: Config) -> kube::Result<Client> {
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(legacy::Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector));
+        .service(
+            legacy::Builder::new(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .build(connector),
+        );
     Ok(Client::new(service, config.default_namespace))
 }

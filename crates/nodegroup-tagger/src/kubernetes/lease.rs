@@ -35,15 +35,27 @@ pub struct Election {
 }
 
 fn holder(lease: &Lease) -> &str {
-    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+    lease
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.holder_identity.as_deref())
+        .unwrap_or_default()
 }
 
 impl Election {
     pub fn new(client: &Client, namespace: &str) -> Self {
         // With the pod's name, a restarted container need not wait for its own Lease to end.
-        let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
-        let identity = identity.unwrap_or_else(|| format!("{CONTROLLER}-{:016x}", fastrand::u64(..)));
-        Self { api: Api::namespaced(client.clone(), namespace), identity, held: None, logged: LoggedProblem::default() }
+        let identity = std::env::var("POD_NAME")
+            .ok()
+            .filter(|name| !name.is_empty());
+        let identity =
+            identity.unwrap_or_else(|| format!("{CONTROLLER}-{:016x}", fastrand::u64(..)));
+        Self {
+            api: Api::namespaced(client.clone(), namespace),
+            identity,
+            held: None,
+            logged: LoggedProblem::default(),
+        }
     }
 
     /// Stands by until the Lease is ours. `on_read` hears whenever it has been read.
@@ -82,13 +94,19 @@ impl Election {
     /// How long `lease` must stay unchanged before it may be taken.
     fn patience(&self, lease: Option<&Lease>, before: Option<&Lease>) -> Duration {
         // The holder of a deleted Lease goes on until its next renewal fails.
-        let Some(lease) = lease.or(before).filter(|lease| !["", &self.identity].contains(&holder(lease))) else {
+        let Some(lease) = lease
+            .or(before)
+            .filter(|lease| !["", &self.identity].contains(&holder(lease)))
+        else {
             return Duration::ZERO;
         };
         if before.map(holder) != Some(holder(lease)) {
             tracing::info!(leader = holder(lease), "standing by");
         }
-        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
+        let seconds = lease
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
         seconds.map_or(DURATION, Duration::from_secs)
     }
 
@@ -118,8 +136,13 @@ impl Election {
         };
         // A process that was paused may be woken by its work before its timers fire, so the clock is asked each time.
         let mut work = pin!(work);
-        let fenced =
-            poll_fn(|task| if Instant::now() < deadline.get() { work.as_mut().poll(task) } else { Poll::Ready(()) });
+        let fenced = poll_fn(|task| {
+            if Instant::now() < deadline.get() {
+                work.as_mut().poll(task)
+            } else {
+                Poll::Ready(())
+            }
+        });
         tokio::select! {
             biased;
             () = expiry => {}
@@ -140,7 +163,9 @@ impl Election {
             let mut lease = self.api.get(CONTROLLER).await?;
             if holder(&lease) == self.identity {
                 lease.spec.get_or_insert_default().holder_identity = None;
-                self.api.replace(CONTROLLER, &PostParams::default(), &lease).await?;
+                self.api
+                    .replace(CONTROLLER, &PostParams::default(), &lease)
+                    .await?;
             }
             Ok(())
         };
@@ -151,18 +176,32 @@ impl Election {
 
     /// Takes or renews the Lease, if it is still as in `lease`.
     async fn claim(&mut self, mut lease: Lease) -> Result<(), ApiFailure> {
-        let (sent, now, is_new) = (Instant::now(), MicroTime(Timestamp::now()), holder(&lease) != self.identity);
+        let (sent, now, is_new) = (
+            Instant::now(),
+            MicroTime(Timestamp::now()),
+            holder(&lease) != self.identity,
+        );
         lease.metadata.name = Some(CONTROLLER.to_owned());
         let spec = lease.spec.get_or_insert_default();
         if is_new {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = Some(now.clone());
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+            spec.lease_transitions = Some(
+                spec.lease_transitions
+                    .map_or(0, |count| count.saturating_add(1)),
+            );
         }
-        (spec.renew_time, spec.lease_duration_seconds) = (Some(now), Some(DURATION.as_secs() as i32));
+        (spec.renew_time, spec.lease_duration_seconds) =
+            (Some(now), Some(DURATION.as_secs() as i32));
         let reply = match lease.metadata.resource_version {
             None => within(RENEWAL, self.api.create(&PostParams::default(), &lease)).await,
-            Some(_) => within(RENEWAL, self.api.replace(CONTROLLER, &PostParams::default(), &lease)).await,
+            Some(_) => {
+                within(
+                    RENEWAL,
+                    self.api.replace(CONTROLLER, &PostParams::default(), &lease),
+                )
+                .await
+            }
         };
         match &reply {
             Ok(_) => self.logged.clear(),

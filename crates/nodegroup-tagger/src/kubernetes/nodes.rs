@@ -45,7 +45,9 @@ impl WatchedNodes {
 
     pub fn read(&self) -> Read<Nodes> {
         match &self.failure {
-            Some((problem, at)) if !self.is_listed || at.elapsed() < FAILURE_LASTS => Err(problem.clone()),
+            Some((problem, at)) if !self.is_listed || at.elapsed() < FAILURE_LASTS => {
+                Err(problem.clone())
+            }
             _ if self.is_listed => Ok(self.by_name.values().cloned().collect()),
             _ => Err(Problem::unread("The nodes")),
         }
@@ -98,22 +100,45 @@ struct Condition {
 
 impl Wire {
     fn cut_down(self, texts: &mut Texts) -> (String, Arc<Node>) {
-        let Self { metadata, spec, status } = &self;
-        let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
+        let Self {
+            metadata,
+            spec,
+            status,
+        } = &self;
+        let ready = status
+            .conditions
+            .iter()
+            .find(|it| it.r#type == "Ready" && it.status == "True");
         let ready = ready.filter(|_| !spec.unschedulable && metadata.deletion_timestamp.is_none());
-        let ready_since = ready.and_then(|it| it.last_transition_time.as_deref()).map(str::parse::<Timestamp>);
+        let ready_since = ready
+            .and_then(|it| it.last_transition_time.as_deref())
+            .map(str::parse::<Timestamp>);
         let taint = |taint: &WireTaint| {
             let effect = serde_json::from_value(taint.effect.as_str().into()).ok()?;
-            Some(Taint { key: taint.key.clone(), value: taint.value.clone(), effect })
+            Some(Taint {
+                key: taint.key.clone(),
+                value: taint.value.clone(),
+                effect,
+            })
         };
         let node = Node {
-            instance_id: spec.provider_id.strip_prefix("aws://").and_then(|id| id.rsplit('/').next()).map(Into::into),
-            created: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
+            instance_id: spec
+                .provider_id
+                .strip_prefix("aws://")
+                .and_then(|id| id.rsplit('/').next())
+                .map(Into::into),
+            created: metadata
+                .creation_timestamp
+                .as_ref()
+                .map(|time| time.0)
+                .unwrap_or_default(),
             name: self.name_any().into(),
             is_garbled: matches!(ready_since, Some(Err(_))),
             ready_since: ready_since.and_then(Result::ok),
             labels: texts.pairs(self.labels()),
-            taints: texts.pairs(&taint_values(&Vec::from_iter(spec.taints.iter().filter_map(taint)))),
+            taints: texts.pairs(&taint_values(
+                &spec.taints.iter().filter_map(taint).collect::<Vec<_>>(),
+            )),
             allocatable: texts.pairs(&status.allocatable),
             capacity: texts.pairs(&status.capacity),
         };
@@ -123,14 +148,22 @@ impl Wire {
 
 pub async fn list(client: &Client) -> Result<Nodes, ApiFailure> {
     let mut texts = Texts::default();
-    let nodes =
-        calls::list(&Api::all(client.clone()), ListParams::default(), |node: Wire| node.cut_down(&mut texts)).await?;
+    let nodes = calls::list(
+        &Api::all(client.clone()),
+        ListParams::default(),
+        |node: Wire| node.cut_down(&mut texts),
+    )
+    .await?;
     Ok(nodes.into_iter().map(|(_, node)| node).collect())
 }
 
 /// Keeps `nodes` current. It wakes their receivers only with the first list, or its failure: no node starts a pass.
 pub async fn keep_current(client: &Client, nodes: watch::Sender<WatchedNodes>) {
-    let mut events = pin!(watching::watch(Api::<Wire>::all(client.clone()), Config::default(), "nodes"));
+    let mut events = pin!(watching::watch(
+        Api::<Wire>::all(client.clone()),
+        Config::default(),
+        "nodes"
+    ));
     let (mut texts, mut listed) = (Texts::default(), HashSet::new());
     while let Some(event) = events.next().await {
         nodes.send_if_modified(|nodes| {

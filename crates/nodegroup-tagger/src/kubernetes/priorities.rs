@@ -14,15 +14,31 @@ use serde_json::json;
 use super::calls::{CONTROLLER, limited};
 
 pub async fn read(client: &Client, namespace: &str) -> Read<Priorities> {
-    let reply = limited(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(PRIORITY_CONFIG_MAP)).await;
+    let reply = limited(
+        Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(PRIORITY_CONFIG_MAP),
+    )
+    .await;
     Ok(
-        match reply.map_err(|failure| failure.problem(&format!("read ConfigMap {namespace}/{PRIORITY_CONFIG_MAP}")))? {
+        match reply.map_err(|failure| {
+            failure.problem(&format!("read ConfigMap {namespace}/{PRIORITY_CONFIG_MAP}"))
+        })? {
             None => Priorities::default(),
-            Some(map) if map.annotations().get(MANAGED_ANNOTATION).is_none_or(|it| it != "true") => {
-                Priorities { foreign_in: Some(namespace.to_owned()), ..Priorities::default() }
+            Some(map)
+                if map
+                    .annotations()
+                    .get(MANAGED_ANNOTATION)
+                    .is_none_or(|it| it != "true") =>
+            {
+                Priorities {
+                    foreign_in: Some(namespace.to_owned()),
+                    ..Priorities::default()
+                }
             }
             Some(map) => {
-                let text = map.data.and_then(|mut data| data.remove(PRIORITY_KEY)).unwrap_or_default();
+                let text = map
+                    .data
+                    .and_then(|mut data| data.remove(PRIORITY_KEY))
+                    .unwrap_or_default();
                 Priorities::ours(text, map.metadata.resource_version)
             }
         },
@@ -36,13 +52,17 @@ pub async fn replace(
     text: &str,
     version: Option<&str>,
 ) -> Result<ObjectMeta, Problem> {
-    let metadata =
-        json!({"name": PRIORITY_CONFIG_MAP, "resourceVersion": version, "annotations": {MANAGED_ANNOTATION: "true"}});
+    let metadata = json!({"name": PRIORITY_CONFIG_MAP, "resourceVersion": version, "annotations": {MANAGED_ANNOTATION: "true"}});
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {PRIORITY_KEY: text}});
-    let parameters = PatchParams { force: version.is_some(), ..PatchParams::apply(CONTROLLER) };
+    let parameters = PatchParams {
+        force: version.is_some(),
+        ..PatchParams::apply(CONTROLLER)
+    };
     let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
     let reply = limited(api.patch(PRIORITY_CONFIG_MAP, &parameters, &Patch::Apply(map))).await;
-    reply
-        .map(|map| map.metadata)
-        .map_err(|failure| failure.problem(&format!("write ConfigMap {namespace}/{PRIORITY_CONFIG_MAP}")))
+    reply.map(|map| map.metadata).map_err(|failure| {
+        failure.problem(&format!(
+            "write ConfigMap {namespace}/{PRIORITY_CONFIG_MAP}"
+        ))
+    })
 }

@@ -6,7 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use nodegroup_tagger_aws::{AsgDescription, Ec2, GroupDescription, ResourcesByAsg, TemplateVersion};
+use nodegroup_tagger_aws::{
+    AsgDescription, Ec2, GroupDescription, ResourcesByAsg, TemplateVersion,
+};
 use nodegroup_tagger_core::{
     api::ResourceKind,
     inventory::{LaunchTemplate, Observed, Resources, States},
@@ -42,9 +44,13 @@ impl<'a> Details<'a> {
 
     /// A numbered version of a launch template never changes, so it is read once.
     pub fn outdate(&self) {
-        let may_differ =
-            self.launch_templates.iter().filter(|(version, it)| !version.is_numbered() || it.problem().is_some());
-        may_differ.for_each(|(_, cached)| cached.outdate());
+        let may_differ = self
+            .launch_templates
+            .iter()
+            .filter(|(version, it)| !version.is_numbered() || it.problem().is_some());
+        for (_, cached) in may_differ {
+            cached.outdate();
+        }
         self.instance_types.outdate_failures();
     }
 
@@ -64,27 +70,51 @@ impl<'a> Details<'a> {
         reads: &mut InFlight<'a>,
     ) {
         let ec2 = self.ec2;
-        self.instance_types.start_reads(self.types_in_use(groups, policies, states), ec2, reads);
+        self.instance_types
+            .start_reads(self.types_in_use(groups, policies, states), ec2, reads);
         let mut in_use = BTreeMap::<_, Option<Need>>::new();
-        for (GroupDescription { group, launch_template, .. }, asg) in groups {
+        for (
+            GroupDescription {
+                group,
+                launch_template,
+                ..
+            },
+            asg,
+        ) in groups
+        {
             let of_user = (launch_template, policies.need_launch_template(group));
-            for (version, need) in [of_user, (&asg.launch_template, policies.need_launch_template_of_asg(group))] {
+            for (version, need) in [
+                of_user,
+                (
+                    &asg.launch_template,
+                    policies.need_launch_template_of_asg(group),
+                ),
+            ] {
                 let Some(version) = version else { continue };
-                in_use.entry(version).and_modify(|most| *most = need.max(*most)).or_insert(need);
+                in_use
+                    .entry(version)
+                    .and_modify(|most| *most = need.max(*most))
+                    .or_insert(need);
             }
         }
-        self.launch_templates.retain(|version, _| lacks_groups || in_use.contains_key(version));
-        for (version, need) in in_use.into_iter().filter_map(|(version, need)| Some((version.clone(), need?))) {
+        self.launch_templates
+            .retain(|version, _| lacks_groups || in_use.contains_key(version));
+        for (version, need) in in_use
+            .into_iter()
+            .filter_map(|(version, need)| Some((version.clone(), need?)))
+        {
             let cached = self.launch_templates.entry(version.clone()).or_default();
-            reads.start_if_due(
-                cached,
-                need,
-                || async move { ec2.describe_launch_template(&version).await.map(Arc::new) },
-            );
+            reads.start_if_due(cached, need, || async move {
+                ec2.describe_launch_template(&version).await.map(Arc::new)
+            });
         }
 
-        let wanted = groups.iter().map(|(it, asg)| (asg.asg.name.clone(), policies.need_resources(&it.group)));
-        let wanted = BTreeMap::from_iter(wanted.filter(|(_, kinds)| !kinds.is_empty()));
+        let wanted = groups
+            .iter()
+            .map(|(it, asg)| (asg.asg.name.clone(), policies.need_resources(&it.group)));
+        let wanted = wanted
+            .filter(|(_, kinds)| !kinds.is_empty())
+            .collect::<BTreeMap<_, _>>();
         if wanted.is_empty() {
             self.resources = Cached::default();
         } else {
@@ -98,16 +128,29 @@ impl<'a> Details<'a> {
         }
         reads.wait_a_while().await;
         // A launch template may have named another.
-        self.instance_types.start_reads(self.types_in_use(groups, policies, states), ec2, reads);
+        self.instance_types
+            .start_reads(self.types_in_use(groups, policies, states), ec2, reads);
         reads.wait_a_while().await;
     }
 
     /// Those that the groups list, that their launch templates name, and that they have run.
-    fn types_in_use(&self, groups: &[Pair], policies: &Policies, states: &States) -> BTreeSet<String> {
+    fn types_in_use(
+        &self,
+        groups: &[Pair],
+        policies: &Policies,
+        states: &States,
+    ) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
-        for (description, asg) in groups.iter().filter(|(it, _)| policies.need_instance_types(&it.group)) {
-            let template = self.launch_template(description.launch_template.as_ref()).and_then(Result::ok);
-            let learned = states.get(&asg.asg.id()).and_then(|state| state.usable()?.learned.as_ref());
+        for (description, asg) in groups
+            .iter()
+            .filter(|(it, _)| policies.need_instance_types(&it.group))
+        {
+            let template = self
+                .launch_template(description.launch_template.as_ref())
+                .and_then(Result::ok);
+            let learned = states
+                .get(&asg.asg.id())
+                .and_then(|state| state.usable()?.learned.as_ref());
             names.extend(
                 description
                     .group
@@ -121,19 +164,43 @@ impl<'a> Details<'a> {
         names
     }
 
-    fn launch_template(&self, version: Option<&TemplateVersion>) -> Option<Read<Arc<LaunchTemplate>>> {
+    fn launch_template(
+        &self,
+        version: Option<&TemplateVersion>,
+    ) -> Option<Read<Arc<LaunchTemplate>>> {
         let unread = || Err(Problem::unread("The launch template"));
-        Some(self.launch_templates.get(version?).map_or_else(unread, |cached| cached.get("The launch template")))
+        Some(
+            self.launch_templates
+                .get(version?)
+                .map_or_else(unread, |cached| cached.get("The launch template")),
+        )
     }
 
-    pub fn add_to(&self, (description, AsgDescription { mut asg, launch_template, .. }): Pair) -> Observed {
+    pub fn add_to(
+        &self,
+        (
+            description,
+            AsgDescription {
+                mut asg,
+                launch_template,
+                ..
+            },
+        ): Pair,
+    ) -> Observed {
         let mut group = description.group;
         if let Some(read) = self.launch_template(description.launch_template.as_ref()) {
             Arc::make_mut(&mut group).launch_template = Some(read);
         }
         asg.launch_template = self.launch_template(launch_template.as_ref());
-        if let Some(by_kind) = self.resources.last_known().and_then(|all| all.get(&asg.name).cloned()) {
-            asg.resources = Resources { read_began: self.resources.began(), by_kind };
+        if let Some(by_kind) = self
+            .resources
+            .last_known()
+            .and_then(|all| all.get(&asg.name).cloned())
+        {
+            asg.resources = Resources {
+                read_began: self.resources.began(),
+                by_kind,
+            };
         }
         Observed::Read { group, asg }
     }

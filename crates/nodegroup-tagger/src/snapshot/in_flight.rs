@@ -47,7 +47,10 @@ impl<T> Default for Cached<T> {
 impl<T: Clone> Cached<T> {
     /// `what` names it, should it have had no answer yet.
     pub fn get(&self, what: &str) -> Read<T> {
-        self.problem().map_or_else(|| self.last_known().ok_or_else(|| Problem::unread(what)), Err)
+        self.problem().map_or_else(
+            || self.last_known().ok_or_else(|| Problem::unread(what)),
+            Err,
+        )
     }
 
     pub fn last_known(&self) -> Option<T> {
@@ -55,7 +58,11 @@ impl<T: Clone> Cached<T> {
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        self.0.borrow().failure.as_ref().map(|failure| failure.problem.clone())
+        self.0
+            .borrow()
+            .failure
+            .as_ref()
+            .map(|failure| failure.problem.clone())
     }
 
     pub fn began(&self) -> Option<Instant> {
@@ -72,8 +79,9 @@ impl<T: Clone> Cached<T> {
 
     fn is_due(&self, need: Need) -> bool {
         let slot = self.0.borrow();
-        let is_retried =
-            |it: &Backoff| it.is_over(Instant::now()) && (need == Need::Required || !it.problem.is_denial());
+        let is_retried = |it: &Backoff| {
+            it.is_over(Instant::now()) && (need == Need::Required || !it.problem.is_denial())
+        };
         !slot.is_in_flight && (slot.is_outdated || slot.failure.as_ref().is_some_and(is_retried))
     }
 }
@@ -126,8 +134,16 @@ impl<'a> InFlight<'a> {
         if !cached.is_due(need) {
             return;
         }
-        let (slot, read, began, is_first) = (cached.0.clone(), read(), Instant::now(), cached.began().is_none());
-        (slot.borrow_mut().is_outdated, slot.borrow_mut().is_in_flight) = (false, true);
+        let (slot, read, began, is_first) = (
+            cached.0.clone(),
+            read(),
+            Instant::now(),
+            cached.began().is_none(),
+        );
+        (
+            slot.borrow_mut().is_outdated,
+            slot.borrow_mut().is_in_flight,
+        ) = (false, true);
         self.of_this_round += 1;
         if is_first {
             (self.first_reads, self.first_read_moved) = (self.first_reads + 1, began);
@@ -145,16 +161,27 @@ impl<'a> InFlight<'a> {
             match answer {
                 Ok(value) => (slot.value, slot.failure) = (Some(value), None),
                 Err(problem) => {
-                    slot.failure = Some(Backoff::after(slot.failure.as_ref(), problem, Instant::now(), timing))
+                    slot.failure = Some(Backoff::after(
+                        slot.failure.as_ref(),
+                        problem,
+                        Instant::now(),
+                        timing,
+                    ));
                 }
             }
-            Answer { round, is_first, is_news: !is_same || slot.is_outdated }
+            Answer {
+                round,
+                is_first,
+                is_news: !is_same || slot.is_outdated,
+            }
         }));
     }
 
     /// Never returns while nothing is in flight.
     pub async fn next_answer(&mut self) {
-        let Some(answer) = self.reads.next().await else { return std::future::pending().await };
+        let Some(answer) = self.reads.next().await else {
+            return std::future::pending().await;
+        };
         if answer.round == self.round {
             self.of_this_round -= 1;
         } else {
@@ -174,9 +201,15 @@ impl<'a> InFlight<'a> {
                 continue;
             };
             let for_this_round = (self.of_this_round > 0).then_some(began + PATIENCE);
-            let for_first_reads = (self.first_reads > 0).then_some(self.first_read_moved + PATIENCE_WITH_FIRST_READS);
-            let Some(deadline) = for_this_round.max(for_first_reads) else { break };
-            if timeout_at(deadline.min(began + longest).into(), self.next_answer()).await.is_err() {
+            let for_first_reads =
+                (self.first_reads > 0).then_some(self.first_read_moved + PATIENCE_WITH_FIRST_READS);
+            let Some(deadline) = for_this_round.max(for_first_reads) else {
+                break;
+            };
+            if timeout_at(deadline.min(began + longest).into(), self.next_answer())
+                .await
+                .is_err()
+            {
                 break;
             }
         }

@@ -82,7 +82,9 @@ impl<'a> Reader<'a> {
     pub async fn read(&mut self, request: Request<'_>) -> Read<(Snapshot, Option<StateListing>)> {
         let (policies, began) = (request.policies, Instant::now());
         let (cluster, listing) = self.read_lists(&request).await?;
-        let states = listing.as_ref().map_or(request.states, |listing| &listing.states);
+        let states = listing
+            .as_ref()
+            .map_or(request.states, |listing| &listing.states);
 
         let asgs_read_began = Instant::now();
         let asgs = self.read_asgs(policies, states, began).await;
@@ -90,7 +92,9 @@ impl<'a> Reader<'a> {
         let (read, mut groups) = self.groups.pair_with(asgs);
 
         self.start_reading_priorities(policies.need_priorities(states), request.is_poll);
-        self.details.read(&read, !groups.is_empty(), policies, states, &mut self.reads).await;
+        self.details
+            .read(&read, !groups.is_empty(), policies, states, &mut self.reads)
+            .await;
         groups.extend(read.into_iter().map(|pair| self.details.add_to(pair)));
         let snapshot = Snapshot {
             cluster,
@@ -111,17 +115,34 @@ impl<'a> Reader<'a> {
     }
 
     async fn read_lists(&mut self, request: &Request<'_>) -> Read<(Cluster, Option<StateListing>)> {
-        let Self { sources, reads, cluster, issuer, groups, details, .. } = self;
+        let Self {
+            sources,
+            reads,
+            cluster,
+            issuer,
+            groups,
+            details,
+            ..
+        } = self;
         let cluster_and_states = async {
             let cluster = match cluster {
                 Some(cluster) => cluster,
-                None => cluster.insert(sources.aws.eks.describe_cluster(sources.cluster_name).await?),
+                None => cluster.insert(
+                    sources
+                        .aws
+                        .eks
+                        .describe_cluster(sources.cluster_name)
+                        .await?,
+                ),
             };
             let asks = issuer.is_none() && request.list_states && !sources.allow_other_cluster;
             if let Some(client) = sources.kubernetes.filter(|_| asks) {
                 *issuer = issuer::read(client).await;
             }
-            if let Some(issuer) = issuer.as_ref().filter(|issuer| cluster.is_other_than(issuer)) {
+            if let Some(issuer) = issuer
+                .as_ref()
+                .filter(|issuer| cluster.is_other_than(issuer))
+            {
                 return Err(wrong_cluster(cluster, issuer));
             }
             let listing = match sources.kubernetes.filter(|_| request.list_states) {
@@ -139,38 +160,78 @@ impl<'a> Reader<'a> {
             reads.wait_a_while().await;
             Ok(())
         };
-        let (cluster_and_states, listed): (Read<_>, Read<_>) = tokio::join!(cluster_and_states, node_groups);
+        let (cluster_and_states, listed): (Read<_>, Read<_>) =
+            tokio::join!(cluster_and_states, node_groups);
         reads.has_late_news = false;
         cluster_and_states.and_then(|it| listed.map(|()| it))
     }
 
-    async fn read_asgs(&mut self, policies: &Policies, states: &States, pass_began: Instant) -> Asgs {
-        let (Self { sources, reads, groups, .. }, mut asgs) = (self, Asgs::new());
-        let of_states = states.values().filter_map(|state| Some(state.usable()?.asg_name.clone()));
+    async fn read_asgs(
+        &mut self,
+        policies: &Policies,
+        states: &States,
+        pass_began: Instant,
+    ) -> Asgs {
+        let (
+            Self {
+                sources,
+                reads,
+                groups,
+                ..
+            },
+            mut asgs,
+        ) = (self, Asgs::new());
+        let of_states = states
+            .values()
+            .filter_map(|state| Some(state.usable()?.asg_name.clone()));
         let with_instances = policies.need_nodes();
         reads
-            .alongside(describe_missing(sources.aws, groups.asg_names().chain(of_states), with_instances, &mut asgs))
+            .alongside(describe_missing(
+                sources.aws,
+                groups.asg_names().chain(of_states),
+                with_instances,
+                &mut asgs,
+            ))
             .await;
 
         // A group that lost its ASG may have been made again under its name.
-        let lost_its_asg =
-            |it: &GroupDescription| it.asg_names.iter().any(|name| matches!(asgs.get(name), Some(Ok(None))));
+        let lost_its_asg = |it: &GroupDescription| {
+            it.asg_names
+                .iter()
+                .any(|name| matches!(asgs.get(name), Some(Ok(None))))
+        };
         groups.outdate_where(|described, description| {
             described < Some(pass_began) && description.is_some_and(lost_its_asg)
         });
         groups.start_reads(policies.need_self_managed(), reads);
         reads.wait_a_while().await;
-        reads.alongside(describe_missing(sources.aws, groups.asg_names(), with_instances, &mut asgs)).await;
+        reads
+            .alongside(describe_missing(
+                sources.aws,
+                groups.asg_names(),
+                with_instances,
+                &mut asgs,
+            ))
+            .await;
         asgs
     }
 
     fn start_reading_priorities(&mut self, needed: bool, is_poll: bool) {
-        let Sources { kubernetes, autoscaler_namespace, .. } = self.sources;
-        let Some(client) = kubernetes.filter(|_| needed) else { return self.priorities = Cached::default() };
+        let Sources {
+            kubernetes,
+            autoscaler_namespace,
+            ..
+        } = self.sources;
+        let Some(client) = kubernetes.filter(|_| needed) else {
+            return self.priorities = Cached::default();
+        };
         if is_poll && self.priorities.is_current() {
             self.priorities.outdate();
         }
-        self.reads.start_if_due(&self.priorities, Need::Required, || priorities::read(client, autoscaler_namespace));
+        self.reads
+            .start_if_due(&self.priorities, Need::Required, || {
+                priorities::read(client, autoscaler_namespace)
+            });
     }
 }
 

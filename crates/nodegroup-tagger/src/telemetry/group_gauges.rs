@@ -19,9 +19,21 @@ pub(super) struct GroupGauges {
 impl GroupGauges {
     pub fn register(registry: &mut Registry) -> Self {
         let it = Self::default();
-        registry.register("node_group_state", "1 for a selected node group's state", it.state.clone());
-        registry.register("tags_used", "How many of its 50 tags a selected node group's ASG has", it.tags_used.clone());
-        registry.register("findings", "A node group's findings, by reason", it.findings.clone());
+        registry.register(
+            "node_group_state",
+            "1 for a selected node group's state",
+            it.state.clone(),
+        );
+        registry.register(
+            "tags_used",
+            "How many of its 50 tags a selected node group's ASG has",
+            it.tags_used.clone(),
+        );
+        registry.register(
+            "findings",
+            "A node group's findings, by reason",
+            it.findings.clone(),
+        );
         registry.register(
             "required_tags",
             "1 for the verdict on a node group's required key",
@@ -37,15 +49,25 @@ impl GroupGauges {
         self.required_tags.clear();
         for report in reports {
             let group = || ("node_group", report.node_group.clone());
-            self.state.get_or_create(&[group(), ("state", format!("{:?}", report.state()))]).set(1);
+            self.state
+                .get_or_create(&[group(), ("state", format!("{:?}", report.state()))])
+                .set(1);
             if report.asg.is_some() {
-                self.tags_used.get_or_create(&[group()]).set(report.tags_used as i64);
+                self.tags_used
+                    .get_or_create(&[group()])
+                    .set(report.tags_used as i64);
             }
             for problem in report.parts.values().flat_map(|part| &part.problems) {
-                self.findings.get_or_create(&[group(), ("reason", problem.reason.to_string())]).inc();
+                self.findings
+                    .get_or_create(&[group(), ("reason", problem.reason.to_string())])
+                    .inc();
             }
             for it in report.parts.values().flat_map(|part| &part.required) {
-                let labels = [group(), ("key", it.key.clone()), ("verdict", it.verdict.to_string())];
+                let labels = [
+                    group(),
+                    ("key", it.key.clone()),
+                    ("verdict", it.verdict.to_string()),
+                ];
                 self.required_tags.get_or_create(&labels).set(1);
             }
         }

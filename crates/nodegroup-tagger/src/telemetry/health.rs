@@ -30,7 +30,11 @@ impl Drop for Busy<'_> {
 
 impl Health {
     pub fn new() -> Self {
-        Self(Mutex::new(Signs { ready: false, beat: Instant::now(), progress: None }))
+        Self(Mutex::new(Signs {
+            ready: false,
+            beat: Instant::now(),
+            progress: None,
+        }))
     }
 
     fn signs(&self) -> MutexGuard<'_, Signs> {
@@ -51,7 +55,9 @@ impl Health {
     }
 
     pub fn progress(&self) {
-        self.signs().progress.iter_mut().for_each(|progress| *progress = Instant::now());
+        for progress in &mut self.signs().progress {
+            *progress = Instant::now();
+        }
     }
 
     pub fn mark_ready(&self) {
@@ -62,7 +68,10 @@ impl Health {
         let signs = self.signs();
         if now.duration_since(signs.beat) > LONGEST_WITHOUT_BEAT {
             Err("the main thread is stuck")
-        } else if signs.progress.is_some_and(|progress| now.duration_since(progress) > LONGEST_WITHOUT_PROGRESS) {
+        } else if signs
+            .progress
+            .is_some_and(|progress| now.duration_since(progress) > LONGEST_WITHOUT_PROGRESS)
+        {
             Err("a pass is stuck")
         } else {
             Ok(())
@@ -71,7 +80,11 @@ impl Health {
 
     /// A standby is ready too, or a rolling update would never finish.
     pub fn ready(&self) -> Result<(), &'static str> {
-        if self.signs().ready { Ok(()) } else { Err("the Lease has not been read yet") }
+        if self.signs().ready {
+            Ok(())
+        } else {
+            Err("the Lease has not been read yet")
+        }
     }
 }
 
@@ -83,7 +96,10 @@ mod tests {
     fn a_main_thread_that_stops_turning_is_not_live() {
         let health = Health::new();
         assert_eq!(health.live(Instant::now() + BEAT), Ok(()));
-        assert_eq!(health.live(Instant::now() + 2 * LONGEST_WITHOUT_BEAT), Err("the main thread is stuck"));
+        assert_eq!(
+            health.live(Instant::now() + 2 * LONGEST_WITHOUT_BEAT),
+            Err("the main thread is stuck")
+        );
     }
 
     #[test]

@@ -16,9 +16,15 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub async fn serve(listener: TcpListener, health: Arc<Health>, metrics: Arc<Metrics>) {
     let readiness = health.clone();
     let routes = Router::new()
-        .route("/healthz", get(async move || probe(health.live(Instant::now()))))
+        .route(
+            "/healthz",
+            get(async move || probe(health.live(Instant::now()))),
+        )
         .route("/readyz", get(async move || probe(readiness.ready())))
-        .route("/metrics", get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.encode())));
+        .route(
+            "/metrics",
+            get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.encode())),
+        );
     if let Err(error) = axum::serve(listener, routes).await {
         tracing::error!(%error, "the HTTP server stopped");
     }
@@ -35,7 +41,8 @@ fn probe(result: Result<(), &str>) -> (StatusCode, String) {
 pub async fn listen(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
     match TcpListener::bind(address).await {
         Err(error)
-            if address.ip() == std::net::Ipv6Addr::UNSPECIFIED && error.kind() != std::io::ErrorKind::AddrInUse =>
+            if address.ip() == std::net::Ipv6Addr::UNSPECIFIED
+                && error.kind() != std::io::ErrorKind::AddrInUse =>
         {
             TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await
         }

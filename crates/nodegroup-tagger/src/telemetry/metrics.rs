@@ -46,16 +46,50 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("nodegroup_tagger");
         let to = &mut registry;
-        to.register("build", "The controller's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+        to.register(
+            "build",
+            "The controller's version",
+            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+        );
         let durations = Histogram::new([0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0]);
         Self {
-            leader: add(to, "leader", "1 while this replica holds the Lease", Gauge::default()),
-            node_groups: add(to, "node_groups", "Selected node groups, by their worst state", Family::default()),
+            leader: add(
+                to,
+                "leader",
+                "1 while this replica holds the Lease",
+                Gauge::default(),
+            ),
+            node_groups: add(
+                to,
+                "node_groups",
+                "Selected node groups, by their worst state",
+                Family::default(),
+            ),
             policies: add(to, "policies", "Policies, by state", Family::default()),
-            drift: add(to, "drift", "Wanted changes that are not made, by the policy's mode", Family::default()),
-            repairs: add(to, "repairs", "Tags that someone else changed and that were restored", Counter::default()),
-            aws_calls: add(to, "aws_calls", "Attempts at an AWS call, by action and result", Family::default()),
-            pass_duration: add(to, "pass_duration_seconds", "How long a pass took", durations),
+            drift: add(
+                to,
+                "drift",
+                "Wanted changes that are not made, by the policy's mode",
+                Family::default(),
+            ),
+            repairs: add(
+                to,
+                "repairs",
+                "Tags that someone else changed and that were restored",
+                Counter::default(),
+            ),
+            aws_calls: add(
+                to,
+                "aws_calls",
+                "Attempts at an AWS call, by action and result",
+                Family::default(),
+            ),
+            pass_duration: add(
+                to,
+                "pass_duration_seconds",
+                "How long a pass took",
+                durations,
+            ),
             last_good_pass: add(
                 to,
                 "last_good_pass_timestamp_seconds",
@@ -85,11 +119,18 @@ impl Metrics {
     pub fn stop_leading(&self) {
         self.leader.set(0);
         self.by_group().replace([]);
-        [&self.node_groups, &self.policies, &self.drift].into_iter().for_each(Family::clear);
+        [&self.node_groups, &self.policies, &self.drift]
+            .into_iter()
+            .for_each(Family::clear);
     }
 
     pub fn aws_call(&self, action: Action, failure: Option<Reason>) {
-        self.aws_calls.get_or_create(&[("action", action.into()), ("result", failure.map_or("Ok", Into::into))]).inc();
+        self.aws_calls
+            .get_or_create(&[
+                ("action", action.into()),
+                ("result", failure.map_or("Ok", Into::into)),
+            ])
+            .inc();
     }
 
     pub fn repaired(&self, tags: usize) {
@@ -106,7 +147,12 @@ impl Metrics {
             _ if summary.is_ready() => "Ready",
             _ => "NotReady",
         };
-        count(&self.policies, "state", &["Ready", "NotReady", "Stalled"], summaries.values().map(|s| (state(s), 1)));
+        count(
+            &self.policies,
+            "state",
+            &["Ready", "NotReady", "Stalled"],
+            summaries.values().map(|s| (state(s), 1)),
+        );
     }
 
     pub fn groups_were_read(&self, reports: &[&Report]) {
@@ -119,9 +165,19 @@ impl Metrics {
         };
         let selected = reports.iter().filter(|report| report.is_selected());
         self.by_group().replace(selected.clone().copied());
-        count(&self.node_groups, "state", &["InSync", "Drifted", "Pending", "Failed"], selected.map(|r| (state(r), 1)));
+        count(
+            &self.node_groups,
+            "state",
+            &["InSync", "Drifted", "Pending", "Failed"],
+            selected.map(|r| (state(r), 1)),
+        );
         let parts = reports.iter().flat_map(|report| report.parts.values());
-        let drift = parts.map(|part| (if part.enforced { "Enforce" } else { "Audit" }, part.drift_count()));
+        let drift = parts.map(|part| {
+            (
+                if part.enforced { "Enforce" } else { "Audit" },
+                part.drift_count(),
+            )
+        });
         count(&self.drift, "mode", &["Enforce", "Audit"], drift);
     }
 }
@@ -134,7 +190,9 @@ fn count(
     amounts: impl Iterator<Item = (&'static str, usize)>,
 ) {
     let mut totals: BTreeMap<_, _> = values.iter().map(|value| (*value, 0)).collect();
-    amounts.for_each(|(value, amount)| *totals.entry(value).or_default() += amount);
+    for (value, amount) in amounts {
+        *totals.entry(value).or_default() += amount;
+    }
     for (value, total) in totals {
         gauges.get_or_create(&[(label, value)]).set(total as i64);
     }

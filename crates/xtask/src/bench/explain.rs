@@ -25,7 +25,11 @@ pub fn many_pods(binary: &Path) -> Result<()> {
         let labels = json!({"app": format!("agent-{n}")});
         let template = json!({"metadata": {"labels": labels}, "spec": {"tolerations": [{"operator": "Exists"}], "containers": containers(10)}});
         let daemon_set = json!({"metadata": {"name": labels["app"]}, "spec": {"selector": {"matchLabels": labels}, "template": template}});
-        it.kube.send("POST", "/apis/apps/v1/namespaces/default/daemonsets", &daemon_set);
+        it.kube.send(
+            "POST",
+            "/apis/apps/v1/namespaces/default/daemonsets",
+            &daemon_set,
+        );
     }
     // The seconds after the last reply from AWS hold the model, the output, and a few reads of Kubernetes.
     let measure = |pods: std::ops::Range<usize>| -> Result<(f64, f64, usize)> {
@@ -42,13 +46,24 @@ pub fn many_pods(binary: &Path) -> Result<()> {
             it.aws.clear_calls();
             let began = fleet::now();
             ensure!(
-                it.command(binary).args(["explain", "-A", "--cluster-name", CLUSTER]).output()?.status.code()
+                it.command(binary)
+                    .args(["explain", "-A", "--cluster-name", CLUSTER])
+                    .output()?
+                    .status
+                    .code()
                     == Some(1),
                 "explain failed"
             );
             let ended = fleet::now();
             totals.push(ended - began);
-            models.push(ended - it.aws.calls().iter().filter_map(|call| call.ended).fold(began, f64::max));
+            models.push(
+                ended
+                    - it.aws
+                        .calls()
+                        .iter()
+                        .filter_map(|call| call.ended)
+                        .fold(began, f64::max),
+            );
         }
         Ok((median(totals), median(models), it.aws.calls().len()))
     };

@@ -30,7 +30,10 @@ pub enum Part {
 }
 
 fn row(what: &str, measured: String, target: &str, met: bool) {
-    println!("| {what} | {measured} | {target} | {} |", if met { "met" } else { "MISSED" });
+    println!(
+        "| {what} | {measured} | {target} | {} |",
+        if met { "met" } else { "MISSED" }
+    );
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {
@@ -40,7 +43,10 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 pub fn run(binary: &Path, parts: &[Part]) -> Result<()> {
     println!("| What | Measured | Target | |\n|---|---|---|---|");
-    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+    for part in Part::value_variants()
+        .iter()
+        .filter(|part| parts.is_empty() || parts.contains(part))
+    {
         match part {
             Part::Speed => speed::to_tag_everything(binary)?,
             Part::Latency => speed::from_apply_to_tag(binary),

@@ -22,11 +22,12 @@ const FLOOR_CLIENTS: usize = 16;
 pub fn cloud_custodian(it: &Sandbox) -> Result<f64> {
     fleet::make(it, GROUPS);
     let tags: Value = TAGS.iter().map(|(key, value, _)| (*key, *value)).collect();
-    let (filter, action) =
-        (json!({"tag:eks:cluster-name": CLUSTER}), json!({"type": "tag", "tags": tags, "propagate": true}));
+    let (filter, action) = (
+        json!({"tag:eks:cluster-name": CLUSTER}),
+        json!({"type": "tag", "tags": tags, "propagate": true}),
+    );
     let folder = tempfile::tempdir()?;
-    let policies =
-        json!({"policies": [{"name": "tag", "resource": "aws.asg", "filters": [filter], "actions": [action]}]});
+    let policies = json!({"policies": [{"name": "tag", "resource": "aws.asg", "filters": [filter], "actions": [action]}]});
     std::fs::write(folder.path().join("policy.json"), policies.to_string())?;
     let mut custodian = it.command(tool("custodian"));
     custodian.current_dir(&folder).args([
@@ -52,8 +53,14 @@ pub fn shell_loop(it: &Sandbox) -> f64 {
         done"#;
     fleet::make(it, LOOP_GROUPS);
     let mut shell = it.command("/bin/sh");
-    shell.env("CLUSTER", CLUSTER).env("AWS_DEFAULT_REGION", "us-east-1").args(["-ec", SCRIPT]).arg(tool("aws"));
-    shell.args(TAGS.map(|(key, value, propagate)| format!("Key={key},Value={value},PropagateAtLaunch={propagate}")));
+    shell
+        .env("CLUSTER", CLUSTER)
+        .env("AWS_DEFAULT_REGION", "us-east-1")
+        .args(["-ec", SCRIPT])
+        .arg(tool("aws"));
+    shell.args(TAGS.map(|(key, value, propagate)| {
+        format!("Key={key},Value={value},PropagateAtLaunch={propagate}")
+    }));
     let began = fleet::now();
     output(&mut shell);
     fleet::finished(it, began).0
@@ -62,8 +69,14 @@ pub fn shell_loop(it: &Sandbox) -> f64 {
 /// Bare HTTP on open connections, with the names known and nothing signed or recorded.
 pub fn floor(it: &Sandbox) -> Result<f64> {
     fleet::make(it, GROUPS);
-    let (url, next, warm) = (&it.aws.url, AtomicUsize::new(0), Barrier::new(FLOOR_CLIENTS));
-    let scope = |service| format!("AWS4-HMAC-SHA256 Credential=FLOOR/20260101/us-east-1/{service}/aws4_request");
+    let (url, next, warm) = (
+        &it.aws.url,
+        AtomicUsize::new(0),
+        Barrier::new(FLOOR_CLIENTS),
+    );
+    let scope = |service| {
+        format!("AWS4-HMAC-SHA256 Credential=FLOOR/20260101/us-east-1/{service}/aws4_request")
+    };
     let client = || -> Result<f64> {
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
         let get = |path: String| -> Result<Value> {
@@ -79,8 +92,13 @@ pub fn floor(it: &Sandbox) -> Result<f64> {
         let began = connected.map(|_| fleet::now())?;
         while let n @ ..GROUPS = next.fetch_add(1, Relaxed) {
             let group = get(format!("/node-groups/{}", fleet::name(n)))?;
-            let asg = group["nodegroup"]["resources"]["autoScalingGroups"][0]["name"].as_str().context("no ASG")?;
-            let mut form = vec![("Action".to_owned(), "CreateOrUpdateTags"), ("Version".to_owned(), "2011-01-01")];
+            let asg = group["nodegroup"]["resources"]["autoScalingGroups"][0]["name"]
+                .as_str()
+                .context("no ASG")?;
+            let mut form = vec![
+                ("Action".to_owned(), "CreateOrUpdateTags"),
+                ("Version".to_owned(), "2011-01-01"),
+            ];
             for ((key, value, propagate), n) in TAGS.into_iter().zip(1..) {
                 let propagate = if propagate { "true" } else { "false" };
                 let fields = [
@@ -90,7 +108,9 @@ pub fn floor(it: &Sandbox) -> Result<f64> {
                     ("Value", value),
                     ("PropagateAtLaunch", propagate),
                 ];
-                form.extend(fields.map(|(field, value)| (format!("Tags.member.{n}.{field}"), value)));
+                form.extend(
+                    fields.map(|(field, value)| (format!("Tags.member.{n}.{field}"), value)),
+                );
             }
             agent
                 .post(format!("{url}/"))
@@ -103,7 +123,10 @@ pub fn floor(it: &Sandbox) -> Result<f64> {
     };
     let starts = thread::scope(|threads| {
         let clients: Vec<_> = (0..FLOOR_CLIENTS).map(|_| threads.spawn(client)).collect();
-        clients.into_iter().map(|it| it.join().expect("a client does not panic")).collect::<Result<Vec<_>>>()
+        clients
+            .into_iter()
+            .map(|it| it.join().expect("a client does not panic"))
+            .collect::<Result<Vec<_>>>()
     })?;
     Ok(fleet::finished(it, starts.into_iter().fold(f64::MAX, f64::min)).0)
 }

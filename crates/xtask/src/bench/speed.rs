@@ -16,7 +16,10 @@ const RUNS: usize = 5;
 /// The seconds and the calls from process start.
 fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, [usize; 2]) {
     fleet::make(it, GROUPS);
-    (0..policies).for_each(|n| it.kube.apply(&format!("cost-{n}"), &fleet::spec(json!({})).to_string()));
+    for n in 0..policies {
+        it.kube
+            .apply(&format!("cost-{n}"), &fleet::spec(json!({})).to_string());
+    }
     let began = fleet::now();
     let _controller = fleet::launch(it, binary).start();
     fleet::wait_until_ready(it, "cost-0");
@@ -25,7 +28,8 @@ fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, [usize; 2])
 
 pub fn to_tag_everything(binary: &Path) -> Result<()> {
     let it = Sandbox::start();
-    let (mut ours, mut custodian, mut floor, mut calls) = (Vec::new(), Vec::new(), Vec::new(), [0; 2]);
+    let (mut ours, mut custodian, mut floor, mut calls) =
+        (Vec::new(), Vec::new(), Vec::new(), [0; 2]);
     for _ in 0..RUNS {
         let (seconds, made) = controller(&it, binary, 1);
         ours.push(seconds);
@@ -36,7 +40,11 @@ pub fn to_tag_everything(binary: &Path) -> Result<()> {
     let [ours, custodian, floor] = [ours, custodian, floor].map(median);
     let per_group = rivals::shell_loop(&it) / rivals::LOOP_GROUPS as f64;
 
-    let [to_custodian, to_loop, to_floor] = [custodian / ours, per_group * GROUPS as f64 / ours, ours / floor];
+    let [to_custodian, to_loop, to_floor] = [
+        custodian / ours,
+        per_group * GROUPS as f64 / ours,
+        ours / floor,
+    ];
     let against = |rival| format!("Start to all tags, against {rival}");
     row(
         &against("Cloud Custodian"),
@@ -64,7 +72,9 @@ pub fn to_tag_everything(binary: &Path) -> Result<()> {
             calls[0], calls[1], with_twenty[0], with_twenty[1]
         ),
         "At most 210 and 102",
-        [calls, with_twenty].iter().all(|[others, ec2]| *others <= 210 && *ec2 <= 102),
+        [calls, with_twenty]
+            .iter()
+            .all(|[others, ec2]| *others <= 210 && *ec2 <= 102),
     );
     Ok(())
 }
@@ -78,13 +88,27 @@ pub fn from_apply_to_tag(binary: &Path) {
         sleep(Duration::from_secs(7));
         let (mut spec, mut kubectl) = (fleet::spec(json!({})), it.kubectl());
         spec["tags"]["Round"] = json!(n.to_string());
-        kubectl.args(["apply", "-f"]).arg(it.file(Kubernetes::manifest("cost", &spec.to_string()).to_string()));
+        kubectl
+            .args(["apply", "-f"])
+            .arg(it.file(Kubernetes::manifest("cost", &spec.to_string()).to_string()));
         it.aws.clear_calls();
         let began = fleet::now();
         output(&mut kubectl);
-        wait_until("the writes", || it.aws.writes().iter().filter(|call| call.ended.is_some()).count() == 10);
+        wait_until("the writes", || {
+            it.aws
+                .writes()
+                .iter()
+                .filter(|call| call.ended.is_some())
+                .count()
+                == 10
+        });
         fleet::finished(&it, began).0
     };
     let seconds = median((0..RUNS).map(sample).collect());
-    row("`kubectl apply` to the last tag, 10 groups", format!("{seconds:.2} s"), "Under 1 s", seconds < 1.0);
+    row(
+        "`kubectl apply` to the last tag, 10 groups",
+        format!("{seconds:.2} s"),
+        "Under 1 s",
+        seconds < 1.0,
+    );
 }

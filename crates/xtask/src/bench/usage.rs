@@ -20,16 +20,33 @@ impl Usage {
     }
 
     pub fn of_process(pid: u32) -> Result<Self> {
-        let read = |file| read_to_string(format!("/proc/{pid}/{file}")).context("the benchmark needs Linux's /proc");
+        let read = |file| {
+            read_to_string(format!("/proc/{pid}/{file}"))
+                .context("the benchmark needs Linux's /proc")
+        };
         let (status, stat) = (read("status")?, read("stat")?);
         let mebibytes = |field| {
-            let kibibytes = status
-                .lines()
-                .find_map(|line| line.strip_prefix(field)?.trim_end_matches("kB").trim().parse::<f64>().ok());
-            kibibytes.map(|it| it / 1024.0).context("the controller has ended")
+            let kibibytes = status.lines().find_map(|line| {
+                line.strip_prefix(field)?
+                    .trim_end_matches("kB")
+                    .trim()
+                    .parse::<f64>()
+                    .ok()
+            });
+            kibibytes
+                .map(|it| it / 1024.0)
+                .context("the controller has ended")
         };
-        let user_and_system = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-        let ticks = user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+        let user_and_system = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .skip(11)
+            .take(2);
+        let ticks = user_and_system
+            .map(str::parse::<f64>)
+            .sum::<Result<f64, _>>()?;
         Ok(Self {
             cpu_seconds: ticks / TICKS_PER_SECOND,
             resident_mib: mebibytes("VmRSS:")?,

@@ -29,8 +29,9 @@ pub struct UserData {
 
 /// The kubelet would refuse any other, and it may be no name at all but a secret.
 fn is_valid(name: &str, value: &str) -> bool {
-    static PATTERNS: LazyLock<[Regex; 2]> =
-        LazyLock::new(|| [limits::QUALIFIED_NAME_PATTERN, limits::LABEL_VALUE_PATTERN].map(keys::pattern));
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [limits::QUALIFIED_NAME_PATTERN, limits::LABEL_VALUE_PATTERN].map(keys::pattern)
+    });
     name.len() <= limits::NAME
         && value.len() <= limits::LABEL_VALUE
         && PATTERNS[0].is_match(name)
@@ -39,16 +40,23 @@ fn is_valid(name: &str, value: &str) -> bool {
 
 impl UserData {
     pub(super) fn add_label(&mut self, name: &str, value: &str) {
-        if is_valid(name, value) && (self.labels.len() < limits::LIST || self.labels.contains_key(name)) {
+        if is_valid(name, value)
+            && (self.labels.len() < limits::LIST || self.labels.contains_key(name))
+        {
             self.labels.insert(name.to_owned(), value.to_owned());
         }
     }
 
     pub(super) fn add_taint(&mut self, key: &str, value: &str, effect: &str) {
-        if let (true, Ok(effect)) =
-            (is_valid(key, value) && self.taints.len() < limits::LIST, serde_json::from_value(effect.into()))
-        {
-            self.taints.push(Taint { key: key.to_owned(), value: value.to_owned(), effect });
+        if let (true, Ok(effect)) = (
+            is_valid(key, value) && self.taints.len() < limits::LIST,
+            serde_json::from_value(effect.into()),
+        ) {
+            self.taints.push(Taint {
+                key: key.to_owned(),
+                value: value.to_owned(),
+                effect,
+            });
         }
     }
 }

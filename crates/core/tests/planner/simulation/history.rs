@@ -10,7 +10,12 @@ use crate::world::{Mishap, key, tag};
 
 pub const POLICIES: [&str; 3] = ["p", "q", "r"];
 const PLAIN_KEYS: [&str; 3] = ["A", "B", "C-old"];
-const OTHER_KEYS: [&str; 4] = ["…/label/tier", "…/taint/use", "k8s.io/cluster-autoscaler/enabled", "D-old"];
+const OTHER_KEYS: [&str; 4] = [
+    "…/label/tier",
+    "…/taint/use",
+    "k8s.io/cluster-autoscaler/enabled",
+    "D-old",
+];
 const VALUES: [&str; 3] = ["1", "2", "3"];
 
 #[derive(Clone)]
@@ -71,18 +76,38 @@ pub enum Kinds {
     Overwriting,
 }
 
-pub fn spec(name: impl Strategy<Value = &'static str>, kinds: Kinds) -> impl Strategy<Value = Spec> {
+pub fn spec(
+    name: impl Strategy<Value = &'static str>,
+    kinds: Kinds,
+) -> impl Strategy<Value = Spec> {
     let chance = prop::bool::weighted;
     let value = || select(&["1", "2", "$(label:tier)"]);
     let tags = vec((select(&PLAIN_KEYS), value()), 0..3);
     let group_only = option::weighted(0.3, (select(&["A", "…/label/tier"]), value()));
-    let inherit = option::weighted(0.4, (any::<bool>(), any::<bool>(), vec(select(&PLAIN_KEYS), 0..2)));
+    let inherit = option::weighted(
+        0.4,
+        (any::<bool>(), any::<bool>(), vec(select(&PLAIN_KEYS), 0..2)),
+    );
     let template = option::weighted(0.4, vec(select(&["tier", "eks.*"]), 0..2));
-    let autoscaler = (template, option::weighted(0.3, any::<bool>()), option::weighted(0.2, 1..3));
+    let autoscaler = (
+        template,
+        option::weighted(0.3, any::<bool>()),
+        option::weighted(0.2, 1..3),
+    );
     let modes = (chance(0.2), chance(0.5), chance(0.2), chance(0.25), 0..2);
     // Both rest on what was written before, and so on the order of applying.
-    let often = if kinds == Kinds::Overwriting { 0.0 } else { 0.3 };
-    let compliance = (chance(often), select(&["A", "B"]), chance(0.3), option::of(Just("1")), chance(often));
+    let often = if kinds == Kinds::Overwriting {
+        0.0
+    } else {
+        0.3
+    };
+    let compliance = (
+        chance(often),
+        select(&["A", "B"]),
+        chance(0.3),
+        option::of(Just("1")),
+        chance(often),
+    );
     (name, modes, tags, group_only, inherit, autoscaler, compliance).prop_map(move |(name, modes, tags, group_only, inherit, autoscaler, compliance)| {
         let (requires, required_key, is_strict, default, removes) = compliance;
         let required = json!({"key": required_key, "aliases": ["C-old"], "allowed": is_strict.then_some(["1", "2"]), "default": default});
@@ -136,11 +161,22 @@ pub fn change(kinds: Kinds) -> BoxedStrategy<Change> {
     let rare = prop_oneof![
         name().prop_map(Change::Invalidate),
         name().prop_map(Change::Vanish),
-        (select(&["A", "B", "k8s.io/cluster-autoscaler/enabled"]), prop::bool::weighted(0.7))
+        (
+            select(&["A", "B", "k8s.io/cluster-autoscaler/enabled"]),
+            prop::bool::weighted(0.7)
+        )
             .prop_map(|(key, on)| Change::Deny(key, on)),
-        select(vec![Change::LoseLedger, Change::BackUpLedger, Change::RestoreLedger]),
+        select(vec![
+            Change::LoseLedger,
+            Change::BackUpLedger,
+            Change::RestoreLedger
+        ]),
     ];
-    if kinds == Kinds::Any { prop_oneof![6 => usual, 1 => rare].boxed() } else { usual.boxed() }
+    if kinds == Kinds::Any {
+        prop_oneof![6 => usual, 1 => rare].boxed()
+    } else {
+        usual.boxed()
+    }
 }
 
 pub fn pass() -> impl Strategy<Value = Pass> {
@@ -163,17 +199,30 @@ pub fn pass() -> impl Strategy<Value = Pass> {
         10 => (0..in_a_call.len(), select(&[0, 0, 1])).prop_map(move |(kind, call)| in_a_call[kind](call)),
     ];
     let chance = prop::bool::weighted;
-    (select(&[30, 5, 1, 0]), select(&[0, 0, 2, 4]), chance(0.1), chance(0.15), mishap).prop_map(
-        |(after_seconds, stale_seconds, finalizers_are_late, restarts_first, mishap)| Pass {
-            after_seconds,
-            stale_seconds,
-            finalizers_are_late,
-            restarts_first,
-            mishap,
-        },
+    (
+        select(&[30, 5, 1, 0]),
+        select(&[0, 0, 2, 4]),
+        chance(0.1),
+        chance(0.15),
+        mishap,
     )
+        .prop_map(
+            |(after_seconds, stale_seconds, finalizers_are_late, restarts_first, mishap)| Pass {
+                after_seconds,
+                stale_seconds,
+                finalizers_are_late,
+                restarts_first,
+                mishap,
+            },
+        )
 }
 
 pub fn steps(kinds: Kinds) -> impl Strategy<Value = Vec<Step>> {
-    vec(prop_oneof![change(kinds).prop_map(Step::Outside), pass().prop_map(Step::Pass)], 1..60)
+    vec(
+        prop_oneof![
+            change(kinds).prop_map(Step::Outside),
+            pass().prop_map(Step::Pass)
+        ],
+        1..60,
+    )
 }

@@ -24,8 +24,12 @@ use self::{
 use crate::world::{POLL, TIMING};
 
 fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
-    let (cases, seed) = (setting("SIMULATION_HISTORIES", 300), setting("SIMULATION_SEED", 1));
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
+    let (cases, seed) = (
+        setting("SIMULATION_HISTORIES", 300),
+        setting("SIMULATION_SEED", 1),
+    );
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(seed.into()),
@@ -43,7 +47,11 @@ fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
 }
 
 fn assert_same(one: &Tags, other: &Tags, is_excused: impl Fn(&String) -> bool) {
-    for key in one.keys().chain(other.keys()).filter(|key| !is_excused(key)) {
+    for key in one
+        .keys()
+        .chain(other.keys())
+        .filter(|key| !is_excused(key))
+    {
         assert_eq!(one.get(key), other.get(key), "{key}");
     }
 }
@@ -60,100 +68,144 @@ fn any_history_removes_only_what_was_recorded_keeps_to_fifty_tags_and_settles() 
 
 #[test]
 fn crashes_and_failed_writes_do_not_change_where_it_ends() {
-    simulate(vec((change(Kinds::Any), vec(pass(), 0..4)), 1..16), |history| {
-        let (mut calm, mut troubled) = (Run::new(), Run::new());
-        for (change, passes) in &history {
-            for run in [&mut calm, &mut troubled] {
-                run.change(change);
-                // Reads may miss our writes. One that missed this change would be a different history.
-                run.world.elapsed += TIMING.settle;
+    simulate(
+        vec((change(Kinds::Any), vec(pass(), 0..4)), 1..16),
+        |history| {
+            let (mut calm, mut troubled) = (Run::new(), Run::new());
+            for (change, passes) in &history {
+                for run in [&mut calm, &mut troubled] {
+                    run.change(change);
+                    // Reads may miss our writes. One that missed this change would be a different history.
+                    run.world.elapsed += TIMING.settle;
+                }
+                for pass in passes {
+                    troubled.pass(pass);
+                }
+                for run in [&mut calm, &mut troubled] {
+                    run.settle();
+                }
+                assert_same(&troubled.world.asg.tags, &calm.world.asg.tags, |_| false);
+                // The two runs take different times.
+                let [troubled, calm] = [&troubled, &calm].map(|run| {
+                    let mut state = run.world.state.clone();
+                    let times = state
+                        .iter_mut()
+                        .flat_map(|state| state.left_group.values_mut());
+                    for time in times {
+                        time.0 = jiff::Timestamp::UNIX_EPOCH;
+                    }
+                    state
+                });
+                assert_eq!(troubled, calm);
             }
-            passes.iter().for_each(|pass| troubled.pass(pass));
-            for run in [&mut calm, &mut troubled] {
-                run.settle();
-            }
-            assert_same(&troubled.world.asg.tags, &calm.world.asg.tags, |_| false);
-            // The two runs take different times.
-            let [troubled, calm] = [&troubled, &calm].map(|run| {
-                let mut state = run.world.state.clone();
-                let times = state.iter_mut().flat_map(|state| state.left_group.values_mut());
-                times.for_each(|time| time.0 = jiff::Timestamp::UNIX_EPOCH);
-                state
-            });
-            assert_eq!(troubled, calm);
-        }
-    });
+        },
+    );
 }
 
 #[test]
 fn the_order_of_applying_policies_does_not_change_the_tags() {
     let policies = POLICIES.map(|name| spec(Just(name), Kinds::Overwriting));
-    simulate((vec(change_in_aws(), 0..10), policies, Just([0, 1, 2]).prop_shuffle()), |(setup, policies, order)| {
-        let (mut at_once, mut one_by_one) = (Run::new(), Run::new());
-        for run in [&mut at_once, &mut one_by_one] {
-            setup.iter().for_each(|change| run.change(change));
-        }
-        for (policy, next) in policies.iter().zip(order) {
-            at_once.change(&Change::Apply(policy.clone()));
-            one_by_one.change(&Change::Apply(policies[next].clone()));
-            one_by_one.settle();
-        }
-        at_once.settle();
-        let wanted = |run: &Run| run.world.state.as_ref().map(|_| run.world.shown().tags.clone()).unwrap_or_default();
-        assert_eq!(wanted(&one_by_one), wanted(&at_once));
-        // While a launch template cannot be read, what is there stays, whoever wrote it.
-        if at_once.world.group.launch_template_problem().is_none() {
-            assert_same(&one_by_one.world.asg.tags, &at_once.world.asg.tags, |_| false);
-        }
-    });
+    simulate(
+        (
+            vec(change_in_aws(), 0..10),
+            policies,
+            Just([0, 1, 2]).prop_shuffle(),
+        ),
+        |(setup, policies, order)| {
+            let (mut at_once, mut one_by_one) = (Run::new(), Run::new());
+            for run in [&mut at_once, &mut one_by_one] {
+                for change in &setup {
+                    run.change(change);
+                }
+            }
+            for (policy, next) in policies.iter().zip(order) {
+                at_once.change(&Change::Apply(policy.clone()));
+                one_by_one.change(&Change::Apply(policies[next].clone()));
+                one_by_one.settle();
+            }
+            at_once.settle();
+            let wanted = |run: &Run| {
+                run.world
+                    .state
+                    .as_ref()
+                    .map(|_| run.world.shown().tags.clone())
+                    .unwrap_or_default()
+            };
+            assert_eq!(wanted(&one_by_one), wanted(&at_once));
+            // While a launch template cannot be read, what is there stays, whoever wrote it.
+            if at_once.world.group.launch_template_problem().is_none() {
+                assert_same(&one_by_one.world.asg.tags, &at_once.world.asg.tags, |_| {
+                    false
+                });
+            }
+        },
+    );
 }
 
 #[test]
 fn deleting_every_policy_leaves_the_asg_as_if_the_controller_had_never_run() {
-    simulate((steps(Kinds::Reversible), vec(pass(), 0..4)), |(steps, passes)| {
-        let mut run = Run::new();
-        run.play(&steps);
-        POLICIES.iter().for_each(|name| run.change(&Change::Delete(name)));
-        passes.iter().for_each(|pass| run.pass(pass));
-        run.settle();
+    simulate(
+        (steps(Kinds::Reversible), vec(pass(), 0..4)),
+        |(steps, passes)| {
+            let mut run = Run::new();
+            run.play(&steps);
+            for name in &POLICIES {
+                run.change(&Change::Delete(name));
+            }
+            for pass in &passes {
+                run.pass(pass);
+            }
+            run.settle();
 
-        let Run { world, auditor, .. } = &run;
-        let (live, expected) = (&world.asg.tags, &auditor.without_us);
-        let is_excused = |key: &String| {
-            let lacks_a_slot = live.len() == 50 && !live.contains_key(key);
-            auditor.unseen.contains(key) || auditor.left_the_group.contains(key) || lacks_a_slot
-        };
-        assert_same(live, expected, is_excused);
-        assert_eq!(world.priority(), None);
-        assert!(
-            live.len() == 50 || (world.policies.0.is_empty() && world.state.is_none()),
-            "a finalizer or a state stays"
-        );
-    });
+            let Run { world, auditor, .. } = &run;
+            let (live, expected) = (&world.asg.tags, &auditor.without_us);
+            let is_excused = |key: &String| {
+                let lacks_a_slot = live.len() == 50 && !live.contains_key(key);
+                auditor.unseen.contains(key) || auditor.left_the_group.contains(key) || lacks_a_slot
+            };
+            assert_same(live, expected, is_excused);
+            assert_eq!(world.priority(), None);
+            assert!(
+                live.len() == 50 || (world.policies.0.is_empty() && world.state.is_none()),
+                "a finalizer or a state stays"
+            );
+        },
+    );
 }
 
 #[test]
 fn an_ailing_group_or_a_denied_key_changes_nothing_about_the_rest_at_any_poll() {
     use crate::world::Ailment::*;
-    let ailment =
-        select(&[Unreadable, Unlisted, EveryWriteIsDenied, EveryWriteHangs, StateIsUnwritable, StateWritesHang]);
+    let ailment = select(&[
+        Unreadable,
+        Unlisted,
+        EveryWriteIsDenied,
+        EveryWriteHangs,
+        StateIsUnwritable,
+        StateWritesHang,
+    ]);
     // A finalizer rightly waits for the ailing group, and the denied key rightly keeps a slot.
-    let independent =
-        change(Kinds::Reversible).prop_filter("", |it| !matches!(it, Change::Delete(_) | Change::Crowd(_)));
-    simulate(vec((independent, option::weighted(0.3, ailment)), 1..24), |history| {
-        let (mut well, mut ailing) = (Run::new(), Run::new());
-        ailing.world.denied_keys.insert("Denied".to_owned());
-        for run in [&mut well, &mut ailing] {
-            run.world.apply("z", "groupOnlyTags: {Denied: x}");
-        }
-        for (change, ailment) in &history {
-            ailment.inspect(|ailment| ailing.world.sites[1].ailment = *ailment);
+    let independent = change(Kinds::Reversible)
+        .prop_filter("", |it| !matches!(it, Change::Delete(_) | Change::Crowd(_)));
+    simulate(
+        vec((independent, option::weighted(0.3, ailment)), 1..24),
+        |history| {
+            let (mut well, mut ailing) = (Run::new(), Run::new());
+            ailing.world.denied_keys.insert("Denied".to_owned());
             for run in [&mut well, &mut ailing] {
-                run.change(change);
-                run.world.poll_after(POLL, &mut run.auditor);
+                run.world.apply("z", "groupOnlyTags: {Denied: x}");
             }
-            assert_same(&ailing.world.asg.tags, &well.world.asg.tags, |key| key == "Denied");
-            assert_eq!(ailing.world.priority(), well.world.priority());
-        }
-    });
+            for (change, ailment) in &history {
+                ailment.inspect(|ailment| ailing.world.sites[1].ailment = *ailment);
+                for run in [&mut well, &mut ailing] {
+                    run.change(change);
+                    run.world.poll_after(POLL, &mut run.auditor);
+                }
+                assert_same(&ailing.world.asg.tags, &well.world.asg.tags, |key| {
+                    key == "Denied"
+                });
+                assert_eq!(ailing.world.priority(), well.world.priority());
+            }
+        },
+    );
 }

@@ -41,7 +41,12 @@ pub struct Auditor {
 /// Written here again, so that a fault in the planner's own cannot hide itself.
 fn is_recorded(state: Option<&StateSpec>, key: &str, tag: Option<&Tag>) -> bool {
     let entry = state.and_then(|state| state.ledger.get(key));
-    entry.is_some_and(|it| it.confirmed.iter().chain(&it.unconfirmed).any(|written| written.tag.as_ref() == tag))
+    entry.is_some_and(|it| {
+        it.confirmed
+            .iter()
+            .chain(&it.unconfirmed)
+            .any(|written| written.tag.as_ref() == tag)
+    })
 }
 
 fn assert_may_write(
@@ -49,23 +54,44 @@ fn assert_may_write(
     nodegroup_tagger_core::report::Change { key, policy, .. }: &nodegroup_tagger_core::report::Change,
 ) {
     assert!(
-        world.state.as_ref().is_some_and(|state| state.ledger.contains_key(key)),
+        world
+            .state
+            .as_ref()
+            .is_some_and(|state| state.ledger.contains_key(key)),
         "{key} is written with no record"
     );
-    let stored = world.policies.0.get(policy).filter(|stored| stored.enforces());
-    let stored = stored.unwrap_or_else(|| panic!("{key} is written on the word of no valid, enforcing policy"));
-    assert!(!stored.awaits_finalizer(), "{key} is written before the finalizer is on");
+    let stored = world
+        .policies
+        .0
+        .get(policy)
+        .filter(|stored| stored.enforces());
+    let stored = stored
+        .unwrap_or_else(|| panic!("{key} is written on the word of no valid, enforcing policy"));
+    assert!(
+        !stored.awaits_finalizer(),
+        "{key} is written before the finalizer is on"
+    );
 }
 
 impl Witness for Auditor {
     fn asks(&mut self, world: &World, call: &Call) {
         match call {
-            Call::WriteTags { changes, .. } => changes.iter().for_each(|change| assert_may_write(world, change)),
+            Call::WriteTags { changes, .. } => {
+                for change in changes {
+                    assert_may_write(world, change);
+                }
+            }
             Call::WritePriorities { text, .. }
                 if PriorityLines::parse(text).of(&world.asg.name) != world.priority() =>
             {
-                let is_recorded = world.state.as_ref().is_some_and(|state| state.priority_owner.is_some());
-                assert!(is_recorded || self.ledger_was_replaced, "a priority is written with no record");
+                let is_recorded = world
+                    .state
+                    .as_ref()
+                    .is_some_and(|state| state.priority_owner.is_some());
+                assert!(
+                    is_recorded || self.ledger_was_replaced,
+                    "a priority is written with no record"
+                );
             }
             _ => {}
         }
@@ -73,11 +99,22 @@ impl Witness for Auditor {
 
     fn stores(&mut self, world: &World, read: &Tags, state: &StateSpec) {
         for (key, entry) in &state.ledger {
-            let written = entry.confirmed.iter().chain(&entry.unconfirmed).filter_map(|written| written.tag.clone());
+            let written = entry
+                .confirmed
+                .iter()
+                .chain(&entry.unconfirmed)
+                .filter_map(|written| written.tag.clone());
             let recorded = self.recorded.entry(key.clone()).or_default();
-            recorded.extend(written.filter(|tag| !recorded.contains(tag)).collect::<Vec<_>>());
+            recorded.extend(
+                written
+                    .filter(|tag| !recorded.contains(tag))
+                    .collect::<Vec<_>>(),
+            );
             let live = world.asg.tags.get(key);
-            if live != read.get(key) && live == self.without_us.get(key) && is_recorded(Some(state), key, live) {
+            if live != read.get(key)
+                && live == self.without_us.get(key)
+                && is_recorded(Some(state), key, live)
+            {
                 self.unseen.insert(key.clone());
             }
         }
@@ -87,10 +124,16 @@ impl Witness for Auditor {
         let (key, live) = (&change.key, world.asg.tags.get(&change.key));
         let entry = world.state.as_ref().and_then(|state| state.ledger.get(key));
         if let (Some(found), None) = (&change.found, &change.want) {
-            let was_ours = self.recorded.get(key).is_some_and(|tags| tags.contains(found));
+            let was_ours = self
+                .recorded
+                .get(key)
+                .is_some_and(|tags| tags.contains(found));
             let is_kept_for_later = entry.is_some_and(|it| it.previous.as_ref() == Some(found))
                 && is_recorded(world.state.as_ref(), key, None);
-            assert!(was_ours || is_kept_for_later, "{key}={found:?} is removed, and was never recorded");
+            assert!(
+                was_ours || is_kept_for_later,
+                "{key}={found:?} is removed, and was never recorded"
+            );
         }
         if live != change.found.as_ref() && live == self.without_us.get(key) {
             self.unseen.insert(key.clone());
@@ -101,8 +144,16 @@ impl Witness for Auditor {
 impl Run {
     pub fn new() -> Self {
         let world = World::with_two_groups();
-        let auditor = Auditor { without_us: world.asg.tags.clone(), ..Auditor::default() };
-        Self { past: vec![(Duration::ZERO, world.asg.tags.clone())], world, auditor, backup: None }
+        let auditor = Auditor {
+            without_us: world.asg.tags.clone(),
+            ..Auditor::default()
+        };
+        Self {
+            past: vec![(Duration::ZERO, world.asg.tags.clone())],
+            world,
+            auditor,
+            backup: None,
+        }
     }
 
     pub fn play(&mut self, steps: &[Step]) {
@@ -123,20 +174,37 @@ impl Run {
             Change::Vanish(name) => _ = world.policies.0.remove(*name),
             Change::Label(value) => {
                 let had = !world.group.labels.is_empty();
-                self.auditor.left_the_group.extend((had && value.is_none()).then(|| key("…/label/tier")));
-                world.group.labels = value.map(|value| map([("tier", value)])).unwrap_or_default();
+                self.auditor
+                    .left_the_group
+                    .extend((had && value.is_none()).then(|| key("…/label/tier")));
+                world.group.labels = value
+                    .map(|value| map([("tier", value)]))
+                    .unwrap_or_default();
             }
             Change::Taint(value) => {
                 let had = !world.group.taints.is_empty();
-                self.auditor.left_the_group.extend((had && value.is_none()).then(|| key("…/taint/use")));
-                let taint =
-                    |value: &str| Taint { key: "use".to_owned(), value: value.to_owned(), effect: Effect::NoSchedule };
+                self.auditor
+                    .left_the_group
+                    .extend((had && value.is_none()).then(|| key("…/taint/use")));
+                let taint = |value: &str| Taint {
+                    key: "use".to_owned(),
+                    value: value.to_owned(),
+                    effect: Effect::NoSchedule,
+                };
                 world.group.taints = Vec::from_iter(value.map(taint));
             }
-            Change::GroupTag(key, Some(value)) => _ = world.group.tags.insert((*key).to_owned(), (*value).to_owned()),
+            Change::GroupTag(key, Some(value)) => {
+                _ = world
+                    .group
+                    .tags
+                    .insert((*key).to_owned(), (*value).to_owned());
+            }
             Change::GroupTag(key, None) => _ = world.group.tags.remove(*key),
             Change::Template(Some(tag)) => {
-                _ = world.with_template(LaunchTemplate { instance_tags: map([*tag]), ..Default::default() })
+                _ = world.with_template(LaunchTemplate {
+                    instance_tags: map([*tag]),
+                    ..Default::default()
+                });
             }
             Change::Template(None) => _ = world.with_unreadable_template(Reason::Throttled),
             Change::Deny(key, true) => _ = world.denied_keys.insert((*key).to_owned()),
@@ -150,12 +218,17 @@ impl Run {
                     }
                 }
             }
-            Change::Uncrowd => (0..3).for_each(|n| self.foreign_write(&format!("foreign-{n}"), None)),
+            Change::Uncrowd => {
+                for n in 0..3 {
+                    self.foreign_write(&format!("foreign-{n}"), None);
+                }
+            }
             Change::LoseLedger => world.state = None,
             Change::BackUpLedger => self.backup = world.state.clone(),
             Change::RestoreLedger => world.state = self.backup.clone(),
         }
-        self.auditor.ledger_was_replaced |= matches!(change, Change::LoseLedger | Change::RestoreLedger);
+        self.auditor.ledger_was_replaced |=
+            matches!(change, Change::LoseLedger | Change::RestoreLedger);
         self.note_the_tags();
     }
 
@@ -175,8 +248,13 @@ impl Run {
     }
 
     fn note_the_tags(&mut self) {
-        if self.past.last().is_none_or(|(_, tags)| *tags != self.world.asg.tags) {
-            self.past.push((self.world.elapsed, self.world.asg.tags.clone()));
+        if self
+            .past
+            .last()
+            .is_none_or(|(_, tags)| *tags != self.world.asg.tags)
+        {
+            self.past
+                .push((self.world.elapsed, self.world.asg.tags.clone()));
         }
     }
 
@@ -189,8 +267,14 @@ impl Run {
         if !pass.finalizers_are_late {
             world.add_finalizers();
         }
-        let as_of = world.elapsed.saturating_sub(Duration::from_secs(pass.stale_seconds));
-        let (_, read) = self.past.iter().rfind(|(since, _)| *since <= as_of).expect("the past starts at 0");
+        let as_of = world
+            .elapsed
+            .saturating_sub(Duration::from_secs(pass.stale_seconds));
+        let (_, read) = self
+            .past
+            .iter()
+            .rfind(|(since, _)| *since <= as_of)
+            .expect("the past starts at 0");
         world.pass(read, pass.mishap, &mut self.auditor);
         self.note_the_tags();
     }
@@ -198,12 +282,26 @@ impl Run {
     /// Leaves the controller in peace, and checks that it then plans nothing.
     pub fn settle(&mut self) {
         self.world.settle_every(TIMING.resync, &mut self.auditor);
-        let planned = self.world.plan(|plan| Vec::from_iter(plan.for_each_asg().next().unwrap().changes.all()));
-        let is_held_up = planned.iter().any(|change| self.world.denied_keys.contains(&change.key));
+        let planned = self.world.plan(|plan| {
+            plan.for_each_asg()
+                .next()
+                .unwrap()
+                .changes
+                .all()
+                .collect::<Vec<_>>()
+        });
+        let is_held_up = planned
+            .iter()
+            .any(|change| self.world.denied_keys.contains(&change.key));
         let is_denied_or_lacks_its_slot = |it: &&nodegroup_tagger_core::report::Change| {
-            self.world.denied_keys.contains(&it.key) || (is_held_up && self.world.asg.tags.len() >= 48)
+            self.world.denied_keys.contains(&it.key)
+                || (is_held_up && self.world.asg.tags.len() >= 48)
         };
-        assert_eq!(planned.iter().find(|it| !is_denied_or_lacks_its_slot(it)), None, "a settled world plans a change");
+        assert_eq!(
+            planned.iter().find(|it| !is_denied_or_lacks_its_slot(it)),
+            None,
+            "a settled world plans a change"
+        );
         self.past = vec![(Duration::ZERO, self.world.asg.tags.clone())];
     }
 }

@@ -23,7 +23,10 @@ use serde_json::{Value, json};
 
 pub use self::{nodes::*, passes::*, site::*};
 
-pub const TIMING: Timing = Timing { settle: Duration::from_secs(5), resync: Duration::from_secs(300) };
+pub const TIMING: Timing = Timing {
+    settle: Duration::from_secs(5),
+    resync: Duration::from_secs(300),
+};
 pub const POLL: Duration = Duration::from_secs(30);
 
 /// Stands for its first site, which is all that most tests have.
@@ -83,7 +86,10 @@ impl World {
 
     /// And a second one, `other`.
     pub fn with_two_groups() -> Self {
-        Self { sites: vec![Site::new("web"), Site::new("other")], ..Self::new() }
+        Self {
+            sites: vec![Site::new("web"), Site::new("other")],
+            ..Self::new()
+        }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -127,14 +133,21 @@ impl World {
     #[track_caller]
     pub fn apply(&mut self, name: &str, members: &str) -> &mut Self {
         let mut spec: Value = serde_saphyr::from_str(&format!("{{{}}}", key(members))).unwrap();
-        spec.as_object_mut().unwrap().entry("selector").or_insert(json!({}));
-        self.apply_policy(Arc::new(Policy::new(name, serde_json::from_value(spec).unwrap()).unwrap()))
+        spec.as_object_mut()
+            .unwrap()
+            .entry("selector")
+            .or_insert(json!({}));
+        self.apply_policy(Arc::new(
+            Policy::new(name, serde_json::from_value(spec).unwrap()).unwrap(),
+        ))
     }
 
     pub fn apply_policy(&mut self, policy: Arc<Policy>) -> &mut Self {
         let (name, new) = (policy.name.clone(), StoredPolicy::from(policy));
         self.policies.0.entry(name.clone()).or_insert(new.clone());
-        self.edit(&name, |stored| (stored.policy, stored.exclusions) = (new.policy, new.exclusions))
+        self.edit(&name, |stored| {
+            (stored.policy, stored.exclusions) = (new.policy, new.exclusions);
+        })
     }
 
     fn edit(&mut self, name: &str, edit: impl FnOnce(&mut StoredPolicy)) -> &mut Self {
@@ -147,18 +160,25 @@ impl World {
     }
 
     pub fn invalidate(&mut self, name: &str) -> &mut Self {
-        self.edit(name, |stored| stored.policy = Err(Field::spec().breaks("is bad")))
+        self.edit(name, |stored| {
+            stored.policy = Err(Field::spec().breaks("is bad"));
+        })
     }
 
     /// As `kubectl delete` does: a finalizer holds it.
     pub fn delete(&mut self, name: &str) -> &mut Self {
-        self.edit(name, |stored| stored.deleting = true).policies.0.retain(|_, it| !it.deleting || it.has_finalizer);
+        self.edit(name, |stored| stored.deleting = true)
+            .policies
+            .0
+            .retain(|_, it| !it.deleting || it.has_finalizer);
         self
     }
 
     pub fn summary(&self, policy: &str) -> Summary {
         let snapshot = self.sync.plan().expect("a pass has run").snapshot;
-        summarise(&self.policies, Ok((snapshot, &self.sync.reports()))).remove(policy).unwrap()
+        summarise(&self.policies, Ok((snapshot, &self.sync.reports())))
+            .remove(policy)
+            .unwrap()
     }
 
     pub fn verdict(&self, policy: &str) -> Reason {
@@ -166,7 +186,11 @@ impl World {
     }
 
     pub fn findings(&self, policy: &str) -> Vec<String> {
-        self.summary(policy).findings.into_iter().map(|finding| finding.reason).collect()
+        self.summary(policy)
+            .findings
+            .into_iter()
+            .map(|finding| finding.reason)
+            .collect()
     }
 
     /// That the policy has exactly one finding, of this reason and with these words.
@@ -174,6 +198,8 @@ impl World {
     pub fn assert_finding(&self, policy: &str, reason: Reason, words: &[&str]) {
         assert_eq!(self.findings(policy), [reason.to_string()]);
         let message = &self.summary(policy).findings[0].message;
-        words.iter().for_each(|words| assert!(message.contains(words), "{words:?} is not in: {message}"));
+        for words in words {
+            assert!(message.contains(words), "{words:?} is not in: {message}");
+        }
     }
 }

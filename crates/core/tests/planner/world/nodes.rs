@@ -22,11 +22,18 @@ pub const USUAL: &str = "autoscaler: {nodeTemplate: {}}";
 pub const PRUNE: &str = "autoscaler: {nodeTemplate: {prune: true}}";
 
 pub fn taint(key: &str, value: &str, effect: Effect) -> Taint {
-    Taint { key: key.to_owned(), value: value.to_owned(), effect }
+    Taint {
+        key: key.to_owned(),
+        value: value.to_owned(),
+        effect,
+    }
 }
 
 pub fn disks<const N: usize>(disks: [(&str, Option<u32>); N]) -> LaunchTemplate {
-    LaunchTemplate { disks: disks.map(|(device, gib)| (device.to_owned(), gib)).into(), ..LaunchTemplate::default() }
+    LaunchTemplate {
+        disks: disks.map(|(device, gib)| (device.to_owned(), gib)).into(),
+        ..LaunchTemplate::default()
+    }
 }
 
 pub fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> Pairs {
@@ -53,20 +60,34 @@ impl World {
 
     /// In a launch template of the user's, with a volume of 20 GiB.
     pub fn with_user_data(&mut self, text: &str) -> &mut Self {
-        self.with_template(LaunchTemplate { user_data: UserData::parse(text.as_bytes()), ..disks([]) })
+        self.with_template(LaunchTemplate {
+            user_data: UserData::parse(text.as_bytes()),
+            ..disks([])
+        })
     }
 
     /// As EKS's own launch template has it.
     pub fn with_max_pods(&mut self, pods: u32) -> &mut Self {
-        let user_data = UserData::parse(node_config(&format!("kubelet: {{config: {{maxPods: {pods}}}}}")).as_bytes());
-        self.asg.launch_template = Some(Ok(Arc::new(LaunchTemplate { user_data, ..disks([]) })));
+        let user_data = UserData::parse(
+            node_config(&format!("kubelet: {{config: {{maxPods: {pods}}}}}")).as_bytes(),
+        );
+        self.asg.launch_template = Some(Ok(Arc::new(LaunchTemplate {
+            user_data,
+            ..disks([])
+        })));
         self
     }
 
     /// A node of the group's first type that was made, and turned Ready, this long ago.
-    pub fn node<const N: usize>(&mut self, minutes: u64, allocatable: [(&str, &str); N]) -> &mut Node {
-        let (created, labels) =
-            (self.now() - Duration::from_secs(60 * minutes), pairs([(TYPE, &self.group.instance_types[0])]));
+    pub fn node<const N: usize>(
+        &mut self,
+        minutes: u64,
+        allocatable: [(&str, &str); N],
+    ) -> &mut Node {
+        let (created, labels) = (
+            self.now() - Duration::from_secs(60 * minutes),
+            pairs([(TYPE, &self.group.instance_types[0])]),
+        );
         self.nodes.push_mut(Node {
             created,
             ready_since: Some(created),
@@ -103,7 +124,16 @@ impl World {
             (STORAGE, "17408Mi"),
         ]);
         all.append(&mut map(expected));
-        let tags = self.settle().asg.tags.iter().filter(|(it, tag)| it.starts_with(&key("…")) && !tag.propagate);
-        assert_eq!(BTreeMap::from_iter(tags.map(|(key, tag)| (key.clone(), tag.value.clone()))), all);
+        let tags = self
+            .settle()
+            .asg
+            .tags
+            .iter()
+            .filter(|(it, tag)| it.starts_with(&key("…")) && !tag.propagate);
+        assert_eq!(
+            tags.map(|(key, tag)| (key.clone(), tag.value.clone()))
+                .collect::<BTreeMap<_, _>>(),
+            all
+        );
     }
 }

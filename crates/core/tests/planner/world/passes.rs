@@ -5,7 +5,9 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nodegroup_tagger_core::{
     api::StateSpec,
-    inventory::{AsgId, Cluster, NamedAsg, Priorities, Snapshot, States, Tags, index_states, short_hash},
+    inventory::{
+        AsgId, Cluster, NamedAsg, Priorities, Snapshot, States, Tags, index_states, short_hash,
+    },
     plan::FleetPlan,
     report::{Change, Reason},
     sync::{Call, Failure, FleetSync, Outcome, StateListing},
@@ -69,74 +71,133 @@ fn failed(reason: Reason) -> Outcome {
 impl World {
     /// A new leader takes over.
     pub fn restart(&mut self) {
-        (self.sync, self.lists_at, self.late_calls) =
-            (FleetSync::new(TIMING, self.instant()), Duration::ZERO, Vec::new());
+        (self.sync, self.lists_at, self.late_calls) = (
+            FleetSync::new(TIMING, self.instant()),
+            Duration::ZERO,
+            Vec::new(),
+        );
     }
 
     pub fn add_finalizers(&mut self) {
-        self.policies.0.values_mut().for_each(|stored| stored.has_finalizer |= stored.awaits_finalizer());
+        for stored in self.policies.0.values_mut() {
+            stored.has_finalizer |= stored.awaits_finalizer();
+        }
     }
 
     /// With `read` as the first site's tags.
     pub fn snapshot(&self, read: &Tags) -> Snapshot {
         let now = self.instant();
-        let tags = [read].into_iter().chain(self.sites[1..].iter().map(|site| &site.asg.tags));
+        let tags = [read]
+            .into_iter()
+            .chain(self.sites[1..].iter().map(|site| &site.asg.tags));
         let named = |site: &Site| {
-            (site.ailment != Ailment::Gone).then(|| NamedAsg { arn: site.asg.arn.clone(), is_in_cluster: true })
+            (site.ailment != Ailment::Gone).then(|| NamedAsg {
+                arn: site.asg.arn.clone(),
+                is_in_cluster: true,
+            })
         };
-        let priorities = self.config_map.as_ref().map(|text| Priorities::ours(text.clone(), Some(short_hash(text))));
+        let priorities = self
+            .config_map
+            .as_ref()
+            .map(|text| Priorities::ours(text.clone(), Some(short_hash(text))));
         Snapshot {
             cluster: Cluster {
                 name: "prod".to_owned(),
                 arn: "arn:aws:eks:eu-west-1:1:cluster/prod".to_owned(),
                 issuer: None,
             },
-            groups: self.sites.iter().zip(tags).filter_map(|(site, tags)| site.observe(tags, now)).collect(),
+            groups: self
+                .sites
+                .iter()
+                .zip(tags)
+                .filter_map(|(site, tags)| site.observe(tags, now))
+                .collect(),
             self_managed_problem: self.self_managed_problem.clone(),
-            asgs_of_states: self.sites.iter().map(|site| (site.asg.name.clone(), Ok(named(site)))).collect(),
+            asgs_of_states: self
+                .sites
+                .iter()
+                .map(|site| (site.asg.name.clone(), Ok(named(site))))
+                .collect(),
             asgs_read_began: now,
             instance_types: instance_types::catalogue(self.instance_types_problem.as_ref()),
-            nodes: self
-                .nodes_problem
+            nodes: self.nodes_problem.clone().map_or_else(
+                || {
+                    Ok(self
+                        .sites
+                        .iter()
+                        .flat_map(Site::registered_nodes)
+                        .map(Arc::new)
+                        .collect())
+                },
+                Err,
+            ),
+            priorities: self
+                .config_map_problem
                 .clone()
-                .map_or_else(|| Ok(self.sites.iter().flat_map(Site::registered_nodes).map(Arc::new).collect()), Err),
-            priorities: self.config_map_problem.clone().map_or(Ok(priorities.unwrap_or_default()), Err),
+                .map_or(Ok(priorities.unwrap_or_default()), Err),
             priorities_read_began: Some(now),
             now: self.now(),
         }
     }
 
     pub fn states(&self) -> States {
-        index_states(self.sites.iter().filter_map(Site::object).map(|object| Arc::new(object.into())))
+        index_states(
+            self.sites
+                .iter()
+                .filter_map(Site::object)
+                .map(|object| Arc::new(object.into())),
+        )
     }
 
     /// What a command would plan now.
     pub fn plan<T>(&self, look: impl FnOnce(FleetPlan) -> T) -> T {
-        look(FleetPlan { policies: &self.policies, snapshot: &self.snapshot(&self.asg.tags), states: &self.states() })
+        look(FleetPlan {
+            policies: &self.policies,
+            snapshot: &self.snapshot(&self.asg.tags),
+            states: &self.states(),
+        })
     }
 
     /// One pass, from `read` as the first site's tags.
     pub fn pass(&mut self, read: &Tags, mishap: Mishap, witness: &mut impl Witness) {
-        let (ended, late) = std::mem::take(&mut self.late_calls).into_iter().partition(|it| it.ends_at <= self.elapsed);
+        let (ended, late) = std::mem::take(&mut self.late_calls)
+            .into_iter()
+            .partition(|it| it.ends_at <= self.elapsed);
         self.late_calls = late;
         for LateCall { call, arrives, .. } in Vec::from_iter::<Vec<_>>(ended) {
-            let outcome = arrives.map_or(failed(Reason::Unreachable), |read| self.write_state(&call, &read, witness));
+            let outcome = arrives.map_or(failed(Reason::Unreachable), |read| {
+                self.write_state(&call, &read, witness)
+            });
             self.sync.ended(call, outcome, self.instant());
         }
         let lists = self.lists_at <= self.elapsed || self.sync.needs_listing();
-        let listing = lists.then(|| StateListing { states: self.states(), began: self.instant() });
-        self.lists_at = if lists { self.elapsed + TIMING.resync } else { self.lists_at };
-        self.sync.read(self.policies.clone(), self.snapshot(read), listing);
+        let listing = lists.then(|| StateListing {
+            states: self.states(),
+            began: self.instant(),
+        });
+        self.lists_at = if lists {
+            self.elapsed + TIMING.resync
+        } else {
+            self.lists_at
+        };
+        self.sync
+            .read(self.policies.clone(), self.snapshot(read), listing);
 
         let (mut calls, mut counts) = (VecDeque::new(), [0, 0]);
         for _ in 0..1000 {
             calls.extend(self.sync.next_calls(&self.policies, self.instant()));
-            let Some(call) = calls.pop_front() else { return self.remove_finalizers() };
+            let Some(call) = calls.pop_front() else {
+                return self.remove_finalizers();
+            };
             match self.answer(&call, read, mishap, &mut counts, witness) {
                 Ending::Now(outcome) => drop(self.sync.ended(call, outcome, self.instant())),
                 Ending::Later { arrives } => {
                     let ends_at = self.elapsed + if arrives { Duration::ZERO } else { TIME_LIMIT };
-                    self.late_calls.push(LateCall { call, ends_at, arrives: arrives.then(|| read.clone()) });
+                    self.late_calls.push(LateCall {
+                        call,
+                        ends_at,
+                        arrives: arrives.then(|| read.clone()),
+                    });
                 }
                 Ending::Crash => return self.restart(),
             }
@@ -171,7 +232,10 @@ impl World {
         witness: &mut impl Witness,
     ) -> Ending {
         let site = self.site_of(call).unwrap_or_default();
-        let (mishap, ailment) = (if site == 0 { mishap } else { Mishap::None }, self.sites[site].ailment);
+        let (mishap, ailment) = (
+            if site == 0 { mishap } else { Mishap::None },
+            self.sites[site].ailment,
+        );
         let mut count = |kind: usize| {
             counts[kind] += usize::from(site == 0);
             counts[kind].wrapping_sub(1)
@@ -181,33 +245,49 @@ impl World {
         }
         Ending::Now(match call {
             Call::StoreState(_) | Call::DeleteState(_) => match (mishap, count(0)) {
-                _ if ailment == Ailment::StateWritesHang => return Ending::Later { arrives: false },
+                _ if ailment == Ailment::StateWritesHang => {
+                    return Ending::Later { arrives: false };
+                }
                 _ if ailment == Ailment::StateIsUnwritable => failed(Reason::KubernetesError),
                 (Mishap::StoreIsSlow(at), n) if at == n => return Ending::Later { arrives: true },
                 (Mishap::StoreFails(at), n) if at == n => failed(Reason::KubernetesError),
-                (Mishap::StoreReplyLost(at), n) if at == n => {
-                    self.write_state(call, read, witness).and(failed(Reason::KubernetesError))
-                }
+                (Mishap::StoreReplyLost(at), n) if at == n => self
+                    .write_state(call, read, witness)
+                    .and(failed(Reason::KubernetesError)),
                 _ => self.write_state(call, read, witness),
             },
-            _ if ailment == Ailment::EveryWriteHangs && !matches!(call, Call::WritePriorities { .. }) => {
+            _ if ailment == Ailment::EveryWriteHangs
+                && !matches!(call, Call::WritePriorities { .. }) =>
+            {
                 return Ending::Later { arrives: false };
             }
-            Call::WriteTags { changes, .. } => return self.write_tags(site, changes, mishap, count(1), witness),
-            Call::TagResources { ids, tags, .. } => match self.sites[site].denies(tags.keys().cloned().collect()) {
-                true => Err(Failure::Refused(problem(Reason::AccessDenied))),
-                false => {
+            Call::WriteTags { changes, .. } => {
+                return self.write_tags(site, changes, mishap, count(1), witness);
+            }
+            Call::TagResources { ids, tags, .. } => {
+                if self.sites[site].denies(tags.keys().cloned().collect()) {
+                    Err(Failure::Refused(problem(Reason::AccessDenied)))
+                } else {
                     self.sites[site].tag_resources(ids, tags);
                     Ok(None)
                 }
-            },
-            Call::WritePriorities { version, .. } if *version != self.config_map.as_ref().map(short_hash) => {
+            }
+            Call::WritePriorities { version, .. }
+                if *version != self.config_map.as_ref().map(short_hash) =>
+            {
                 failed(Reason::KubernetesError)
             }
             Call::WritePriorities { text, .. } => {
                 self.config_map = Some(text.clone());
-                let stored = ObjectMeta { resource_version: Some(short_hash(text)), ..ObjectMeta::default() };
-                if mishap == Mishap::ConfigMapReplyLost { failed(Reason::KubernetesError) } else { Ok(Some(stored)) }
+                let stored = ObjectMeta {
+                    resource_version: Some(short_hash(text)),
+                    ..ObjectMeta::default()
+                };
+                if mishap == Mishap::ConfigMapReplyLost {
+                    failed(Reason::KubernetesError)
+                } else {
+                    Ok(Some(stored))
+                }
             }
         })
     }
@@ -220,10 +300,15 @@ impl World {
                     witness.stores(self, read, &state.spec);
                 }
                 let site = &mut self.sites[n];
-                (site.state, site.status, site.state_name) =
-                    (Some(state.spec.clone()), state.status.clone(), state.metadata.name.clone());
+                (site.state, site.status, site.state_name) = (
+                    Some(state.spec.clone()),
+                    state.status.clone(),
+                    state.metadata.name.clone(),
+                );
             }
-            Call::DeleteState(metadata) if self.sites[n].has_version(metadata) => self.sites[n].state = None,
+            Call::DeleteState(metadata) if self.sites[n].has_version(metadata) => {
+                self.sites[n].state = None;
+            }
             _ => return failed(Reason::KubernetesError),
         }
         Ok(self.sites[n].object().map(|object| object.metadata))
@@ -248,17 +333,22 @@ impl World {
             () => changes,
         };
         for change in arriving {
-            let matches_by_value =
-                self.sites[site].tag(&change.key) == change.found.as_ref().map(|tag| tag.value.as_str());
+            let matches_by_value = self.sites[site].tag(&change.key)
+                == change.found.as_ref().map(|tag| tag.value.as_str());
             if change.want.is_some() || matches_by_value {
                 if site == 0 {
                     witness.writes(self, change);
                 }
                 self.sites[site].asg.tags.remove(&change.key);
-                self.sites[site].asg.tags.extend(change.want.clone().map(|tag| (change.key.clone(), tag)));
+                self.sites[site]
+                    .asg
+                    .tags
+                    .extend(change.want.clone().map(|tag| (change.key.clone(), tag)));
             }
         }
-        self.sites[site].calls.extend((!arriving.is_empty()).then(|| arriving.to_vec()));
+        self.sites[site]
+            .calls
+            .extend((!arriving.is_empty()).then(|| arriving.to_vec()));
         match () {
             () if is(&[Mishap::CrashBeforeCall, Mishap::CrashAfterCall]) => Ending::Crash,
             () if is(&[Mishap::Hangs, Mishap::ArrivesAndHangs]) => Ending::Later { arrives: false },
@@ -285,8 +375,17 @@ impl World {
     #[track_caller]
     pub fn settle_every(&mut self, wait: Duration, witness: &mut impl Witness) -> &mut Self {
         let all = |world: &Self| {
-            let sites = Vec::from_iter(world.sites.iter().map(|site| (site.calls.len(), site.state.clone())));
-            (sites, world.config_map.clone(), world.policies.0.len(), world.late_calls.len())
+            let sites = world
+                .sites
+                .iter()
+                .map(|site| (site.calls.len(), site.state.clone()))
+                .collect::<Vec<_>>();
+            (
+                sites,
+                world.config_map.clone(),
+                world.policies.0.len(),
+                world.late_calls.len(),
+            )
         };
         self.lists_at = Duration::ZERO;
         for _ in 0..10 {
@@ -300,7 +399,8 @@ impl World {
 
     /// For a write to settle, on a site that is well.
     fn is_waiting(&self) -> bool {
-        self.sites.iter().all(|site| site.ailment == Ailment::None) && self.sync.settles_at().is_some()
+        self.sites.iter().all(|site| site.ailment == Ailment::None)
+            && self.sync.settles_at().is_some()
     }
 
     #[track_caller]

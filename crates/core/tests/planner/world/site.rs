@@ -20,11 +20,17 @@ pub fn key(short: &str) -> String {
 }
 
 pub fn tag(value: &str, propagate: bool) -> Tag {
-    Tag { value: value.to_owned(), propagate }
+    Tag {
+        value: value.to_owned(),
+        propagate,
+    }
 }
 
 pub fn map<const N: usize, T: FromIterator<(String, String)>>(pairs: [(&str, &str); N]) -> T {
-    pairs.into_iter().map(|(name, value)| (key(name), value.to_owned())).collect()
+    pairs
+        .into_iter()
+        .map(|(name, value)| (key(name), value.to_owned()))
+        .collect()
 }
 
 pub fn problem(reason: Reason) -> Problem {
@@ -74,7 +80,10 @@ impl Site {
             ("k8s.io/cluster-autoscaler/enabled", "true"),
             ("k8s.io/cluster-autoscaler/prod", "owned"),
         ];
-        let tags = from_eks.into_iter().map(|(key, value)| (key.to_owned(), tag(value, true))).collect();
+        let tags = from_eks
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), tag(value, true)))
+            .collect();
         Self {
             group: Group {
                 name: name.to_owned(),
@@ -113,7 +122,10 @@ impl Site {
     /// Its nodes, as the cluster has them.
     pub(super) fn registered_nodes(&self) -> impl Iterator<Item = Node> {
         let registered = |(n, node): (usize, &Node)| Node {
-            instance_id: node.instance_id.clone().or(Some(self.instance_id(n).into())),
+            instance_id: node
+                .instance_id
+                .clone()
+                .or(Some(self.instance_id(n).into())),
             ..node.clone()
         };
         self.nodes.iter().enumerate().map(registered)
@@ -124,7 +136,13 @@ impl Site {
     }
 
     pub(super) fn observe(&self, tags: &Tags, now: Instant) -> Option<Observed> {
-        let (group, mut asg) = (Arc::new(self.group.clone()), Asg { tags: tags.clone(), ..self.asg.clone() });
+        let (group, mut asg) = (
+            Arc::new(self.group.clone()),
+            Asg {
+                tags: tags.clone(),
+                ..self.asg.clone()
+            },
+        );
         asg.instance_ids = (0..self.nodes.len()).map(|n| self.instance_id(n)).collect();
         asg.resources.read_began = Some(now);
         match self.ailment {
@@ -148,10 +166,21 @@ impl Site {
     }
     pub(super) fn object(&self) -> Option<NodeGroupTagState> {
         let spec = self.state.clone()?;
-        let name = self.state_name.clone().unwrap_or_else(|| self.asg.id().state_name(&spec.node_group));
+        let name = self
+            .state_name
+            .clone()
+            .unwrap_or_else(|| self.asg.id().state_name(&spec.node_group));
         let version = self.version()?;
-        let metadata = ObjectMeta { name: Some(name), resource_version: Some(version), ..ObjectMeta::default() };
-        Some(NodeGroupTagState { metadata, spec, status: self.status.clone() })
+        let metadata = ObjectMeta {
+            name: Some(name),
+            resource_version: Some(version),
+            ..ObjectMeta::default()
+        };
+        Some(NodeGroupTagState {
+            metadata,
+            spec,
+            status: self.status.clone(),
+        })
     }
 
     pub(super) fn has_version(&self, metadata: &ObjectMeta) -> bool {
@@ -159,19 +188,38 @@ impl Site {
     }
 
     pub(super) fn denies(&mut self, keys: Vec<String>) -> bool {
-        let denied =
-            self.ailment == Ailment::EveryWriteIsDenied || keys.iter().any(|key| self.denied_keys.contains(key));
+        let denied = self.ailment == Ailment::EveryWriteIsDenied
+            || keys.iter().any(|key| self.denied_keys.contains(key));
         self.attempts.push(keys);
         denied
     }
 
     pub(super) fn would_overflow(&self, changes: &[Change]) -> bool {
-        let added = changes.iter().filter(|it| it.want.is_some() && !self.asg.tags.contains_key(&it.key)).count();
-        added > 0 && self.asg.tags.keys().filter(|key| !key.starts_with("aws:")).count() + added > 50
+        let added = changes
+            .iter()
+            .filter(|it| it.want.is_some() && !self.asg.tags.contains_key(&it.key))
+            .count();
+        added > 0
+            && self
+                .asg
+                .tags
+                .keys()
+                .filter(|key| !key.starts_with("aws:"))
+                .count()
+                + added
+                > 50
     }
 
     pub fn tag_resources(&mut self, ids: &[String], tags: &BTreeMap<String, String>) {
-        let all = self.asg.resources.by_kind.values_mut().flatten().flat_map(|all| Arc::make_mut(all).iter_mut());
-        all.filter(|it| ids.contains(&it.id)).for_each(|it| it.tags = it.tags.merged(&Texts::default().pairs(tags)));
+        let all = self
+            .asg
+            .resources
+            .by_kind
+            .values_mut()
+            .flatten()
+            .flat_map(|all| Arc::make_mut(all).iter_mut());
+        for it in all.filter(|it| ids.contains(&it.id)) {
+            it.tags = it.tags.merged(&Texts::default().pairs(tags));
+        }
     }
 }

@@ -56,38 +56,81 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<ExitCode> {
     let connection = Connection::open(&options.read).await?;
     let client = connection.client.as_ref();
-    let namespace = options.namespace.as_deref().or(client.map(Client::default_namespace)).unwrap_or("default");
-    let (pods, mut objects) = match (&options.pod, client.context("with --no-cluster, --filename is required")) {
+    let namespace = options
+        .namespace
+        .as_deref()
+        .or(client.map(Client::default_namespace))
+        .unwrap_or("default");
+    let (pods, mut objects) = match (
+        &options.pod,
+        client.context("with --no-cluster, --filename is required"),
+    ) {
         _ if !options.files.is_empty() => workloads::read(files::read(&options.files), namespace)?,
-        (Some(name), client) => (vec![scheduling::pod(client?, namespace, name).await?], SchedulingObjects::default()),
+        (Some(name), client) => (
+            vec![scheduling::pod(client?, namespace, name).await?],
+            SchedulingObjects::default(),
+        ),
         (None, client) => (
-            scheduling::waiting_pods(client?, Some(namespace).filter(|_| !options.all_namespaces)).await?,
+            scheduling::waiting_pods(client?, Some(namespace).filter(|_| !options.all_namespaces))
+                .await?,
             SchedulingObjects::default(),
         ),
     };
-    let (fleet, unread) =
-        tokio::join!(connection.read(Scope::Survey), scheduling::read_objects(client, &pods, &mut objects));
+    let (fleet, unread) = tokio::join!(
+        connection.read(Scope::Survey),
+        scheduling::read_objects(client, &pods, &mut objects)
+    );
     let mut fleet = fleet?;
     let settings = connection.autoscaler(&mut fleet).await;
 
-    let Explanation { pods: verdicts, notes } = explain(fleet.plan(), &pods, &objects, &settings);
-    let placed = pods
-        .iter()
-        .filter_map(|pod| Some(format!("{} is on the node {} already.", pod.name, pod.spec.node_name.as_ref()?)));
-    let notes = Vec::from_iter(placed.chain(notes).chain(unread).chain(fleet.notes));
-    let code = ExitCode::from(u8::from(!verdicts.iter().all(|pod| pod.node_groups.iter().any(GroupVerdict::serves))));
+    let Explanation {
+        pods: verdicts,
+        notes,
+    } = explain(fleet.plan(), &pods, &objects, &settings);
+    let placed = pods.iter().filter_map(|pod| {
+        Some(format!(
+            "{} is on the node {} already.",
+            pod.name,
+            pod.spec.node_name.as_ref()?
+        ))
+    });
+    let notes = placed
+        .chain(notes)
+        .chain(unread)
+        .chain(fleet.notes)
+        .collect::<Vec<_>>();
+    let code = ExitCode::from(u8::from(
+        !verdicts
+            .iter()
+            .all(|pod| pod.node_groups.iter().any(GroupVerdict::serves)),
+    ));
     match options.output {
         TextOrJson::Text => print(
-            &text::Answer { pods: &verdicts, notes: &notes, namespace: (!options.all_namespaces).then_some(namespace) }
-                .to_string(),
+            &text::Answer {
+                pods: &verdicts,
+                notes: &notes,
+                namespace: (!options.all_namespaces).then_some(namespace),
+            }
+            .to_string(),
             code,
         ),
         TextOrJson::Json => {
             let pods = verdicts
                 .iter()
-                .map(|it| PodView { namespace: &it.namespace, name: &it.name, node_groups: &it.node_groups })
+                .map(|it| PodView {
+                    namespace: &it.namespace,
+                    name: &it.name,
+                    node_groups: &it.node_groups,
+                })
                 .collect();
-            print_json(&View { format_version: 1, notes: &notes, pods }, code)
+            print_json(
+                &View {
+                    format_version: 1,
+                    notes: &notes,
+                    pods,
+                },
+                code,
+            )
         }
     }
 }

@@ -34,22 +34,45 @@ pub struct Spellings<'a> {
 pub fn of_cost_tags(snapshot: &Snapshot) -> Vec<Spellings<'_>> {
     let mut groups_by_key = BTreeMap::<&str, BTreeSet<&str>>::new();
     for observed in &snapshot.groups {
-        let Observed::Read { group, asg } = observed else { continue };
-        let of_template = group.launch_template.iter().flatten().flat_map(|template| template.instance_tags.keys());
-        for key in
-            group.tags.keys().chain(asg.tags.keys()).chain(of_template).filter(|key| keys::refusal(key, "").is_none())
+        let Observed::Read { group, asg } = observed else {
+            continue;
+        };
+        let of_template = group
+            .launch_template
+            .iter()
+            .flatten()
+            .flat_map(|template| template.instance_tags.keys());
+        for key in group
+            .tags
+            .keys()
+            .chain(asg.tags.keys())
+            .chain(of_template)
+            .filter(|key| keys::refusal(key, "").is_none())
         {
             groups_by_key.entry(key).or_default().insert(&group.name);
         }
     }
     let plain = |key: &str| key.to_lowercase().replace([' ', '-', '_', '.'], "");
     let spellings = |names: &&[&str]| {
-        let mut found = Vec::from_iter(groups_by_key.iter().filter(|(key, _)| names.contains(&plain(key).as_str())));
+        let mut found = groups_by_key
+            .iter()
+            .filter(|(key, _)| names.contains(&plain(key).as_str()))
+            .collect::<Vec<_>>();
         // The commonest, unless an instance could fail to launch with it.
-        found.sort_by_key(|(key, groups)| (!keys::fits_instance_metadata(key), Reverse(groups.len())));
-        let groups = BTreeSet::from_iter(found.iter().flat_map(|(_, groups)| *groups)).len();
+        found.sort_by_key(|(key, groups)| {
+            (!keys::fits_instance_metadata(key), Reverse(groups.len()))
+        });
+        let groups = found
+            .iter()
+            .flat_map(|(_, groups)| *groups)
+            .collect::<BTreeSet<_>>()
+            .len();
         let mut keys = found.into_iter().map(|(key, _)| *key);
-        Some(Spellings { key: keys.next()?, aliases: keys.take(limits::LIST).collect(), groups })
+        Some(Spellings {
+            key: keys.next()?,
+            aliases: keys.take(limits::LIST).collect(),
+            groups,
+        })
     };
     COST_TAGS.iter().filter_map(spellings).collect()
 }

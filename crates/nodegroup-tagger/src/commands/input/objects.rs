@@ -20,7 +20,11 @@ pub struct Object<'a> {
 impl Object<'_> {
     /// With its file and line.
     pub fn locate(&self, invalid: &Invalid) -> anyhow::Error {
-        anyhow!("{}:{}: {invalid}", self.file, self.tree.line(&invalid.field.0).unwrap_or(self.line))
+        anyhow!(
+            "{}:{}: {invalid}",
+            self.file,
+            self.tree.line(&invalid.field.0).unwrap_or(self.line)
+        )
     }
 }
 
@@ -29,14 +33,25 @@ pub fn each(file: &Text, mut take: impl FnMut(Result<Object>) -> Result<()>) -> 
     yaml::each_document(file, |document| walk(&file.name, &document, &mut take))
 }
 
-fn walk(file: &str, document: &Spanned<Tree>, take: &mut impl FnMut(Result<Object>) -> Result<()>) -> Result<()> {
+fn walk(
+    file: &str,
+    document: &Spanned<Tree>,
+    take: &mut impl FnMut(Result<Object>) -> Result<()>,
+) -> Result<()> {
     let (tree, line) = (&document.value, document.referenced.line());
     match (tree.text("kind"), tree.child("items")) {
         _ if matches!(tree, Tree::Scalar(Value::Null)) => Ok(()),
         (Some(kind), Some((_, Tree::List(items)))) if kind.ends_with("List") => {
             items.iter().try_for_each(|item| walk(file, item, take))
         }
-        (Some(kind), _) => take(Ok(Object { file, line, kind, tree })),
-        (None, _) => take(Err(anyhow!("{file}:{line}: this is no Kubernetes object: it has no kind"))),
+        (Some(kind), _) => take(Ok(Object {
+            file,
+            line,
+            kind,
+            tree,
+        })),
+        (None, _) => take(Err(anyhow!(
+            "{file}:{line}: this is no Kubernetes object: it has no kind"
+        ))),
     }
 }

@@ -28,14 +28,20 @@ pub fn each_document(file: &Text, mut take: impl FnMut(Spanned<Tree>) -> Result<
     (options.legacy_octal_numbers, options.with_snippet) = (true, false);
     if let Some(budget) = &mut options.budget {
         // The default would refuse a few megabytes of ordinary manifests.
-        (budget.max_nodes, budget.max_events, budget.max_documents) =
-            (text.len() + 100_000, 3 * text.len() + 300_000, text.len() + 1);
+        (budget.max_nodes, budget.max_events, budget.max_documents) = (
+            text.len() + 100_000,
+            3 * text.len() + 300_000,
+            text.len() + 1,
+        );
     }
     serde_saphyr::read_with_options(&mut text.as_bytes(), options).try_for_each(|document| {
-        take(
-            document
-                .map_err(|error| anyhow!("{}: {}", file.name, error.render_with_formatter(&UserMessageFormatter)))?,
-        )
+        take(document.map_err(|error| {
+            anyhow!(
+                "{}: {}",
+                file.name,
+                error.render_with_formatter(&UserMessageFormatter)
+            )
+        })?)
     })
 }
 
@@ -55,7 +61,9 @@ impl Tree {
 
     /// The line and field of each member that [`Self::value`] drops.
     pub fn blanks(&self, field: &Field) -> Vec<(u64, Field)> {
-        let Self::Map(members) = self else { return Vec::new() };
+        let Self::Map(members) = self else {
+            return Vec::new();
+        };
         let blanks = members.iter().flat_map(|(key, value)| match value {
             Self::Scalar(Value::Null) => vec![(key.referenced.line(), field.at(key.value.key()))],
             _ => value.blanks(&field.at(key.value.key())),
@@ -74,9 +82,9 @@ impl Tree {
     pub fn child(&self, step: &str) -> Option<(u64, &Self)> {
         match self {
             Self::Scalar(_) => None,
-            Self::List(items) => {
-                items.get(step.parse::<usize>().ok()?).map(|item| (item.referenced.line(), &item.value))
-            }
+            Self::List(items) => items
+                .get(step.parse::<usize>().ok()?)
+                .map(|item| (item.referenced.line(), &item.value)),
             Self::Map(members) => members
                 .iter()
                 .find(|(key, _)| key.value.key() == step)
@@ -85,7 +93,11 @@ impl Tree {
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
-        if let (_, Self::Scalar(value)) = self.child(key)? { value.as_str() } else { None }
+        if let (_, Self::Scalar(value)) = self.child(key)? {
+            value.as_str()
+        } else {
+            None
+        }
     }
 
     /// The line of the last of `steps` that exists.
@@ -118,7 +130,13 @@ impl<'de> Visitor<'de> for Builder {
         f.write_str("a value that JSON can hold")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_unit<E: de::Error>(self) -> Result<Tree, E> {
         Ok(Tree::Scalar(Value::Null))
@@ -129,10 +147,14 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Tree, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Tree::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Tree::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Tree, A::Error> {
-        std::iter::from_fn(|| members.next_entry().transpose()).collect::<Result<_, _>>().map(Tree::Map)
+        std::iter::from_fn(|| members.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Tree::Map)
     }
 }

@@ -54,16 +54,44 @@ enum Format {
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let from_files = manifest::policies(files::read(&options.files))?;
-    ensure!(!options.read.no_cluster || !from_files.is_empty(), "with --no-cluster, --filename is required");
-    let in_files = Vec::from_iter(from_files.iter().map(|found| found.policy.name.clone()));
-    let mut fleet = Connection::open(&options.read).await?.read(Scope::Policies(from_files)).await?;
-    for (name, stored) in fleet.policies.0.iter_mut().filter(|(name, _)| options.prune && !in_files.contains(name)) {
+    ensure!(
+        !options.read.no_cluster || !from_files.is_empty(),
+        "with --no-cluster, --filename is required"
+    );
+    let in_files = from_files
+        .iter()
+        .map(|found| found.policy.name.clone())
+        .collect::<Vec<_>>();
+    let mut fleet = Connection::open(&options.read)
+        .await?
+        .read(Scope::Policies(from_files))
+        .await?;
+    for (name, stored) in fleet
+        .policies
+        .0
+        .iter_mut()
+        .filter(|(name, _)| options.prune && !in_files.contains(name))
+    {
         stored.deleting = true;
-        let outcome = if stored.is_releasing() { "are released" } else { "stay, and are no longer repaired" };
-        fleet.notes.push(format!("Policy {name} is not in the files, so it counts as deleted. Its tags {outcome}."));
+        let outcome = if stored.is_releasing() {
+            "are released"
+        } else {
+            "stay, and are no longer repaired"
+        };
+        fleet.notes.push(format!(
+            "Policy {name} is not in the files, so it counts as deleted. Its tags {outcome}."
+        ));
     }
-    let view = View::new(fleet.plan(), fleet.notes.clone(), &Globs::new(&options.read.node_groups));
-    let code = ExitCode::from(if view.complete { u8::from(view.total.any()) } else { ERROR });
+    let view = View::new(
+        fleet.plan(),
+        fleet.notes.clone(),
+        &Globs::new(&options.read.node_groups),
+    );
+    let code = ExitCode::from(if view.complete {
+        u8::from(view.total.any())
+    } else {
+        ERROR
+    });
     match options.output {
         Format::Text => print(&text::Diff(&view).to_string(), code),
         Format::Markdown => print(&comment::comment(&view), code),

@@ -74,7 +74,15 @@ impl Total {
 }
 
 fn entries(changes: impl Iterator<Item = Change>) -> Vec<Entry> {
-    let entry = |Change { resource, key, policy, source, found, want, purpose }: Change| {
+    let entry = |Change {
+                     resource,
+                     key,
+                     policy,
+                     source,
+                     found,
+                     want,
+                     purpose,
+                 }: Change| {
         let action = match (&found, &want) {
             (None, _) => Action::Add,
             (_, None) => Action::Remove,
@@ -98,7 +106,10 @@ fn entries(changes: impl Iterator<Item = Change>) -> Vec<Entry> {
 
 impl Group {
     fn new(report: &Report, changes: Vec<Entry>, audited: Vec<Entry>) -> Self {
-        let problems = report.parts.iter().flat_map(|(policy, part)| part.problems.iter().map(move |it| (policy, it)));
+        let problems = report
+            .parts
+            .iter()
+            .flat_map(|(policy, part)| part.problems.iter().map(move |it| (policy, it)));
         let findings = problems.map(|(policy, it)| Finding {
             policy: policy.clone(),
             reason: it.reason.into(),
@@ -117,16 +128,34 @@ impl Group {
 impl View {
     /// If `only` has globs, the snapshot holds just the groups that they match.
     pub fn new(plan: FleetPlan, mut notes: Vec<String>, only: &Globs) -> Self {
-        let FleetPlan { policies, snapshot, .. } = plan;
-        let mut reports = Vec::from_iter(plan.unplanned().into_iter().map(|it| it.report));
+        let FleetPlan {
+            policies, snapshot, ..
+        } = plan;
+        let mut reports = plan
+            .unplanned()
+            .into_iter()
+            .map(|it| it.report)
+            .collect::<Vec<_>>();
         reports.retain(|report| only.is_empty() || only.matches(&report.node_group));
-        let mut node_groups: Vec<_> = reports.iter().map(|report| Group::new(report, vec![], vec![])).collect();
+        let mut node_groups: Vec<_> = reports
+            .iter()
+            .map(|report| Group::new(report, vec![], vec![]))
+            .collect();
         for plan in plan.for_each_asg() {
             let changes = plan.changes.all().chain(plan.changes.afterwards.clone());
-            node_groups.push(Group::new(&plan.report, entries(changes), entries(plan.audited())));
+            node_groups.push(Group::new(
+                &plan.report,
+                entries(changes),
+                entries(plan.audited()),
+            ));
             reports.push(plan.report);
         }
-        for StrayLine { pattern, was_for, change } in plan.stray_lines().into_iter().filter(|_| only.is_empty()) {
+        for StrayLine {
+            pattern,
+            was_for,
+            change,
+        } in plan.stray_lines().into_iter().filter(|_| only.is_empty())
+        {
             let (name, asg) = was_for.map_or((pattern, None), |(name, asg)| (name, Some(asg)));
             node_groups.push(Group {
                 name,
@@ -138,22 +167,41 @@ impl View {
         }
         node_groups.sort_by(|a, b| (&a.name, &a.asg).cmp(&(&b.name, &b.asg)));
 
-        notes.extend(policies.0.is_empty().then(|| "There is no policy. Name a file of them with -f.".to_owned()));
-        let unlisted = snapshot.self_managed_problem.as_ref().filter(|_| policies.need_self_managed());
+        notes.extend(
+            policies
+                .0
+                .is_empty()
+                .then(|| "There is no policy. Name a file of them with -f.".to_owned()),
+        );
+        let unlisted = snapshot
+            .self_managed_problem
+            .as_ref()
+            .filter(|_| policies.need_self_managed());
         notes.extend(unlisted.map(ToString::to_string));
         let verdicts = summarise(policies, Ok((snapshot, &Vec::from_iter(&reports))))
             .into_iter()
             .map(|(policy, summary)| (policy, summary.verdict));
         let idle = verdicts.filter(|(_, verdict)| {
-            verdict.reason == Reason::InvalidSpec || (verdict.reason == Reason::NoNodeGroups && only.is_empty())
+            verdict.reason == Reason::InvalidSpec
+                || (verdict.reason == Reason::NoNodeGroups && only.is_empty())
         });
         notes.extend(idle.map(|(policy, verdict)| format!("Policy {policy}: {verdict}")));
 
-        let count =
-            |action| node_groups.iter().flat_map(|group| &group.changes).filter(|it| it.action == action).count();
+        let count = |action| {
+            node_groups
+                .iter()
+                .flat_map(|group| &group.changes)
+                .filter(|it| it.action == action)
+                .count()
+        };
         let audited = node_groups.iter().map(|group| group.audited.len()).sum();
-        let blockers = reports.iter().flat_map(|report| report.parts.values()).flat_map(Part::blockers);
-        let blocked = blockers.filter(|problem| problem.reason.severity() == Severity::Blocked).count();
+        let blockers = reports
+            .iter()
+            .flat_map(|report| report.parts.values())
+            .flat_map(Part::blockers);
+        let blocked = blockers
+            .filter(|problem| problem.reason.severity() == Severity::Blocked)
+            .count();
         let total = Total {
             add: count(Action::Add),
             change: count(Action::Change),
@@ -161,8 +209,18 @@ impl View {
             audited,
             blocked,
         };
-        let mut problems = reports.iter().flat_map(|report| report.parts.values()).flat_map(|part| &part.problems);
+        let mut problems = reports
+            .iter()
+            .flat_map(|report| report.parts.values())
+            .flat_map(|part| &part.problems);
         let complete = unlisted.is_none() && !problems.any(|problem| problem.reason.is_fault());
-        Self { format_version: 1, cluster: snapshot.cluster.name.clone(), complete, node_groups, notes, total }
+        Self {
+            format_version: 1,
+            cluster: snapshot.cluster.name.clone(),
+            complete,
+            node_groups,
+            notes,
+            total,
+        }
     }
 }

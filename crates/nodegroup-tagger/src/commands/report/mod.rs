@@ -46,11 +46,26 @@ enum Format {
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let from_files = manifest::policies(files::read(&options.files))?;
-    ensure!(!options.read.no_cluster || !from_files.is_empty(), "with --no-cluster, --filename is required");
-    let in_files = BTreeSet::from_iter(from_files.iter().map(|found| found.policy.name.clone()));
-    let fleet = Connection::open(&options.read).await?.read(Scope::Policies(from_files)).await?;
-    let view = view::view(&fleet, |name| in_files.is_empty() || in_files.contains(name))?;
-    let code = if view.complete { u8::from(view.rows.iter().any(|row| !row.verdict.is_met())) } else { ERROR };
+    ensure!(
+        !options.read.no_cluster || !from_files.is_empty(),
+        "with --no-cluster, --filename is required"
+    );
+    let in_files = from_files
+        .iter()
+        .map(|found| found.policy.name.clone())
+        .collect::<BTreeSet<_>>();
+    let fleet = Connection::open(&options.read)
+        .await?
+        .read(Scope::Policies(from_files))
+        .await?;
+    let view = view::view(&fleet, |name| {
+        in_files.is_empty() || in_files.contains(name)
+    })?;
+    let code = if view.complete {
+        u8::from(view.rows.iter().any(|row| !row.verdict.is_met()))
+    } else {
+        ERROR
+    };
     match options.output {
         Format::Table => print(&formats::table(&view)?, code.into()),
         Format::Markdown => print(&formats::markdown(&view), code.into()),

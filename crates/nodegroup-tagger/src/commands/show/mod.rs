@@ -42,12 +42,18 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let mut fleet = connection.read(Scope::Survey).await?;
     let settings = connection.autoscaler(&mut fleet).await;
     let knows_policies = connection.client.is_some();
-    let mut node_groups = Vec::from_iter(
-        fleet.snapshot.groups.iter().map(|it| GroupView::new(fleet.plan(), it, &settings, knows_policies)),
-    );
+    let mut node_groups = fleet
+        .snapshot
+        .groups
+        .iter()
+        .map(|it| GroupView::new(fleet.plan(), it, &settings, knows_policies))
+        .collect::<Vec<_>>();
     node_groups.sort_by(|a, b| a.name.cmp(&b.name));
     if let Some(name) = &options.group {
-        let names = Vec::from_iter(node_groups.iter().map(|group| group.name.as_str()));
+        let names = node_groups
+            .iter()
+            .map(|group| group.name.as_str())
+            .collect::<Vec<_>>();
         let near = Some(near(name, names.iter().copied())).filter(|near| !near.is_empty());
         ensure!(
             names.contains(&name.as_str()),
@@ -56,11 +62,26 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         );
         node_groups.retain(|group| group.name == *name);
     }
-    let code = ExitCode::from(if node_groups.iter().any(|group| group.is_unreadable) { ERROR } else { 0 });
-    let view =
-        View { format_version: 1, cluster: fleet.snapshot.cluster.name.clone(), node_groups, notes: fleet.notes };
+    let code = ExitCode::from(if node_groups.iter().any(|group| group.is_unreadable) {
+        ERROR
+    } else {
+        0
+    });
+    let view = View {
+        format_version: 1,
+        cluster: fleet.snapshot.cluster.name.clone(),
+        node_groups,
+        notes: fleet.notes,
+    };
     match options.output {
-        TextOrJson::Text => print(&text::Listing { view: &view, in_full: options.group.is_some() }.to_string(), code),
+        TextOrJson::Text => print(
+            &text::Listing {
+                view: &view,
+                in_full: options.group.is_some(),
+            }
+            .to_string(),
+            code,
+        ),
         TextOrJson::Json => print_json(&view, code),
     }
 }

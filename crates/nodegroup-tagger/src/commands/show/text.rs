@@ -24,20 +24,39 @@ pub struct Listing<'a> {
 
 impl fmt::Display for Listing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let View { cluster, node_groups, notes, .. } = self.view;
+        let View {
+            cluster,
+            node_groups,
+            notes,
+            ..
+        } = self.view;
         if node_groups.is_empty() {
             writeln!(f, "The cluster {cluster} has no node group.")?;
             return write_notes(f, notes);
         }
-        let heading =
-            ["NODE GROUP", "ASG", "TYPES", "MIN/NOW/MAX", "TAGS", "DISCOVERED", "PROBLEMS"].map(str::to_owned);
-        write!(f, "{}", table([heading].into_iter().chain(node_groups.iter().map(row))))?;
+        let heading = [
+            "NODE GROUP",
+            "ASG",
+            "TYPES",
+            "MIN/NOW/MAX",
+            "TAGS",
+            "DISCOVERED",
+            "PROBLEMS",
+        ]
+        .map(str::to_owned);
+        write!(
+            f,
+            "{}",
+            table([heading].into_iter().chain(node_groups.iter().map(row)))
+        )?;
         for group in node_groups.iter().filter(|_| self.in_full) {
-            group.details.iter().try_for_each(|details| write!(f, "\n{}\n{}", tags(details), nodes(details)))?;
             group
-                .problems
+                .details
                 .iter()
-                .try_for_each(|it| writeln!(f, "\n{WARNING}! {}{WARNING:#}: {}", it.reason, it.message))?;
+                .try_for_each(|details| write!(f, "\n{}\n{}", tags(details), nodes(details)))?;
+            group.problems.iter().try_for_each(|it| {
+                writeln!(f, "\n{WARNING}! {}{WARNING:#}: {}", it.reason, it.message)
+            })?;
         }
         if !self.in_full {
             retained(f, node_groups)?;
@@ -53,9 +72,20 @@ impl fmt::Display for Listing<'_> {
     }
 }
 
-fn row(GroupView { name, asg, problems, details, .. }: &GroupView) -> [String; 7] {
+fn row(
+    GroupView {
+        name,
+        asg,
+        problems,
+        details,
+        ..
+    }: &GroupView,
+) -> [String; 7] {
     let of_asg = |show: fn(&AsgView) -> String| details.as_ref().map(show).unwrap_or_default();
-    let mut reasons = Vec::from_iter(problems.iter().map(|problem| problem.reason));
+    let mut reasons = problems
+        .iter()
+        .map(|problem| problem.reason)
+        .collect::<Vec<_>>();
     reasons.dedup();
     [
         name.clone(),
@@ -70,9 +100,13 @@ fn row(GroupView { name, asg, problems, details, .. }: &GroupView) -> [String; 7
 
 fn retained(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt::Result {
     let mut by_policy = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-    for (group, tag) in
-        groups.iter().flat_map(|group| group.details.iter().flat_map(|it| &it.tags).map(move |tag| (group, tag)))
-    {
+    for (group, tag) in groups.iter().flat_map(|group| {
+        group
+            .details
+            .iter()
+            .flat_map(|it| &it.tags)
+            .map(move |tag| (group, tag))
+    }) {
         if let Some(policy) = tag.policy.as_ref().filter(|_| tag.retained) {
             let (keys, groups) = by_policy.entry(policy).or_default();
             keys.insert(&tag.key);
@@ -80,7 +114,10 @@ fn retained(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt::Result {
         }
     }
     for (policy, (keys, groups)) in by_policy {
-        let (keys, groups) = (named("tag", &Vec::from_iter(keys)), named("group", &Vec::from_iter(groups)));
+        let (keys, groups) = (
+            named("tag", &Vec::from_iter(keys)),
+            named("group", &Vec::from_iter(groups)),
+        );
         writeln!(
             f,
             "\nRetained: the policy {policy:?} left the {keys} on the {groups}, and nothing repairs or removes them."
@@ -91,9 +128,13 @@ fn retained(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt::Result {
 
 fn tags(asg: &AsgView) -> String {
     let rows = asg.tags.iter().map(|it| {
-        let owner =
-            it.policy.as_ref().map(|policy| format!("{policy}{}", if it.retained { " (retained)" } else { "" }));
-        let source = it.source.and_then(|source| json!(source).as_str().map(str::to_owned));
+        let owner = it
+            .policy
+            .as_ref()
+            .map(|policy| format!("{policy}{}", if it.retained { " (retained)" } else { "" }));
+        let source = it
+            .source
+            .and_then(|source| json!(source).as_str().map(str::to_owned));
         let propagated = if it.tag.propagate { "yes" } else { "no" }.to_owned();
         [
             it.key.clone(),
@@ -103,26 +144,53 @@ fn tags(asg: &AsgView) -> String {
             source.unwrap_or_default(),
         ]
     });
-    table([["TAG", "VALUE", "PROPAGATED", "POLICY", "SOURCE"].map(str::to_owned)].into_iter().chain(rows))
+    table(
+        [["TAG", "VALUE", "PROPAGATED", "POLICY", "SOURCE"].map(str::to_owned)]
+            .into_iter()
+            .chain(rows),
+    )
 }
 
-fn nodes(AsgView { imagined_node, real_node, node_seen, .. }: &AsgView) -> String {
+fn nodes(
+    AsgView {
+        imagined_node,
+        real_node,
+        node_seen,
+        ..
+    }: &AsgView,
+) -> String {
     let all = |node: &NodeView| {
-        let kinds =
-            [("resource", &node.resources), ("taint", &node.taints), ("label", &node.labels)].into_iter().enumerate();
-        BTreeMap::from_iter(kinds.flat_map(|(n, (kind, all))| {
-            all.iter().map(move |(name, value)| ((n, format!("{kind} {name}")), value.clone()))
-        }))
+        let kinds = [
+            ("resource", &node.resources),
+            ("taint", &node.taints),
+            ("label", &node.labels),
+        ]
+        .into_iter()
+        .enumerate();
+        kinds
+            .flat_map(|(n, (kind, all))| {
+                all.iter()
+                    .map(move |(name, value)| ((n, format!("{kind} {name}")), value.clone()))
+            })
+            .collect::<BTreeMap<_, _>>()
     };
     let (imagined, real) = (all(imagined_node), all(real_node));
-    let names = BTreeSet::from_iter(imagined.keys().chain(real.keys()));
+    let names = imagined.keys().chain(real.keys()).collect::<BTreeSet<_>>();
     let rows = names.into_iter().map(|name| {
-        [name.1.clone(), imagined.get(name).cloned().unwrap_or_default(), real.get(name).cloned().unwrap_or_default()]
+        [
+            name.1.clone(),
+            imagined.get(name).cloned().unwrap_or_default(),
+            real.get(name).cloned().unwrap_or_default(),
+        ]
     });
     let heading = [
         "NODE",
         "AS THE AUTOSCALER IMAGINES IT",
-        if *node_seen { "AS IT LAST WAS" } else { "AS EXPECTED: NONE HAS RUN" },
+        if *node_seen {
+            "AS IT LAST WAS"
+        } else {
+            "AS EXPECTED: NONE HAS RUN"
+        },
     ];
     table([heading.map(str::to_owned)].into_iter().chain(rows))
 }

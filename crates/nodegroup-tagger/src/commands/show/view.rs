@@ -74,21 +74,40 @@ pub struct NodeView {
 }
 
 impl NodeView {
-    fn new(labels: &BTreeMap<String, String>, taints: &[Taint], amounts: &BTreeMap<String, Amount>) -> Self {
-        let resources =
-            amounts.iter().filter(|(_, it)| !it.is_zero()).map(|(name, it)| (name.clone(), it.format(name))).collect();
-        Self { labels: labels.clone(), taints: taint_values(taints), resources }
+    fn new(
+        labels: &BTreeMap<String, String>,
+        taints: &[Taint],
+        amounts: &BTreeMap<String, Amount>,
+    ) -> Self {
+        let resources = amounts
+            .iter()
+            .filter(|(_, it)| !it.is_zero())
+            .map(|(name, it)| (name.clone(), it.format(name)))
+            .collect();
+        Self {
+            labels: labels.clone(),
+            taints: taint_values(taints),
+            resources,
+        }
     }
 }
 
 impl From<&Problem> for ProblemView {
     fn from(problem: &Problem) -> Self {
-        Self { reason: problem.reason.into(), message: problem.message.clone() }
+        Self {
+            reason: problem.reason.into(),
+            message: problem.message.clone(),
+        }
     }
 }
 
 impl GroupView {
-    pub fn new(plan: FleetPlan, observed: &Observed, settings: &AutoscalerSettings, knows_policies: bool) -> Self {
+    pub fn new(
+        plan: FleetPlan,
+        observed: &Observed,
+        settings: &AutoscalerSettings,
+        knows_policies: bool,
+    ) -> Self {
         let unread = |name: &str, problem: &Problem| Self {
             name: name.to_owned(),
             asg: None,
@@ -96,19 +115,36 @@ impl GroupView {
             details: None,
             is_unreadable: problem.reason.is_fault(),
         };
-        let GroupModel { group, asg, imagined, real, tags, problems, .. } = match observed {
+        let GroupModel {
+            group,
+            asg,
+            imagined,
+            real,
+            tags,
+            problems,
+            ..
+        } = match observed {
             Observed::Read { group, asg } => GroupModel::new(plan, group, asg, settings),
             Observed::NoAsgYet(group) => {
-                return unread(&group.name, &Problem::new(Reason::Pending, "EKS has not made the ASG yet."));
+                return unread(
+                    &group.name,
+                    &Problem::new(Reason::Pending, "EKS has not made the ASG yet."),
+                );
             }
             Observed::Unreadable { name, problem, .. } => return unread(name, problem),
         };
         let tag = |(key, TagInfo { tag, owner, .. })| {
             let (owner, source): (Option<Owner>, _) = owner.unzip();
-            let retained = owner
-                .as_ref()
-                .is_some_and(|it| it.dormant || (knows_policies && !plan.policies.0.contains_key(&it.policy)));
-            TagView { key, tag, policy: owner.map(|owner| owner.policy), source, retained }
+            let retained = owner.as_ref().is_some_and(|it| {
+                it.dormant || (knows_policies && !plan.policies.0.contains_key(&it.policy))
+            });
+            TagView {
+                key,
+                tag,
+                policy: owner.map(|owner| owner.policy),
+                source,
+                retained,
+            }
         };
         let details = AsgView {
             kind: group.kind,
@@ -121,7 +157,11 @@ impl GroupView {
             tags: tags.into_iter().map(tag).collect(),
             imagined_node: NodeView::new(
                 &imagined.labels,
-                &Vec::from_iter(imagined.taints.into_iter().map(|(taint, _)| taint)),
+                &imagined
+                    .taints
+                    .into_iter()
+                    .map(|(taint, _)| taint)
+                    .collect::<Vec<_>>(),
                 &imagined.amounts,
             ),
             real_node: NodeView::new(&real.labels, &real.taints, &real.amounts),
