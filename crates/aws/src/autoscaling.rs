@@ -10,7 +10,7 @@ use futures::TryFutureExt;
 use nodegroup_tagger_core::{
     api::{GroupKind, Tag},
     inventory::{Asg, CUSTOM_AMI, Group, keys},
-    report::{Change, Problem, Read},
+    report::{Change, OptionalRead, Problem, Read},
     sync::Failure,
 };
 
@@ -68,12 +68,14 @@ impl AsgDescription {
                 name: group.auto_scaling_group_name?,
                 arn: group.auto_scaling_group_arn?,
                 tags: group.tags.into_iter().flatten().filter_map(tag).collect(),
-                instance_ids: group
-                    .instances
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|it| it.instance_id)
-                    .collect(),
+                instance_ids: OptionalRead::Done(
+                    group
+                        .instances
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|it| it.instance_id)
+                        .collect(),
+                ),
                 ..Asg::default()
             },
             launch_template: template.and_then(|it| {
@@ -121,11 +123,14 @@ impl AutoScaling {
             .client
             .describe_auto_scaling_groups()
             .include_instances(with_instances);
-        self.pages(
-            request.set_auto_scaling_group_names(Some(names.to_vec())),
-            Some,
-        )
-        .await
+        let request = request.set_auto_scaling_group_names(Some(names.to_vec()));
+        let mut described = self.pages(request, Some).await?;
+        if !with_instances {
+            for description in &mut described {
+                description.asg.instance_ids = OptionalRead::Skipped;
+            }
+        }
+        Ok(described)
     }
 
     /// The name of each self-managed group, by the name of its ASG.

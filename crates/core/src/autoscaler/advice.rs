@@ -96,9 +96,9 @@ pub(crate) fn kept_instead_of_estimate(
         Some((theirs, estimate)) if theirs.is_under_percent_of(90, estimate) => {
             let command = commands::delete_asg_tag(&facts.snapshot.cluster, facts.asg, key);
             let message = format!(
-                "{kept}, though a node may have {ours}. A pod that needs more than the tag says wakes no node. If the tag is wrong, run: {command}"
+                "{kept}, though a node may have {ours}. A pod that needs more than the tag says wakes no node. If the tag is wrong, run"
             );
-            Some(Problem::new(Reason::LowAmount, message))
+            Some(Problem::new(Reason::LowAmount, message).with_command(command))
         }
         Some((theirs, ours)) if theirs == ours => None,
         _ if theirs == ours => None,
@@ -115,11 +115,8 @@ fn failed_reads(launch: Launch) -> impl Iterator<Item = Problem> {
     let GroupFacts {
         group, snapshot, ..
     } = launch.0;
-    let required = [
-        snapshot.nodes.as_ref().err(),
-        group.launch_template_problem(),
-    ]
-    .map(|problem| problem.cloned());
+    let required =
+        [snapshot.nodes.problem(), group.launch_template_problem()].map(|problem| problem.cloned());
     let optional = [
         (
             launch.instance_type().err(),
@@ -232,18 +229,21 @@ fn stale_tags<'a>(
         let Evidence::Against(cause) = evidence_on(facts, key, value) else { return None };
         let command = commands::delete_asg_tag(&facts.snapshot.cluster, facts.asg, key);
         let message = format!(
-            "tag {key:?} = {value:?} is false: {cause}. Set autoscaler.nodeTemplate.prune: true, or run: {command}"
+            "tag {key:?} = {value:?} is false: {cause}. Set autoscaler.nodeTemplate.prune: true, or run"
         );
-        Some((Facet::of(key)?.1, message))
+        Some((Facet::of(key)?.1, message, command))
     });
     let on_group = facts.group.misplaced_tags().filter(|(facet, ..)| *facet == Facet::Resource).filter_map(move |(facet, name, value)| {
         let (key, Evidence::Against(cause)) = (facet.key(name), on_resource_of_group(facts, name, value)) else { return None };
         let command = commands::delete_group_tag(&facts.snapshot.cluster, facts.group, &key);
-        Some((name, format!("the node group's own tag {key:?} = {value:?} is false: {cause}. Cluster Autoscaler prefers it to the ASG's. To remove it, run: {command}")))
+        Some((name, format!("the node group's own tag {key:?} = {value:?} is false: {cause}. Cluster Autoscaler prefers it to the ASG's. To remove it, run"), command))
     });
-    on_asg
-        .chain(on_group)
-        .map(|(name, message)| (name, Problem::new(Reason::StaleTemplateTag, message)))
+    on_asg.chain(on_group).map(|(name, message, command)| {
+        (
+            name,
+            Problem::new(Reason::StaleTemplateTag, message).with_command(command),
+        )
+    })
 }
 
 /// The autoscaler skips a taint that has no value, and knows its own prefixes.
@@ -275,7 +275,7 @@ fn odd_node(launch: Launch) -> Option<Problem> {
                            Check its cloud provider settings, or declare them under autoscaler.nodeTemplate.resources.";
     let is_untyped =
         |node: &Node| node.is_settled(launch.0.snapshot.now) && node.instance_type().is_none();
-    let (node, cause) = launch.0.nodes.iter().find_map(|node| {
+    let (node, cause) = launch.0.nodes?.iter().find_map(|node| {
         Some((
             node,
             launch

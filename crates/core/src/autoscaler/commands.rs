@@ -4,20 +4,19 @@ use serde_json::json;
 
 use crate::{
     inventory::{Asg, Cluster, Group},
-    report::printable_json,
+    report::{ShellCommand, printable_json},
 };
 
-fn aws(cluster: &Cluster, words: [&str; 2], arguments: &[&str]) -> String {
+fn aws(cluster: &Cluster, words: [&str; 2], arguments: &[&str]) -> ShellCommand {
     let all = ["aws"]
         .into_iter()
         .chain(words)
         .chain(["--region", cluster.region()])
         .chain(arguments.iter().copied());
-    // Only a NUL cannot be quoted, and JSON has none.
-    shlex::try_join(all).unwrap_or_default()
+    ShellCommand::new(all)
 }
 
-pub(crate) fn delete_asg_tag(cluster: &Cluster, asg: &Asg, key: &str) -> String {
+pub(crate) fn delete_asg_tag(cluster: &Cluster, asg: &Asg, key: &str) -> ShellCommand {
     let tags = json!([{"ResourceId": asg.name, "ResourceType": "auto-scaling-group", "Key": key}]);
     aws(
         cluster,
@@ -26,7 +25,7 @@ pub(crate) fn delete_asg_tag(cluster: &Cluster, asg: &Asg, key: &str) -> String 
     )
 }
 
-pub(crate) fn delete_group_tag(cluster: &Cluster, group: &Group, key: &str) -> String {
+pub(crate) fn delete_group_tag(cluster: &Cluster, group: &Group, key: &str) -> ShellCommand {
     let keys = printable_json(&json!([key]).to_string());
     aws(
         cluster,

@@ -106,7 +106,8 @@ fn on_taint(launch: Launch, name: &str, value: &str) -> Evidence {
     {
         return Evidence::For;
     }
-    let has_seen_no_node = launch.learned().is_none() && snapshot.nodes.is_ok() && nodes.is_empty();
+    let has_seen_no_node =
+        launch.learned().is_none() && snapshot.knows_states && nodes.is_some_and(<[_]>::is_empty);
     let says_all = group.kind == GroupKind::Managed
         || launch.users_user_data().is_ok_and(|it| it.hash.is_some());
     if has_seen_no_node && says_all && launch.is_understood() == Ok(true) {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Learned, StateSpec, limits},
-    inventory::{Amount, GroupFacts, Node, States, keys::Facet},
+    inventory::{Amount, GroupFacts, Node, keys::Facet},
     policy::{Globs, NodeTemplate},
 };
 
@@ -24,7 +24,7 @@ const MOST_TYPES: usize = 30;
 /// Brings up to date all that the state holds about nodes. `templates` are those of the policies that select the group.
 pub(crate) fn remember(
     templates: &[&NodeTemplate],
-    states: &States,
+    similar: &share::SimilarGroups,
     facts: GroupFacts,
 ) -> StateSpec {
     let mut state = facts.state.clone();
@@ -44,7 +44,7 @@ pub(crate) fn remember(
             state: &state,
             ..facts
         }),
-        states,
+        similar,
     );
     state
 }
@@ -61,7 +61,9 @@ fn note_what_left_the_group(
         left_group.entry(key.clone()).or_insert_with(|| now.clone());
     }
     let may_have_older_nodes = |since: &Time| {
-        facts.snapshot.nodes.is_err() || facts.nodes.iter().any(|node| node.created < since.0)
+        facts
+            .nodes
+            .is_none_or(|nodes| nodes.iter().any(|node| node.created < since.0))
     };
     left_group.retain(|key, since| {
         !facts.group.has_label_or_taint_of(key)
@@ -83,6 +85,7 @@ fn learn(templates: &[&NodeTemplate], launch: Launch, now: &Time) -> Option<Lear
         |node: &&Node| node.is_settled(facts.snapshot.now) && launch.oddity(node).is_none();
     let settled = facts
         .nodes
+        .unwrap_or_default()
         .iter()
         .copied()
         .filter(teaches)

@@ -7,6 +7,7 @@ mod derive;
 mod evidence;
 mod launch;
 mod learn;
+mod model;
 mod names;
 mod node_template;
 pub mod options;
@@ -16,15 +17,16 @@ mod verdicts;
 use crate::{
     api::{Discovery, Source, Tag},
     inventory::{GroupFacts, keys},
-    policy::{Policy, Want, Wants},
+    policy::{Policy, Want, WantedTag, Wants},
 };
 
+pub use self::share::SimilarGroups;
 pub(crate) use self::{
-    advice::{advise, kept_instead_of_estimate},
     derive::label_of_image,
     evidence::{Evidence, evidence_on},
     launch::Launch,
     learn::remember,
+    model::NodeModel,
     names::{
         ARCH, OS, ZONE_LABELS, is_derivable, is_of_the_size, is_startup_taint, is_windows_label,
         misleads_autoscaler,
@@ -53,7 +55,7 @@ pub(crate) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {
                     }),
                     Discovery::Disabled => Want::Absent,
                 };
-                (key, Source::Discovery, want)
+                WantedTag::new(key, Source::Discovery, want)
             }),
         );
     }

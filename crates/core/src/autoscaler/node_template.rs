@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::Source,
     inventory::{Amount, GroupFacts, keys::Facet, taint_values},
-    policy::{NodeTemplate, Want, Wants, is_estimate},
+    policy::{NodeTemplate, Want, WantedTag, Wants, is_estimate},
 };
 
 pub(super) fn declared_amount(amount: &IntOrString) -> String {
@@ -48,8 +48,9 @@ impl Collector<'_> {
             }
             _ => false,
         };
-        self.wants
-            .extend((!is_doubted).then(|| (facet.key(name), source, Want::tag(value, false))));
+        self.wants.extend(
+            (!is_doubted).then(|| WantedTag::new(facet.key(name), source, Want::tag(value, false))),
+        );
     }
 
     fn add_all(
@@ -88,14 +89,15 @@ impl Collector<'_> {
             Estimate::Unread(Some(amount)) => tag(amount),
             Estimate::Unread(None) => return,
         };
-        self.wants.push((key, source, want));
+        self.wants.push(WantedTag::new(key, source, want));
     }
 
     /// For the tags that came from a read which now fails.
     fn keep(&mut self, came_from_it: impl Fn(Source, Facet) -> bool) {
         for (key, entry) in &self.launch.0.state.ledger {
             if Facet::of(key).is_some_and(|(facet, _)| came_from_it(entry.source, facet)) {
-                self.wants.push((key.clone(), entry.source, Want::AsIs));
+                self.wants
+                    .push(WantedTag::new(key.clone(), entry.source, Want::AsIs));
             }
         }
     }

@@ -10,9 +10,19 @@ use super::{
     names::{STORAGE, is_derivable},
 };
 use crate::{
-    api::{Shared, limits},
-    inventory::{Amount, InstanceType, NVIDIA_GPU, States, short_hash},
+    api::{Learned, Shared, limits},
+    inventory::{Amount, InstanceType, NVIDIA_GPU, short_hash},
 };
+
+/// What the groups of the fleet have learned. It is built once for each snapshot.
+#[derive(Clone, Debug, Default)]
+pub struct SimilarGroups(Vec<Learned>);
+
+impl SimilarGroups {
+    pub fn new<'a>(learned: impl IntoIterator<Item = &'a Learned>) -> Self {
+        Self(learned.into_iter().cloned().collect())
+    }
+}
 
 /// The same for groups whose nodes would be alike. `None` while a read that tells has failed.
 pub(super) fn likeness(launch: Launch) -> Option<String> {
@@ -28,7 +38,7 @@ pub(super) fn likeness(launch: Launch) -> Option<String> {
 }
 
 /// A copy, which outlives the groups that it came from.
-pub(super) fn from_like_groups(launch: Launch, states: &States) -> Option<Shared> {
+pub(super) fn from_like_groups(launch: Launch, similar: &SimilarGroups) -> Option<Shared> {
     let before = launch
         .0
         .state
@@ -42,9 +52,7 @@ pub(super) fn from_like_groups(launch: Launch, states: &States) -> Option<Shared
     ) else {
         return before.cloned();
     };
-    let learned = states
-        .values()
-        .filter_map(|state| state.usable()?.learned.as_ref());
+    let learned = similar.0.iter();
     let of_others = learned
         .filter(|it| it.likeness.as_ref() == Some(&likeness))
         .filter_map(|it| it.resources.get(modelled));

@@ -46,7 +46,7 @@ fn in_question(
     } = launch.0;
     let on_asg = tags
         .iter()
-        .chain(foreign_tags)
+        .chain(foreign_tags.iter())
         .filter_map(|(key, tag)| Facet::of(key).map(|(facet, name)| (facet, name, &*tag.value)));
     let of_user_data = launch
         .users_user_data()

@@ -85,7 +85,12 @@ impl ImaginedNode {
         settings: &AutoscalerSettings,
         may_read_eks: bool,
     ) -> Self {
-        let mut node = match facts.nodes.iter().find(|node| node.ready_since.is_some()) {
+        let mut node = match facts
+            .nodes
+            .unwrap_or_default()
+            .iter()
+            .find(|node| node.ready_since.is_some())
+        {
             Some(running) => Self::copy(running),
             None => Self::from_tags(facts, settings, may_read_eks),
         };
@@ -135,7 +140,7 @@ impl ImaginedNode {
             }
             Err(problem) => node.type_problem = Some(problem.clone()),
         }
-        for (key, Tag { value, .. }) in facts.tags {
+        for (key, Tag { value, .. }) in facts.tags.iter() {
             let of_eks = || {
                 Some((
                     Facet::Label,

@@ -33,7 +33,9 @@ impl RealNode {
             labels: labels_from_ec2(launch),
             // An older release remembered only the labels that a policy listed, and has left no hash of user data.
             was_seen: launch.learned().is_some_and(|it| {
-                it.labels.contains_key(OS) || !facts.nodes.is_empty() || it.user_data.is_some()
+                it.labels.contains_key(OS)
+                    || facts.nodes.is_some_and(|nodes| !nodes.is_empty())
+                    || it.user_data.is_some()
             }),
             has_run_its_type: launch.learned_amounts().is_some(),
             accelerators: launch
@@ -49,9 +51,10 @@ impl RealNode {
         node.labels
             .extend(label_of_image(facts.group, OS).map(|os| (OS.to_owned(), os.to_owned())));
         // The better source comes first, and a tag on the node group is only someone's word.
-        for (key, source, want) in autoscaler::wants(&Policy::survey(), facts)
-            .into_iter()
-            .filter(|it| it.1 != Source::Misplaced)
+        for crate::policy::WantedTag { key, source, want } in
+            autoscaler::wants(&Policy::survey(), facts)
+                .into_iter()
+                .filter(|it| it.source != Source::Misplaced)
         {
             let (Some((facet, name)), Want::Tag(Tag { value, .. }), false) =
                 (Facet::of(&key), &want, node.sources.contains_key(&key))

@@ -219,8 +219,8 @@ impl Judge<'_> {
         if let Some(most) = settings.most_nodes.filter(|most| {
             self.snapshot
                 .nodes
-                .as_ref()
-                .is_ok_and(|nodes| nodes.count() >= *most)
+                .value()
+                .is_some_and(|nodes| nodes.count() >= *most)
         }) {
             add(
                 CauseReason::AtMaxSize,
@@ -287,15 +287,14 @@ impl Judge<'_> {
         of_node.extend(
             requests().filter_map(|(name, amount)| model.resource_cause(name, amount, taken)),
         );
-        if let (Err(problem), true) = (&self.snapshot.nodes, model.asg.desired_size > 0) {
+        if let (Some(problem), true) = (self.snapshot.nodes.problem(), model.asg.desired_size > 0) {
             // The autoscaler would copy a running node, whatever the tags say.
             of_node = vec![Cause::unreadable("the group's running nodes", problem)];
         }
         of_node.extend(
             self.snapshot
                 .nodes
-                .as_ref()
-                .err()
+                .problem()
                 .filter(|_| self.settings.most_nodes.is_some())
                 .map(|it| Cause::unreadable("the nodes", it)),
         );

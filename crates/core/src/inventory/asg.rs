@@ -1,18 +1,28 @@
 //! An Auto Scaling group.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use super::{hash::short_hash, keys, launch_template::LaunchTemplate, resources::Resources};
-use crate::{api::Tag, report::Read};
+use super::{
+    hash::short_hash, keys, launch_template::LaunchTemplate, resources::Resources,
+    shared_map::SharedMap,
+};
+use crate::{
+    api::Tag,
+    report::{Change, OptionalRead, Read},
+};
 
 /// An ASG's tags, by key.
-pub type Tags = BTreeMap<String, Tag>;
+pub type Tags = SharedMap<Tag>;
 
-pub(crate) fn set_tag(tags: &mut Tags, key: &str, tag: Option<Tag>) {
-    match tag {
-        Some(tag) => tags.insert(key.to_owned(), tag),
-        None => tags.remove(key),
-    };
+impl Tags {
+    pub fn apply(&mut self, change: &Change) {
+        self.set(&change.key, change.want.clone());
+    }
+
+    /// How many of the ASG's 50 tags these take up.
+    pub fn slots_used(&self) -> usize {
+        self.keys().filter(|key| keys::uses_a_slot(key)).count()
+    }
 }
 
 /// The hash of an ASG's ARN, which ends its state's name. An ASG that is made again has another.
@@ -58,8 +68,8 @@ pub struct Asg {
     pub max_size: u32,
     /// Auto Scaling's words for why it launches nothing, if it does not.
     pub launch_suspended: Option<String>,
-    /// Read only where nodes are needed.
-    pub instance_ids: Vec<String>,
+    /// Asking for the instances makes the read much more costly, so they are read only if needed.
+    pub instance_ids: OptionalRead<Vec<String>>,
     pub resources: Resources,
 }
 

@@ -12,11 +12,13 @@ mod pairs;
 mod priorities;
 mod quantity;
 mod resources;
+mod shared_map;
 mod snapshot;
 mod state;
 mod user_data;
 
 pub use self::{
     asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*,
-    pairs::*, priorities::*, quantity::*, resources::*, snapshot::*, state::*, user_data::UserData,
+    pairs::*, priorities::*, quantity::*, resources::*, shared_map::*, snapshot::*, state::*,
+    user_data::UserData,
 };

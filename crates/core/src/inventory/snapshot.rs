@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::StateSpec,
-    report::{Problem, Read},
+    report::{OptionalRead, Problem, Read},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,7 +76,9 @@ pub struct Snapshot {
     pub asgs_of_states: BTreeMap<String, Read<Option<NamedAsg>>>,
     pub asgs_read_began: Instant,
     pub instance_types: InstanceTypes,
-    pub nodes: Read<Nodes>,
+    pub nodes: OptionalRead<Nodes>,
+    /// False if the states could not be listed, so that a missing state proves nothing.
+    pub knows_states: bool,
     pub priorities: Read<Priorities>,
     pub priorities_read_began: Option<Instant>,
     pub now: Timestamp,
@@ -92,8 +94,8 @@ pub struct GroupFacts<'a> {
     pub tags: &'a Tags,
     /// The same as they would be had the controller never run.
     pub foreign_tags: &'a Tags,
-    /// Those whose instances are in the ASG.
-    pub nodes: &'a [&'a Node],
+    /// The nodes whose instances are in the ASG. `None` if nodes or instances were not read.
+    pub nodes: Option<&'a [&'a Node]>,
     pub state: &'a StateSpec,
 }
 

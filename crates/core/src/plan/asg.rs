@@ -18,7 +18,6 @@ use crate::{
     inventory::{
         Asg, Group, GroupFacts, Resources, Snapshot, States, Tags,
         keys::{self, Facet},
-        set_tag,
     },
     policy::{Claim, Policies, StoredPolicy, Want},
     report::{Change, Problem, Purpose, Reason, Report},
@@ -97,6 +96,7 @@ impl AsgPlan {
 /// Takes what was read into the ASG's state, and hands over all that is then known of its group.
 pub(super) fn with_facts<T>(
     (policies, snapshot, states): (&Policies, &Snapshot, &States),
+    similar_groups: &autoscaler::SimilarGroups,
     group: &Group,
     asg: &Asg,
     recent: &RecentWrites,
@@ -105,7 +105,7 @@ pub(super) fn with_facts<T>(
     let mut tags = Cow::Borrowed(&asg.tags);
     if recent.unsettled {
         for (key, written) in recent.arrived.iter() {
-            set_tag(tags.to_mut(), key, written.tag.clone());
+            tags.to_mut().set(key, written.tag.clone());
         }
     }
     let mut state = states
@@ -128,18 +128,17 @@ pub(super) fn with_facts<T>(
         group.to_mut().take_from_asg(&asg.name, &foreign_tags);
     }
     state.node_group.clone_from(&group.name);
-    let nodes = snapshot
-        .nodes
-        .as_ref()
-        .map(|nodes| nodes.on(&asg.instance_ids))
-        .unwrap_or_default();
+    let nodes = match (snapshot.nodes.value(), asg.instance_ids.value()) {
+        (Some(nodes), Some(ids)) => Some(nodes.on(ids)),
+        _ => None,
+    };
     let facts = GroupFacts {
         snapshot,
         group: &group,
         asg,
         tags: &tags,
         foreign_tags: &foreign_tags,
-        nodes: &nodes,
+        nodes: nodes.as_deref(),
         state: &state,
     };
     let templates = policies
@@ -147,7 +146,7 @@ pub(super) fn with_facts<T>(
         .map(|(_, template)| template)
         .collect::<Vec<_>>();
     let remembered =
-        (!templates.is_empty()).then(|| autoscaler::remember(&templates, states, facts));
+        (!templates.is_empty()).then(|| autoscaler::remember(&templates, similar_groups, facts));
     then(GroupFacts {
         state: remembered.as_ref().unwrap_or(&state),
         ..facts
@@ -224,8 +223,7 @@ fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) 
         .priority_in_doubt
         .map_or(snapshot.priorities.as_ref(), Err);
     let (priority_owner, priority) = priority::plan(facts, priorities, &stances, &mut report);
-    autoscaler::advise(
-        facts,
+    autoscaler::NodeModel::new(facts).advise(
         &stances.competing().collect::<Vec<_>>(),
         &winners.claims,
         &unowned(tags, &steps),
@@ -291,7 +289,7 @@ fn unowned(tags: &Tags, steps: &[Step]) -> Tags {
         } else {
             None
         };
-        set_tag(&mut unowned, &step.key, put_back);
+        unowned.set(&step.key, put_back);
     }
     unowned
 }

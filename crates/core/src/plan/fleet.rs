@@ -22,6 +22,7 @@ pub struct FleetPlan<'a> {
     pub policies: &'a Policies,
     pub snapshot: &'a Snapshot,
     pub states: &'a States,
+    pub similar_groups: &'a crate::autoscaler::SimilarGroups,
 }
 
 impl<'a> FleetPlan<'a> {
@@ -60,6 +61,7 @@ impl<'a> FleetPlan<'a> {
     ) -> T {
         asg::with_facts(
             (self.policies, self.snapshot, self.states),
+            self.similar_groups,
             group,
             asg,
             recent,

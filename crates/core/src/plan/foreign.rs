@@ -6,7 +6,7 @@ use super::stance::{Stances, Tenure};
 use crate::{
     api::{ExistingTags, Owner, Source},
     autoscaler::{self, Evidence},
-    inventory::{GroupFacts, keys::Facet, set_tag},
+    inventory::{GroupFacts, keys::Facet},
     policy::{Claim, Policy, Want, is_estimate},
     report::{Change, Purpose, Report},
     tags,
@@ -46,7 +46,7 @@ pub(super) fn pruned(stances: &Stances, facts: GroupFacts) -> BTreeMap<String, S
         };
         let pruner = pruner.filter(|by| !excludes(by)).map(|policy| &policy.name);
         let by = pruner.or(still_by)?;
-        match autoscaler::evidence_on(facts, key, &tag.value) {
+        match autoscaler::NodeModel::new(facts).evidence_on(key, &tag.value) {
             Evidence::For => None,
             // Evidence that merely lapses brings no tag back.
             Evidence::None if earlier.is_none() => None,
@@ -68,8 +68,11 @@ pub(super) fn give_way(claim: &mut Claim, facts: GroupFacts, report: &mut Report
         .is_some_and(|entry| entry.pruned_by.is_some());
     if is_estimate(claim.source) {
         if let Want::Tag(ours) = &claim.want {
-            let finding =
-                autoscaler::kept_instead_of_estimate(facts, &claim.key, &theirs.value, &ours.value);
+            let finding = autoscaler::NodeModel::new(facts).kept_instead_of_estimate(
+                &claim.key,
+                &theirs.value,
+                &ours.value,
+            );
             for finding in finding {
                 report.add_finding(&claim.policy.name, finding);
             }
@@ -143,7 +146,7 @@ pub(super) fn later_removals<'a>(
     }
     let (mut tags, mut later) = (facts.tags.clone(), claims.clone());
     for change in changes {
-        set_tag(&mut tags, &change.key, change.want.clone());
+        tags.set(&change.key, change.want.clone());
     }
     add_removals(
         &mut later,

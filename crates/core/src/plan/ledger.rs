@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Entry, ExistingTags, Owner, Source, Tag, Written},
-    inventory::{Group, Tags, keys, set_tag},
+    inventory::{Group, Tags, keys},
     policy::{Claim, Want},
     report::{Change, Problem, Purpose, Reason, Report},
 };
@@ -51,7 +51,7 @@ pub(crate) fn without_ours(ledger: &Ledger, live: &Tags) -> Tags {
         .iter()
         .filter(|(key, entry)| entry.is_ours(live.get(*key)))
     {
-        set_tag(&mut tags, key, entry.previous.clone());
+        tags.set(key, entry.previous.clone());
     }
     tags
 }

@@ -33,15 +33,18 @@ pub(super) fn winners<'a>(
 ) -> Winners<'a> {
     let mut all = Vec::new();
     for policy in stances.competing() {
-        let wants = autoscaler::wants(policy, facts)
+        let wants = autoscaler::NodeModel::new(facts)
+            .wanted_tags(policy)
             .into_iter()
             .chain(tags::wants(policy, facts, report));
-        all.extend(wants.map(|(key, source, want)| Claim {
-            key,
-            policy,
-            source,
-            want,
-        }));
+        all.extend(
+            wants.map(|crate::policy::WantedTag { key, source, want }| Claim {
+                key,
+                policy,
+                source,
+                want,
+            }),
+        );
     }
     drop_excluded(&mut all, stances, facts);
     drop_needless_required(&mut all);

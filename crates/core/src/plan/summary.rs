@@ -187,7 +187,7 @@ impl Summary {
                     .map_or(Time(now), |old| old.last_transition_time.clone()),
             }
         };
-        let Problem { reason, message } = &self.verdict;
+        let (reason, message) = (&self.verdict.reason, &self.verdict.message());
         let abnormal = |type_, holds| {
             condition(
                 type_,
@@ -263,7 +263,7 @@ fn verdict(
         .flat_map(|(report, part)| part.blockers().map(|problem| (problem, &report.node_group)));
     if let Some((problem, group)) = blocking.min_by_key(|(problem, group)| (problem.reason, *group))
     {
-        Problem::new(problem.reason, format!("node group {group}: {problem}"))
+        problem.prefixed(format!("node group {group}"))
     } else if stored.deleting {
         Problem::new(Reason::Progressing, "Releasing this policy's tags.")
     } else if enforced && drift > 0 {

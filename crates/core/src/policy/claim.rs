@@ -65,5 +65,19 @@ pub fn is_inherited(source: Source) -> bool {
     matches!(source, Source::NodeGroupTags | Source::LaunchTemplateTags)
 }
 
+/// What one source of a policy wants of one key.
+#[derive(Clone, Debug)]
+pub struct WantedTag {
+    pub key: String,
+    pub source: Source,
+    pub want: Want,
+}
+
+impl WantedTag {
+    pub fn new(key: String, source: Source, want: Want) -> Self {
+        Self { key, source, want }
+    }
+}
+
 /// What a policy wants of each key. A key may come more than once, the better source first.
-pub type Wants = Vec<(String, Source, Want)>;
+pub type Wants = Vec<WantedTag>;

@@ -158,7 +158,7 @@ impl Report {
     }
 
     pub fn finding(&self, problem: &Problem) -> Finding {
-        let (reason, message) = (problem.reason.to_string(), problem.message.clone());
+        let (reason, message) = (problem.reason.to_string(), problem.message());
         Finding {
             node_group: self.node_group.clone(),
             reason,

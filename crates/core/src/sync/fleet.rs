@@ -34,6 +34,7 @@ pub struct FleetSync {
     /// What the plan is made from.
     basis: Option<(Policies, Snapshot)>,
     records: Records,
+    similar_groups: crate::autoscaler::SimilarGroups,
     asgs: BTreeMap<AsgId, AsgSync>,
     /// The ASG that was written longest ago comes first.
     order: Vec<AsgId>,
@@ -51,6 +52,7 @@ impl FleetSync {
             took_over,
             basis: None,
             records: Records::default(),
+            similar_groups: Default::default(),
             asgs: BTreeMap::new(),
             order: Vec::new(),
             priorities: PrioritySync::default(),
@@ -74,6 +76,7 @@ impl FleetSync {
             policies,
             snapshot,
             states: &self.records.states,
+            similar_groups: &self.similar_groups,
         })
     }
 
@@ -87,6 +90,12 @@ impl FleetSync {
         for listing in listing {
             self.records.listed(listing);
         }
+        self.similar_groups = crate::autoscaler::SimilarGroups::new(
+            self.records
+                .states
+                .values()
+                .filter_map(|it| it.usable()?.learned.as_ref()),
+        );
         let shows_priorities = self.priorities.accept_read(snapshot.priorities_read_began);
         if let Some((planned_with, before)) = self.basis.take() {
             let stands = |change: &Change| planned_with.is_unchanged_in(&policies, &change.policy);
@@ -105,6 +114,7 @@ impl FleetSync {
             policies: &policies,
             snapshot: &snapshot,
             states: &self.records.states,
+            similar_groups: &self.similar_groups,
         })
         .asgs()
         {
@@ -199,6 +209,7 @@ impl FleetSync {
             policies,
             snapshot,
             states: &self.records.states,
+            similar_groups: &self.similar_groups,
         };
         let context = Context {
             plan,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     api::Source,
     inventory::{GroupFacts, keys},
-    policy::{Policy, Want, Wants, is_inherited},
+    policy::{Policy, Want, WantedTag, Wants, is_inherited},
 };
 
 pub(super) fn wants(policy: &Policy, GroupFacts { group, state, .. }: GroupFacts) -> Wants {
@@ -30,7 +30,7 @@ pub(super) fn wants(policy: &Policy, GroupFacts { group, state, .. }: GroupFacts
                 .map(|(key, _)| key);
             let keys = copied.chain(of_group.map(|(key, _)| key));
             return keys
-                .map(|key| (key.clone(), Source::NodeGroupTags, Want::AsIs))
+                .map(|key| WantedTag::new(key.clone(), Source::NodeGroupTags, Want::AsIs))
                 .collect();
         }
     };
@@ -39,14 +39,14 @@ pub(super) fn wants(policy: &Policy, GroupFacts { group, state, .. }: GroupFacts
         .iter()
         .filter(|(key, _)| inherit.launch_template_tags && copyable(key));
     let of_template = of_template.map(|(key, value)| {
-        (
+        WantedTag::new(
             key.clone(),
             Source::LaunchTemplateTags,
             Want::tag(value, false),
         )
     });
     let of_group = of_group.map(|(key, value)| {
-        (
+        WantedTag::new(
             key.clone(),
             Source::NodeGroupTags,
             Want::tag(value, !template_tags.contains_key(key)),

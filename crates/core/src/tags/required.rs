@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     api::Source,
     inventory::GroupFacts,
-    policy::{Claim, Policy, RequiredTag, Want, Wants},
+    policy::{Claim, Policy, RequiredTag, Want, WantedTag, Wants},
     report::{Compliance, Judgement, Problem, Reason, Report},
 };
 
@@ -95,7 +95,7 @@ pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> 
         let key = required.key.clone();
         if let Some(problem) = facts.group.launch_template_problem() {
             report.add_finding(&policy.name, problem.clone());
-            return Some((key, Source::Required, Want::AsIs));
+            return Some(WantedTag::new(key, Source::Required, Want::AsIs));
         }
         let Some((value, source)) = find(required, facts) else {
             let lacks = required
@@ -109,7 +109,7 @@ pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> 
         // A propagated copy of a key that the template sets would beat the template's next version.
         let propagate =
             template_tags(facts).is_none_or(|tags| tags.get(&key).is_none_or(String::is_empty));
-        Some((
+        Some(WantedTag::new(
             key,
             source,
             if required.allows(&value) {

@@ -3,7 +3,7 @@
 use crate::{
     api::Source,
     inventory::GroupFacts,
-    policy::{Policy, Want, Wants},
+    policy::{Policy, Want, WantedTag, Wants},
     report::Report,
 };
 
@@ -15,7 +15,7 @@ pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> 
     ] {
         for (key, text) in tags {
             match text.expand(&facts.snapshot.cluster.name, facts.group) {
-                Ok(value) => wants.push((
+                Ok(value) => wants.push(WantedTag::new(
                     key.clone(),
                     source,
                     Want::tag(value, source == Source::Tags),

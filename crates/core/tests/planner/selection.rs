@@ -69,7 +69,7 @@ fn a_typo_names_the_groups_that_exist_and_loses_no_tag() {
         ),
         (Some("ml"), Reason::NoNodeGroups, true)
     );
-    assert!(summary.verdict.message.contains("\"web\""));
+    assert!(summary.verdict.message().contains("\"web\""));
 }
 
 #[test]

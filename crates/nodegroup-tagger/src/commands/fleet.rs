@@ -13,6 +13,7 @@ use kube::{Client, ResourceExt, api::ListParams};
 use nodegroup_tagger_aws::{Aws, Observer, Settings};
 use nodegroup_tagger_core::{
     api::NodeGroupTagPolicy,
+    autoscaler::SimilarGroups,
     explain::AutoscalerSettings,
     inventory::{Nodes, Observed, Snapshot, States},
     plan::FleetPlan,
@@ -46,6 +47,7 @@ pub struct Fleet {
     pub policies: Policies,
     pub snapshot: Snapshot,
     pub states: States,
+    similar_groups: SimilarGroups,
     pub notes: Vec<String>,
 }
 
@@ -62,6 +64,7 @@ impl Fleet {
             policies: &self.policies,
             snapshot: &self.snapshot,
             states: &self.states,
+            similar_groups: &self.similar_groups,
         }
     }
 }
@@ -163,7 +166,7 @@ impl<'a> Connection<'a> {
         );
         let request = |list_states| Request {
             policies: surveying.as_ref().unwrap_or(&policies),
-            nodes: nodes.clone(),
+            nodes: nodes.clone().into(),
             states: &none,
             list_states,
             is_poll: true,
@@ -189,6 +192,11 @@ impl<'a> Connection<'a> {
             notes.extend(gaps(&snapshot));
         }
         Ok(Fleet {
+            similar_groups: SimilarGroups::new(
+                states
+                    .values()
+                    .filter_map(|it| it.usable()?.learned.as_ref()),
+            ),
             policies,
             snapshot,
             states,

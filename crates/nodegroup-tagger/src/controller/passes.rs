@@ -206,7 +206,7 @@ impl Passes<'_> {
             retries = kind.retries;
         }
         let (nodes, states) = (
-            self.nodes.borrow_and_update().read(),
+            self.nodes.borrow_and_update().read().into(),
             self.writer.sync().states().clone(),
         );
         let request = Request {

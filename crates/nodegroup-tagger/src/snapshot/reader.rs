@@ -8,7 +8,7 @@ use nodegroup_tagger_aws::{Aws, GroupDescription};
 use nodegroup_tagger_core::{
     inventory::{Cluster, Nodes, Priorities, Snapshot, States},
     policy::{Need, Policies},
-    report::{Problem, Read, Reason, clip},
+    report::{OptionalRead, Problem, Read, Reason, clip},
     sync::{StateListing, Timing},
 };
 
@@ -34,7 +34,7 @@ pub struct Sources<'a> {
 /// What one snapshot is for.
 pub struct Request<'a> {
     pub policies: &'a Policies,
-    pub nodes: Read<Nodes>,
+    pub nodes: OptionalRead<Nodes>,
     /// Their ASGs are described, whether or not a node group still names them.
     pub states: &'a States,
     pub list_states: bool,
@@ -104,6 +104,7 @@ impl<'a> Reader<'a> {
             asgs_read_began,
             instance_types: self.details.instance_types.all(),
             nodes: request.nodes,
+            knows_states: true,
             priorities: match self.sources.kubernetes {
                 Some(_) => self.priorities.get("The priority ConfigMap"),
                 None => Ok(Priorities::default()),

@@ -43,7 +43,7 @@ pub struct LoggedProblem(Option<Problem>);
 impl LoggedProblem {
     pub fn raise(&mut self, problem: &Problem) {
         if self.0.as_ref() != Some(problem) {
-            tracing::warn!(reason = %problem.reason, problem = problem.message, "cannot go on");
+            tracing::warn!(reason = %problem.reason, problem = problem.message(), "cannot go on");
             self.0 = Some(problem.clone());
         }
     }

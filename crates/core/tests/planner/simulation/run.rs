@@ -238,8 +238,7 @@ impl Run {
             return;
         }
         for tags in [live, &mut self.auditor.without_us] {
-            tags.remove(key);
-            tags.extend(tag.map(|tag| (key.to_owned(), tag.clone())));
+            tags.set(key, tag.cloned());
         }
         self.auditor.unseen.remove(key);
         if is_recorded(self.world.state.as_ref(), key, tag) {

@@ -120,17 +120,22 @@ impl World {
                 .collect(),
             asgs_read_began: now,
             instance_types: instance_types::catalogue(self.instance_types_problem.as_ref()),
-            nodes: self.nodes_problem.clone().map_or_else(
-                || {
-                    Ok(self
-                        .sites
-                        .iter()
-                        .flat_map(Site::registered_nodes)
-                        .map(Arc::new)
-                        .collect())
-                },
-                Err,
-            ),
+            nodes: self
+                .nodes_problem
+                .clone()
+                .map_or_else(
+                    || {
+                        Ok(self
+                            .sites
+                            .iter()
+                            .flat_map(Site::registered_nodes)
+                            .map(Arc::new)
+                            .collect())
+                    },
+                    Err,
+                )
+                .into(),
+            knows_states: true,
             priorities: self
                 .config_map_problem
                 .clone()
@@ -155,6 +160,11 @@ impl World {
             policies: &self.policies,
             snapshot: &self.snapshot(&self.asg.tags),
             states: &self.states(),
+            similar_groups: &nodegroup_tagger_core::autoscaler::SimilarGroups::new(
+                self.sites
+                    .iter()
+                    .filter_map(|site| site.state.as_ref()?.learned.as_ref()),
+            ),
         })
     }
 
@@ -339,11 +349,7 @@ impl World {
                 if site == 0 {
                     witness.writes(self, change);
                 }
-                self.sites[site].asg.tags.remove(&change.key);
-                self.sites[site]
-                    .asg
-                    .tags
-                    .extend(change.want.clone().map(|tag| (change.key.clone(), tag)));
+                self.sites[site].asg.tags.apply(change);
             }
         }
         self.sites[site]

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nodegroup_tagger_core::{
     api::{NodeGroupTagState, StateSpec, StateStatus, Tag},
     inventory::{Asg, Group, Node, Observed, Tags, Texts},
-    report::{Change, Problem, Reason},
+    report::{Change, OptionalRead, Problem, Reason},
 };
 
 /// `…` stands for the start of the node-template keys.
@@ -143,7 +143,8 @@ impl Site {
                 ..self.asg.clone()
             },
         );
-        asg.instance_ids = (0..self.nodes.len()).map(|n| self.instance_id(n)).collect();
+        asg.instance_ids =
+            OptionalRead::Done((0..self.nodes.len()).map(|n| self.instance_id(n)).collect());
         asg.resources.read_began = Some(now);
         match self.ailment {
             Ailment::Unlisted | Ailment::Gone => None,

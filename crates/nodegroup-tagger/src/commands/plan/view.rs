@@ -113,7 +113,7 @@ impl Group {
         let findings = problems.map(|(policy, it)| Finding {
             policy: policy.clone(),
             reason: it.reason.into(),
-            message: it.message.clone(),
+            message: it.message(),
         });
         Self {
             name: report.node_group.clone(),

@@ -103,7 +103,7 @@ pub fn view(fleet: &Fleet, is_asked_for: impl Fn(&str) -> bool) -> Result<View> 
     for (_, group, asg) in plan.asgs() {
         add(
             plan.for_asg(group, asg, &RecentWrites::default()).report,
-            asg.instance_ids.len(),
+            asg.instance_ids.value().map_or(0, Vec::len),
         );
     }
     for unplanned in plan.unplanned() {

@@ -96,7 +96,7 @@ impl From<&Problem> for ProblemView {
     fn from(problem: &Problem) -> Self {
         Self {
             reason: problem.reason.into(),
-            message: problem.message.clone(),
+            message: problem.message(),
         }
     }
 }
