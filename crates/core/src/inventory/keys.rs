@@ -57,6 +57,12 @@ pub fn fits_instance_metadata(key: &str) -> bool {
         && !matches!(key, "." | ".." | "_index")
 }
 
+/// Whether Kubernetes accepts the text as the value of a label or a taint.
+pub fn is_label_value(value: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| pattern(limits::LABEL_VALUE_PATTERN));
+    value.len() <= limits::LABEL_VALUE && PATTERN.is_match(value)
+}
+
 /// Why AWS would refuse this tag, and with it the whole call.
 pub fn refusal(key: &str, value: &str) -> Option<String> {
     let (key_length, value_length) = (key.chars().count(), value.chars().count());

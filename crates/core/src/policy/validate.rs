@@ -316,10 +316,9 @@ fn qualified_name(field: &Field, name: &str) -> Check {
 }
 
 fn label_value(field: &Field, value: &str) -> Check {
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(LABEL_VALUE_PATTERN));
     field.characters(value, 0, LABEL_VALUE)?;
     field.require(
-        VALUE.is_match(value),
+        keys::is_label_value(value),
         "must be letters, digits, '-', '_' and '.', with a letter or digit at each end",
     )
 }

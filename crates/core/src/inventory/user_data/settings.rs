@@ -29,13 +29,8 @@ pub struct UserData {
 
 /// The kubelet would refuse any other, and it may be no name at all but a secret.
 fn is_valid(name: &str, value: &str) -> bool {
-    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [limits::QUALIFIED_NAME_PATTERN, limits::LABEL_VALUE_PATTERN].map(keys::pattern)
-    });
-    name.len() <= limits::NAME
-        && value.len() <= limits::LABEL_VALUE
-        && PATTERNS[0].is_match(name)
-        && PATTERNS[1].is_match(value)
+    static NAME: LazyLock<Regex> = LazyLock::new(|| keys::pattern(limits::QUALIFIED_NAME_PATTERN));
+    name.len() <= limits::NAME && NAME.is_match(name) && keys::is_label_value(value)
 }
 
 impl UserData {
