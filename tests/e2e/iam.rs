@@ -9,7 +9,7 @@ use crate::{TEAM, assert_mentions, ec2_model::botocore, plan::plan};
 
 pub const STATIC_KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 
-fn iam_policy(region: &str, flags: &str) -> Value {
+pub fn iam_policy(region: &str, flags: &str) -> Value {
     let mut command = Command::new(binary());
     command.env_clear().args([
         "iam-policy",
@@ -21,16 +21,21 @@ fn iam_policy(region: &str, flags: &str) -> Value {
     serde_json::from_str(&output(command.args(flags.split_whitespace()))).unwrap()
 }
 
+pub fn allowed_actions(policy: &Value) -> BTreeSet<String> {
+    let mut actions = BTreeSet::new();
+    for statement in policy["Statement"].as_array().unwrap() {
+        if statement["Effect"] != "Allow" {
+            continue;
+        }
+        for action in statement["Action"].as_array().unwrap() {
+            actions.insert(action.as_str().unwrap().to_owned());
+        }
+    }
+    actions
+}
+
 fn allowed(flags: &str) -> BTreeSet<String> {
-    let policy = iam_policy("us-east-1", flags);
-    let allowing = policy["Statement"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|statement| statement["Effect"] == "Allow");
-    allowing
-        .flat_map(|it| serde_json::from_value::<Vec<String>>(it["Action"].clone()).unwrap())
-        .collect()
+    allowed_actions(&iam_policy("us-east-1", flags))
 }
 
 fn called(it: &Sandbox) -> BTreeSet<String> {
