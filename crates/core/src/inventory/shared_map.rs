@@ -60,6 +60,10 @@ impl<V> SharedMap<V> {
         }
     }
 
+    pub fn retain(&mut self, keep_key: impl Fn(&str) -> bool) {
+        self.0.retain(|entry| keep_key(&entry.0));
+    }
+
     /// Inserts the value, or removes the key if there is no value.
     pub fn set(&mut self, key: &str, value: Option<V>) {
         match value {

@@ -1,14 +1,21 @@
-//! Tags for running instances, and for what dies with them. They have no ledger, because none is ever removed.
+//! `alsoTag`: tags for running instances, and for the volumes and network interfaces that are
+//! deleted with them. These have no ledger, because none of their tags is ever removed.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use super::{ledger::Step, precedence::Winners, stance::Stances};
+use super::{
+    contested::{self, ContestedTags},
+    key_plan::KeyPlan,
+    precedence::Winners,
+    recent_writes::RecentWrites,
+    roles::Roles,
+};
 use crate::{
     api::{ExistingTags, ResourceKind, Source, Tag, limits},
-    inventory::{GroupFacts, Resource, Resources, keys},
+    inventory::{GroupFacts, Resource, keys},
     policy::{Claim, Want, is_inherited, is_required},
     report::{Change, Problem, Purpose, Reason, Report, counted, some_of},
 };
@@ -18,11 +25,13 @@ use crate::{
 pub struct ResourceChanges {
     pub id: String,
     pub kind: ResourceKind,
-    /// In the order of the keys. Resources that need the same share them, so they name no resource.
+    /// In the order of the keys. Resources that need the same changes share them, so these name no
+    /// resource.
     pub changes: Arc<[Change]>,
 }
 
 impl ResourceChanges {
+    /// The changes, each naming the resource.
     pub fn each(&self) -> impl Iterator<Item = Change> {
         self.changes.iter().map(|change| Change {
             resource: Some(self.id.clone()),
@@ -31,43 +40,73 @@ impl ResourceChanges {
     }
 }
 
+/// A tag that a policy wants on resources.
+#[derive(Clone, Copy)]
+struct ResourceTag<'a> {
+    claim: &'a Claim<'a>,
+    value: &'a str,
+}
+
+impl ResourceTag<'_> {
+    /// Whether a resource that has the value `found` is left as it is.
+    fn accepts(&self, found: &str) -> bool {
+        let keeps_existing = self.claim.policy.spec.existing_tags == ExistingTags::Keep;
+        let is_only_a_default = self.claim.source == Source::Default;
+        found == self.value || keeps_existing || (is_only_a_default && !found.is_empty())
+    }
+
+    fn change(&self, found: Option<&str>) -> Change {
+        let tag = |value: &str| Tag {
+            value: value.to_owned(),
+            propagate: false,
+        };
+        Change {
+            resource: None,
+            key: self.claim.key.clone(),
+            policy: self.claim.policy.name.clone(),
+            source: self.claim.source,
+            found: found.map(tag),
+            want: Some(tag(self.value)),
+            purpose: Purpose::Apply,
+        }
+    }
+}
+
 pub(super) fn changes(
     facts: GroupFacts,
-    resources: &Resources,
-    stances: &Stances,
+    recent: &RecentWrites,
+    roles: &Roles,
     winners: &Winners,
-    steps: &[Step],
+    plans: &[KeyPlan],
     report: &mut Report,
 ) -> Vec<ResourceChanges> {
-    let carries = |claim: &&Claim| {
-        !claim.policy.spec.also_tag.is_empty()
-            && (claim.source == Source::Tags
-                || is_inherited(claim.source)
-                || is_required(claim.source))
-            && matches!(claim.want, Want::Tag(_))
-            && stances.may_write(&claim.policy.name)
-    };
-    let carried = winners.claims.values().filter(carries);
-    let carried: Vec<_> = carried
-        .filter_map(|claim| Some((claim, value_at_launch(claim, facts, steps)?)))
-        .collect();
+    let mut wanted_by_kind = BTreeMap::<ResourceKind, Vec<ResourceTag>>::new();
+    for claim in winners.claims.values() {
+        if !reaches_resources(claim) || !roles.may_write(&claim.policy.name) {
+            continue;
+        }
+        let Some(value) = value_at_launch(claim, facts, plans) else {
+            continue;
+        };
+        let kinds: BTreeSet<_> = claim.policy.spec.also_tag.iter().collect();
+        for kind in kinds {
+            let wanted = wanted_by_kind.entry(*kind).or_default();
+            wanted.push(ResourceTag { claim, value });
+        }
+    }
 
-    let (mut changes, unread) = (Vec::new(), Err(Problem::unread("The instances")));
-    for kind in carried
-        .iter()
-        .flat_map(|(claim, _)| &claim.policy.spec.also_tag)
-        .collect::<BTreeSet<_>>()
-    {
-        let carried = carried
-            .iter()
-            .copied()
-            .filter(|(claim, _)| claim.policy.spec.also_tag.contains(kind))
-            .collect::<Vec<_>>();
-        match resources.by_kind.get(kind).unwrap_or(&unread) {
-            Ok(resources) => changes.extend(of_kind(*kind, resources, &carried, report)),
+    let resources = recent.resources.unwrap_or(&facts.asg.resources);
+    let mut changes = Vec::new();
+    for (kind, wanted) in wanted_by_kind {
+        let unread = Err(Problem::unread("The instances"));
+        match resources.by_kind.get(&kind).unwrap_or(&unread) {
+            Ok(resources) => {
+                changes.extend(compare(kind, resources, &wanted, &recent.contested, report));
+                report_contested(resources, &wanted, &recent.contested, report);
+            }
             Err(problem) => {
-                for (claim, _) in &carried {
-                    report.add_finding(&claim.policy.name, problem.clone());
+                for tag in wanted {
+                    report.add_finding(&tag.claim.policy.name, problem.clone());
                 }
             }
         }
@@ -75,102 +114,135 @@ pub(super) fn changes(
     changes
 }
 
-fn of_kind(
+fn reaches_resources(claim: &Claim) -> bool {
+    let source = claim.source;
+    let is_cost_tag = source == Source::Tags || is_inherited(source) || is_required(source);
+    !claim.policy.spec.also_tag.is_empty() && is_cost_tag && matches!(claim.want, Want::Tag(_))
+}
+
+/// The value that a new instance would get once this plan is carried out.
+fn value_at_launch<'a>(
+    claim: &Claim,
+    facts: GroupFacts<'a>,
+    plans: &'a [KeyPlan],
+) -> Option<&'a str> {
+    let on_asg = match plans.iter().find(|plan| plan.key == claim.key) {
+        // The key is frozen, and still belongs to another policy.
+        Some(plan) if plan.policy() != claim.policy.name => return None,
+        Some(plan) => plan.target(),
+        None => facts.tags.get(&claim.key),
+    };
+    if let Some(tag) = on_asg
+        && tag.propagate
+    {
+        return Some(&tag.value);
+    }
+    let template = facts.group.launch_template.as_ref()?.as_ref().ok()?;
+    template.instance_tags.get(&claim.key).map(String::as_str)
+}
+
+/// One wanted tag that a resource lacks, or has with another value.
+#[derive(PartialEq, Eq, Hash)]
+struct Difference<'a> {
+    /// Its position among the wanted tags.
+    index: usize,
+    found: Option<&'a str>,
+}
+
+fn compare(
     kind: ResourceKind,
     resources: &[Resource],
-    carried: &[(&Claim, &str)],
+    wanted: &[ResourceTag],
+    contested: &ContestedTags,
     report: &mut Report,
 ) -> Vec<ResourceChanges> {
-    let change = |&(index, found): &(usize, Option<&str>)| {
-        let ((claim, value), tag) = (carried[index], |value: &str| Tag {
-            value: value.to_owned(),
-            propagate: false,
-        });
-        Change {
-            resource: None,
-            key: claim.key.clone(),
-            policy: claim.policy.name.clone(),
-            source: claim.source,
-            found: found.map(tag),
-            want: Some(tag(value)),
-            purpose: Purpose::Apply,
-        }
-    };
-    let (mut all, mut shared, mut full) = (
-        Vec::new(),
-        HashMap::new(),
-        BTreeMap::<&str, Vec<&str>>::new(),
-    );
+    let mut all = Vec::new();
+    // Thousands of resources need the same changes, so each distinct list is made once.
+    let mut shared_changes = HashMap::<Vec<Difference>, Arc<[Change]>>::new();
+    let mut full_by_policy = BTreeMap::<&str, Vec<&str>>::new();
+
     for Resource { id, tags } in resources {
-        let mut room = limits::TAGS.saturating_sub(
-            tags.iter()
-                .filter(|(key, _)| keys::uses_a_slot(key))
-                .count(),
-        );
+        let slots_used = tags
+            .iter()
+            .filter(|(key, _)| keys::uses_a_slot(key))
+            .count();
+        let mut free_slots = limits::TAGS.saturating_sub(slots_used);
         let mut differences = Vec::new();
-        for (
-            index,
-            (
-                Claim {
-                    key,
-                    policy,
-                    source,
-                    ..
-                },
-                value,
-            ),
-        ) in carried.iter().enumerate()
-        {
-            match tags.get(key) {
-                Some(found)
-                    if found == *value || policy.spec.existing_tags == ExistingTags::Keep => {}
-                Some(found) if *source == Source::Default && !found.is_empty() => {}
-                None if room == 0 => {
-                    report.add_drift_on(Some(id), &change(&(index, None)));
-                    full.entry(&policy.name).or_default().push(id);
-                }
-                found => {
-                    room -= usize::from(found.is_none());
-                    differences.push((index, found));
+        for (index, tag) in wanted.iter().enumerate() {
+            let found = tags.get(&tag.claim.key);
+            match found {
+                Some(found) if tag.accepts(found) => continue,
+                Some(_) => {}
+                None if free_slots > 0 => free_slots -= 1,
+                None => {
+                    report.add_drift_on(Some(id), &tag.change(None));
+                    let full = full_by_policy.entry(&tag.claim.policy.name).or_default();
+                    full.push(id);
+                    continue;
                 }
             }
-        }
-        if !differences.is_empty() {
-            let changes: &Arc<[_]> = shared
-                .entry(differences)
-                .or_insert_with_key(|it| it.iter().map(change).collect());
-            for change in changes.iter() {
-                report.add_drift_on(Some(id), change);
+            if contested.must_wait(Some(id), &tag.claim.key) {
+                report.add_drift_on(Some(id), &tag.change(found));
+            } else {
+                differences.push(Difference { index, found });
             }
-            all.push(ResourceChanges {
-                id: id.clone(),
-                kind,
-                changes: changes.clone(),
-            });
         }
+        if differences.is_empty() {
+            continue;
+        }
+
+        let changes = shared_changes
+            .entry(differences)
+            .or_insert_with_key(|differences| changes_for(differences, wanted));
+        for change in changes.iter() {
+            report.add_drift_on(Some(id), change);
+        }
+        all.push(ResourceChanges {
+            id: id.clone(),
+            kind,
+            changes: changes.clone(),
+        });
     }
-    for (policy, mut ids) in full {
+
+    for (policy, mut ids) in full_by_policy {
         ids.dedup();
-        let (count, ids, most) = (counted(ids.len(), "resource"), some_of(ids), limits::TAGS);
-        let message = format!(
-            "no room for all tags on {count} ({ids}): each may have {most}. Remove some tags there."
-        );
-        report.add_finding(policy, Problem::new(Reason::TagLimit, message));
+        report.add_finding(policy, no_room(&ids));
     }
     all
 }
 
-/// What a new instance would get once this plan is carried out.
-fn value_at_launch<'a>(claim: &Claim, facts: GroupFacts<'a>, steps: &'a [Step]) -> Option<&'a str> {
-    let on_asg = match steps.iter().find(|step| step.key == claim.key) {
-        // Frozen: the key is still another policy's.
-        Some(step) if step.entry.owner.policy != claim.policy.name => return None,
-        Some(step) => step.target(),
-        None => facts.tags.get(&claim.key),
-    };
-    match (on_asg, &facts.group.launch_template) {
-        (Some(tag), _) if tag.propagate => Some(&tag.value),
-        (_, Some(Ok(template))) => template.instance_tags.get(&claim.key).map(String::as_str),
-        _ => None,
+fn changes_for(differences: &[Difference], wanted: &[ResourceTag]) -> Arc<[Change]> {
+    differences
+        .iter()
+        .map(|difference| wanted[difference.index].change(difference.found))
+        .collect()
+}
+
+fn no_room(ids: &[&str]) -> Problem {
+    let message = format!(
+        "no room for all tags on {} ({}): each may have {}. Remove some tags there.",
+        counted(ids.len(), "resource"),
+        some_of(ids),
+        limits::TAGS
+    );
+    Problem::new(Reason::TagLimit, message)
+}
+
+fn report_contested(
+    resources: &[Resource],
+    wanted: &[ResourceTag],
+    contested: &ContestedTags,
+    report: &mut Report,
+) {
+    for ResourceTag { claim, .. } in wanted {
+        let ids: Vec<&str> = resources
+            .iter()
+            .map(|resource| resource.id.as_str())
+            .filter(|id| contested.contains(Some(id), &claim.key))
+            .collect();
+        if !ids.is_empty() {
+            let finding = contested::finding_for_resources(&claim.key, &ids);
+            report.add_finding(&claim.policy.name, finding);
+        }
     }
 }

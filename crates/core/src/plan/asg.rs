@@ -1,337 +1,245 @@
 //! The plan for one ASG. Enforce, Audit and every command come through here.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::BTreeMap;
 
 use super::{
     also_tag::{self, ResourceChanges},
-    foreign,
-    ledger::{self, Goal, Step},
-    precedence, priority, retained, slots,
-    stance::{Run, Stances},
+    key_plan::{Goal, KeyPlan},
+    ledger,
+    precedence::{self, Winners},
+    priority::{self, PriorityChange},
+    recent_writes::RecentWrites,
+    removals, retained,
+    roles::{Enforcing, Roles, Selection},
+    slots,
 };
 use crate::{
-    api::{GroupKind, Source, StateSpec, Wanted, Written, limits},
-    autoscaler,
-    inventory::{
-        Asg, Group, GroupFacts, Resources, Snapshot, States, Tags,
-        keys::{self, Facet},
-    },
-    policy::{Claim, Policies, StoredPolicy, Want},
-    report::{Change, Problem, Purpose, Reason, Report},
+    api::{Source, StateSpec, Wanted, limits},
+    autoscaler::NodeModel,
+    inventory::{GroupFacts, Tags, keys::Facet, without_ledger},
+    policy::{StoredPolicy, Want},
+    report::{Change, Report},
+    tags,
 };
-
-/// This many repairs of one key within an hour mean that another tool is fighting over it.
-pub const CONTESTED_AFTER: usize = 5;
-
-/// What the controller did lately, which a snapshot cannot show. A command has none of it.
-#[derive(Clone, Debug, Default)]
-pub struct RecentWrites<'a> {
-    /// Writes that AWS acknowledged since the ledger was last stored.
-    pub arrived: Cow<'a, BTreeMap<String, Written>>,
-    /// The snapshot may predate them.
-    pub unsettled: bool,
-    /// Keys that another tool fights over, each with whether its next repair is due.
-    pub contested: BTreeMap<String, bool>,
-    /// Keys that AWS refuses to delete.
-    pub undeletable: BTreeSet<&'a str>,
-    /// In place of the snapshot's, while that may predate a write to them.
-    pub resources: Option<&'a Resources>,
-    /// Why the ASG's line in the priority ConfigMap may not be as the snapshot has it.
-    pub priority_in_doubt: Option<&'a Problem>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
-    /// Deletions first: they make room for the rest.
+    /// In the order in which they are to be made.
     pub on_asg: Vec<Change>,
-    /// Removals that a later pass makes, once it has read the result of `on_asg`.
+    /// The removals that a later pass makes, once it has read the result of `on_asg`. Only a
+    /// preview has these.
     pub afterwards: Vec<Change>,
-    /// To the ASG's line in the priority ConfigMap.
-    pub priority: Option<Change>,
+    pub priority: Option<PriorityChange>,
     pub on_resources: Vec<ResourceChanges>,
 }
 
 impl Changes {
+    /// All but `afterwards`.
     pub fn all(&self) -> impl Iterator<Item = Change> {
-        let own = self.on_asg.iter().chain(&self.priority).cloned();
-        own.chain(self.on_resources.iter().flat_map(ResourceChanges::each))
+        let on_asg = self.on_asg.iter().cloned();
+        let priority = self.priority.iter().map(PriorityChange::as_change);
+        let on_resources = self.on_resources.iter().flat_map(ResourceChanges::each);
+        on_asg.chain(priority).chain(on_resources)
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct AsgPlan {
-    /// To be stored before any change is written.
+    /// This must be stored before any change is written.
     pub state: StateSpec,
     pub changes: Changes,
     pub report: Report,
-    /// The policies that may not write yet, and what would change if all could.
-    rehearsal: (BTreeSet<String>, Changes),
+    audited: Vec<Change>,
 }
 
 impl AsgPlan {
-    /// What the policies in Audit would change.
+    /// What the policies in Audit would change. Only a preview has these.
     pub fn audited(&self) -> impl Iterator<Item = Change> {
-        let (held_back, changes) = &self.rehearsal;
-        changes
-            .all()
-            .chain(changes.afterwards.clone())
-            .filter(|change| held_back.contains(&change.policy))
+        self.audited.iter().cloned()
     }
 
+    /// An ASG has a state while a policy selects it, or there is something to remember.
     pub fn needs_state(&self) -> bool {
-        let StateSpec {
-            ledger,
-            priority_owner,
-            learned,
-            ..
-        } = &self.state;
-        let holds_something = !ledger.is_empty() || priority_owner.is_some() || learned.is_some();
-        holds_something || self.report.parts.values().any(|part| part.matched)
+        !self.state.ledger.is_empty()
+            || self.state.priority_owner.is_some()
+            || self.state.learned.is_some()
+            || self.report.parts.values().any(|part| part.matched)
     }
 }
 
-/// Takes what was read into the ASG's state, and hands over all that is then known of its group.
-pub(super) fn with_facts<T>(
-    (policies, snapshot, states): (&Policies, &Snapshot, &States),
-    similar_groups: &autoscaler::SimilarGroups,
-    group: &Group,
-    asg: &Asg,
-    recent: &RecentWrites,
-    then: impl FnOnce(GroupFacts) -> T,
-) -> T {
-    let mut tags = Cow::Borrowed(&asg.tags);
-    if recent.unsettled {
-        for (key, written) in recent.arrived.iter() {
-            tags.to_mut().set(key, written.tag.clone());
+/// What a plan is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PlanUse {
+    /// The controller carries it out.
+    Writing,
+    /// A command shows it, along with what would follow from it and what Audit holds back.
+    Preview,
+}
+
+pub(super) struct AsgPlanner<'a> {
+    pub facts: GroupFacts<'a>,
+    pub selection: &'a Selection<'a>,
+    pub node: &'a NodeModel<'a>,
+    pub recent: &'a RecentWrites<'a>,
+    pub plan_use: PlanUse,
+}
+
+impl AsgPlanner<'_> {
+    pub fn plan(&self) -> AsgPlan {
+        let mut plan = self.plan_with(Enforcing::AsInTheCluster);
+        self.add_audit(&mut plan);
+        self.mark_selecting_policies(&mut plan.report);
+        plan
+    }
+
+    /// A policy that may not write gets its report from a second plan, in which it may.
+    fn add_audit(&self, plan: &mut AsgPlan) {
+        let auditing = self.selection.not_yet_writing(self.facts.state);
+        if auditing.is_empty() {
+            return;
         }
-    }
-    let mut state = states
-        .get(&asg.id())
-        .and_then(|it| it.usable())
-        .cloned()
-        .unwrap_or_else(|| StateSpec {
-            cluster_arn: snapshot.cluster.arn.clone(),
-            asg_name: asg.name.clone(),
-            asg_arn: asg.arn.clone(),
-            ..StateSpec::default()
-        });
-    ledger::observe(&mut state.ledger, &tags, &recent.arrived, group);
-
-    let (mut group, foreign_tags) = (
-        Cow::Borrowed(group),
-        ledger::without_ours(&state.ledger, &tags),
-    );
-    if group.kind == GroupKind::SelfManaged {
-        group.to_mut().take_from_asg(&asg.name, &foreign_tags);
-    }
-    state.node_group.clone_from(&group.name);
-    let nodes = match (snapshot.nodes.value(), asg.instance_ids.value()) {
-        (Some(nodes), Some(ids)) => Some(nodes.on(ids)),
-        _ => None,
-    };
-    let facts = GroupFacts {
-        snapshot,
-        group: &group,
-        asg,
-        tags: &tags,
-        foreign_tags: &foreign_tags,
-        nodes: nodes.as_deref(),
-        state: &state,
-    };
-    let templates = policies
-        .with_node_template_for(&group)
-        .map(|(_, template)| template)
-        .collect::<Vec<_>>();
-    let remembered =
-        (!templates.is_empty()).then(|| autoscaler::remember(&templates, similar_groups, facts));
-    then(GroupFacts {
-        state: remembered.as_ref().unwrap_or(&state),
-        ..facts
-    })
-}
-
-pub(super) fn plan_asg(policies: &Policies, facts: GroupFacts, recent: &RecentWrites) -> AsgPlan {
-    let mut plan = run(policies, facts, recent, Run::Real);
-    let is_held_back = |it: &StoredPolicy| {
-        it.awaits_finalizer() || it.active().is_some_and(|policy| !policy.enforces())
-    };
-    let held_back = policies
-        .0
-        .iter()
-        .filter(|(_, it)| is_held_back(it))
-        .map(|(name, _)| name.clone())
-        .collect::<BTreeSet<_>>();
-    if !held_back.is_empty() {
-        let mut rehearsal = run(policies, facts, recent, Run::Rehearsal);
-        plan.report.parts.extend(
-            held_back
-                .iter()
-                .filter_map(|name| rehearsal.report.parts.remove_entry(name)),
-        );
-        plan.rehearsal = (held_back, rehearsal.changes);
-    }
-    plan.report.asg = Some(facts.asg.name.clone());
-    mark_matches(&mut plan.report, policies, facts.group);
-    plan
-}
-
-fn run(policies: &Policies, facts: GroupFacts, recent: &RecentWrites, run: Run) -> AsgPlan {
-    let GroupFacts {
-        snapshot,
-        group,
-        asg,
-        tags,
-        state,
-        ..
-    } = facts;
-    let mut report = Report::new(&group.name);
-    let stances = Stances::new(policies, group, run);
-
-    let winners = precedence::winners(&stances, facts, &mut report);
-    let mut steps = ledger::steps(&state.ledger, tags, &winners, &stances, group, &mut report);
-    for step in &mut steps {
-        step.is_stuck = recent.undeletable.contains(step.key.as_str());
-    }
-    slots::fit(&mut steps, tags, group, &mut report);
-    let resources = recent.resources.unwrap_or(&asg.resources);
-    let on_resources = also_tag::changes(facts, resources, &stances, &winners, &steps, &mut report);
-    for step in &mut steps {
-        slow_down_if_contested(step, recent, &mut report);
-    }
-
-    let mut on_asg: Vec<_> = steps.iter().filter_map(Step::change).collect();
-    report.tags_used = tags.keys().filter(|key| keys::uses_a_slot(key)).count();
-    // If there is room, a renamed key comes back before its successor goes.
-    let comes_back = |change: &Change| change.source == Source::Removed && change.want.is_some();
-    let has_room =
-        report.tags_used + on_asg.iter().filter(|it| comes_back(it)).count() <= limits::TAGS;
-    on_asg.sort_by_key(|change| (!(has_room && comes_back(change)), change.want.is_some()));
-    let afterwards = foreign::later_removals(
-        &on_asg,
-        &winners.claims,
-        winners.incomplete,
-        &stances,
-        facts,
-    );
-    for change in &on_asg {
-        report.add_drift(change);
-    }
-    let priorities = recent
-        .priority_in_doubt
-        .map_or(snapshot.priorities.as_ref(), Err);
-    let (priority_owner, priority) = priority::plan(facts, priorities, &stances, &mut report);
-    autoscaler::NodeModel::new(facts).advise(
-        &stances.competing().collect::<Vec<_>>(),
-        &winners.claims,
-        &unowned(tags, &steps),
-        &mut report,
-    );
-
-    for policy in stances.competing() {
-        crate::tags::report_compliance(policy, facts, &winners.claims, &mut report);
-    }
-
-    report.node_seen = state.learned.is_some();
-    for (
-        key,
-        Claim {
-            policy,
-            source,
-            want,
-            ..
-        },
-    ) in winners.claims
-    {
-        if let Want::Tag(tag) = want {
-            report.wanted.insert(
-                key,
-                Wanted {
-                    tag,
-                    policy: policy.name.clone(),
-                    source,
-                },
-            );
+        let mut if_enforced = self.plan_with(Enforcing::EveryValidPolicy);
+        for &policy in &auditing {
+            if let Some(part) = if_enforced.report.parts.remove(policy) {
+                plan.report.parts.insert(policy.to_owned(), part);
+            }
+        }
+        if self.plan_use == PlanUse::Preview {
+            let changes = &if_enforced.changes;
+            plan.audited = changes
+                .all()
+                .chain(changes.afterwards.iter().cloned())
+                .filter(|change| auditing.contains(&change.policy.as_str()))
+                .collect();
         }
     }
 
-    let state = StateSpec {
-        ledger: steps.into_iter().filter_map(Step::record).collect(),
-        priority_owner,
-        ..state.clone()
-    };
-    retained::report(policies, &state, &mut report);
-    AsgPlan {
-        state,
-        changes: Changes {
-            on_asg,
-            afterwards,
-            priority,
-            on_resources,
-        },
-        report,
-        rehearsal: Default::default(),
-    }
-}
+    fn plan_with(&self, enforcing: Enforcing) -> AsgPlan {
+        let Self {
+            facts,
+            node,
+            recent,
+            ..
+        } = *self;
+        let roles = Roles::new(self.selection, enforcing);
+        let mut report = Report::new(&facts.group.name);
+        report.asg = Some(facts.asg.name.clone());
+        report.tags_used = facts.tags.slots_used();
+        report.node_seen = facts.state.learned.is_some();
 
-/// The node-template tags that will be there and that no policy will keep true.
-fn unowned(tags: &Tags, steps: &[Step]) -> Tags {
-    let mut unowned = tags
-        .iter()
-        .filter(|(key, _)| Facet::of(key).is_some())
-        .map(|(key, tag)| (key.clone(), tag.clone()))
-        .collect::<Tags>();
-    for step in steps.iter().filter(|step| !step.entry.owner.dormant) {
-        let put_back = if let Goal::Release(tag) = &step.goal {
-            tag.clone()
-        } else {
-            None
+        let winners = precedence::winners(&roles, facts, node, &mut report);
+        let mut keys = ledger::plan_keys(facts, &winners, &roles, &mut report);
+        slots::fit(&mut keys, facts, &recent.undeletable, &mut report);
+        let on_resources = also_tag::changes(facts, recent, &roles, &winners, &keys, &mut report);
+        for key in &mut keys {
+            recent.contested.slow_down(key, &mut report);
+        }
+
+        let on_asg = changes_in_order(&keys, report.tags_used);
+        for change in &on_asg {
+            report.add_drift(change);
+        }
+        let afterwards = match self.plan_use {
+            PlanUse::Preview => removals::after(&on_asg, &winners, &roles, facts),
+            PlanUse::Writing => Vec::new(),
         };
-        unowned.set(&step.key, put_back);
+
+        let config_map = match recent.priority_in_doubt {
+            Some(problem) => Err(problem),
+            None => facts.snapshot.priorities.as_ref(),
+        };
+        let priority = priority::plan(facts, config_map, &roles, &mut report);
+
+        let unowned = unowned_template_tags(facts.tags, &keys);
+        node.advise(&roles.competing, &winners.claims, &unowned, &mut report);
+        for policy in &roles.competing {
+            tags::report_compliance(policy, facts, &winners.claims, &mut report);
+        }
+
+        let state = StateSpec {
+            ledger: ledger_to_store(keys),
+            priority_owner: priority.owner,
+            ..without_ledger(facts.state)
+        };
+        retained::report(self.selection.policies, &state, &mut report);
+        report.wanted = wanted_tags(winners);
+        AsgPlan {
+            state,
+            changes: Changes {
+                on_asg,
+                afterwards,
+                priority: priority.change,
+                on_resources,
+            },
+            report,
+            audited: Vec::new(),
+        }
+    }
+
+    fn mark_selecting_policies(&self, report: &mut Report) {
+        if let Some(problem) = self.facts.group.launch_template_problem() {
+            for policy in self.selection.uncertain() {
+                report.add_finding(&policy.name, problem.clone());
+            }
+        }
+        for policy in self.selection.in_any_mode() {
+            report.part(&policy.name).matched = true;
+        }
+        for (name, part) in &mut report.parts {
+            let stored = self.selection.policies.0.get(name);
+            part.enforced = stored.is_some_and(StoredPolicy::enforces);
+        }
+    }
+}
+
+/// Deletions go first, because they make room for the rest. The exception is the undoing of a
+/// rename: if there is room, the old key comes back before its successor is deleted.
+fn changes_in_order(keys: &[KeyPlan], slots_used: usize) -> Vec<Change> {
+    let mut changes: Vec<_> = keys.iter().filter_map(KeyPlan::change).collect();
+    let comes_back = |change: &Change| change.source == Source::Removed && change.want.is_some();
+    let coming_back = changes.iter().filter(|change| comes_back(change)).count();
+    let has_room = slots_used + coming_back <= limits::TAGS;
+    changes.sort_by_key(|change| match change.want {
+        Some(_) if has_room && comes_back(change) => 0,
+        None => 1,
+        Some(_) => 2,
+    });
+    changes
+}
+
+/// The node-template tags that the ASG will have, and that no policy will keep true.
+fn unowned_template_tags(live: &Tags, keys: &[KeyPlan]) -> Tags {
+    let mut unowned = live.clone();
+    unowned.retain(|key| Facet::of(key).is_some());
+    for key in keys {
+        if key.entry.owner.dormant || Facet::of(key.key).is_none() {
+            continue;
+        }
+        match &key.goal {
+            Goal::Release(put_back) => unowned.set(key.key, put_back.clone()),
+            Goal::Own(_) | Goal::Leave => unowned.remove(key.key),
+        }
     }
     unowned
 }
 
-fn mark_matches(report: &mut Report, policies: &Policies, group: &Group) {
-    for policy in policies.active() {
-        let matches = policy.selector.matches(group);
-        if let (None, Some(problem)) = (matches, group.launch_template_problem()) {
-            report.add_finding(&policy.name, problem.clone());
-        }
-        if matches != Some(false) {
-            report.part(&policy.name).matched = true;
-        }
-    }
-    for (name, part) in &mut report.parts {
-        part.enforced = policies.0.get(name).is_some_and(StoredPolicy::enforces);
-    }
+fn ledger_to_store(keys: Vec<KeyPlan>) -> ledger::Ledger {
+    keys.into_iter()
+        .filter_map(|plan| Some((plan.key.to_owned(), plan.into_entry()?)))
+        .collect()
 }
 
-/// `what` is repaired again and again. `calls` are those by which another tool could be changing it.
-pub(crate) fn contested(what: &str, calls: &str) -> Problem {
-    let message = format!(
-        "{what} was repaired {CONTESTED_AFTER} times in an hour, so it is now repaired once per resync interval. \
-         Find the other writer in CloudTrail ({calls}) and make it ignore the key."
-    );
-    Problem::new(Reason::Contested, message)
-}
-
-fn slow_down_if_contested(step: &mut Step, recent: &RecentWrites, report: &mut Report) {
-    let (Some(due), Goal::Own(_)) = (recent.contested.get(&step.key), &step.goal) else {
-        return;
-    };
-    let problem = contested(
-        &format!("tag {:?}", step.key),
-        "CreateOrUpdateTags, DeleteTags",
-    );
-    report.add_finding(&step.entry.owner.policy, problem);
-    if let Some(repair) = step
-        .change()
-        .filter(|change| change.purpose == Purpose::Repair && !due)
-    {
-        report.add_drift(&repair);
-        step.goal = Goal::Leave;
+fn wanted_tags(winners: Winners) -> BTreeMap<String, Wanted> {
+    let mut wanted = BTreeMap::new();
+    for (key, claim) in winners.claims {
+        if let Want::Tag(tag) = claim.want {
+            let tag = Wanted {
+                tag,
+                policy: claim.policy.name.clone(),
+                source: claim.source,
+            };
+            wanted.insert(key, tag);
+        }
     }
+    wanted
 }

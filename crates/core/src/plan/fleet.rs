@@ -1,57 +1,84 @@
-//! The one plan for the fleet.
+//! The one plan for the whole fleet.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use super::{
-    asg::{self, AsgPlan, RecentWrites, plan_asg},
-    priority::{self, StrayLine},
-    unplanned::{self, Unplanned, Whereabouts},
+    asg::{AsgPlan, AsgPlanner, PlanUse},
+    ledger,
+    recent_writes::RecentWrites,
+    roles::Selection,
 };
 use crate::{
-    api::StateSpec,
-    inventory::{
-        Asg, AsgId, Group, GroupFacts, Observed, Priorities, PriorityLines, Snapshot, States,
-        StoredState,
-    },
-    policy::{Policies, Policy, StoredPolicy},
+    api::{GroupKind, StateSpec},
+    autoscaler::{self, NodeModel, SimilarGroups},
+    inventory::{Asg, AsgId, Group, GroupFacts, Observed, Snapshot, States, StoredState},
+    policy::Policies,
 };
 
-/// Each part is worked out when it is asked for, since the plans of a thousand ASGs would not fit in memory at once.
+/// Each ASG's plan is worked out when it is asked for, because the plans of a thousand ASGs would
+/// not fit in memory at once.
 #[derive(Clone, Copy)]
 pub struct FleetPlan<'a> {
     pub policies: &'a Policies,
     pub snapshot: &'a Snapshot,
     pub states: &'a States,
-    pub similar_groups: &'a crate::autoscaler::SimilarGroups,
+    pub similar_groups: &'a SimilarGroups,
 }
 
 impl<'a> FleetPlan<'a> {
-    fn read(self) -> impl Iterator<Item = (usize, &'a Group, &'a Asg)> {
-        self.snapshot
-            .groups
-            .iter()
-            .enumerate()
-            .filter_map(|(position, observed)| match observed {
-                Observed::Read { group, asg } => Some((position, &**group, asg)),
-                _ => None,
-            })
-    }
-
-    /// The ASGs that were read and whose state is usable or absent, each with its position in the snapshot.
+    /// The ASGs that can be planned, each with its position in the snapshot's groups. They are the
+    /// ones that were read, and whose state is usable or absent.
     pub fn asgs(self) -> impl Iterator<Item = (usize, &'a Group, &'a Asg)> {
-        self.read().filter(|(.., asg)| {
-            self.states
-                .get(&asg.id())
-                .is_none_or(|state| state.spec.is_ok())
+        let groups = self.snapshot.groups.iter().enumerate();
+        groups.filter_map(move |(position, observed)| match observed {
+            Observed::Read { group, asg } if !self.has_unusable_state(asg) => {
+                Some((position, &**group, asg))
+            }
+            _ => None,
         })
     }
 
+    fn has_unusable_state(self, asg: &Asg) -> bool {
+        let state = self.states.get(&asg.id());
+        state.is_some_and(|state| state.spec.is_err())
+    }
+
+    /// The plan for one ASG, as a command shows it.
     pub fn for_asg(self, group: &Group, asg: &Asg, recent: &RecentWrites) -> AsgPlan {
-        self.with_facts(group, asg, recent, |facts| {
-            plan_asg(self.policies, facts, recent)
+        self.plan_asg(group, asg, recent, PlanUse::Preview)
+    }
+
+    /// The plan for each ASG, as a command shows it.
+    pub fn for_each_asg(self) -> impl Iterator<Item = AsgPlan> {
+        self.asgs()
+            .map(move |(_, group, asg)| self.for_asg(group, asg, &RecentWrites::default()))
+    }
+
+    /// The plan for one ASG, as the controller carries it out.
+    pub(crate) fn for_writing(self, group: &Group, asg: &Asg, recent: &RecentWrites) -> AsgPlan {
+        self.plan_asg(group, asg, recent, PlanUse::Writing)
+    }
+
+    fn plan_asg(
+        self,
+        group: &Group,
+        asg: &Asg,
+        recent: &RecentWrites,
+        plan_use: PlanUse,
+    ) -> AsgPlan {
+        self.with_facts_and_selection(group, asg, recent, |facts, selection| {
+            let planner = AsgPlanner {
+                facts,
+                selection,
+                node: &NodeModel::new(facts),
+                recent,
+                plan_use,
+            };
+            planner.plan()
         })
     }
 
+    /// Calls `then` with all that is known of the group.
     pub(crate) fn with_facts<T>(
         self,
         group: &Group,
@@ -59,27 +86,82 @@ impl<'a> FleetPlan<'a> {
         recent: &RecentWrites,
         then: impl FnOnce(GroupFacts) -> T,
     ) -> T {
-        asg::with_facts(
-            (self.policies, self.snapshot, self.states),
-            self.similar_groups,
-            group,
+        self.with_facts_and_selection(group, asg, recent, |facts, _| then(facts))
+    }
+
+    /// Brings the ASG's state up to date with what was read, and passes on the result.
+    fn with_facts_and_selection<T>(
+        self,
+        group: &Group,
+        asg: &Asg,
+        recent: &RecentWrites,
+        then: impl FnOnce(GroupFacts, &Selection) -> T,
+    ) -> T {
+        let tags = recent.applied_to(&asg.tags);
+        let mut state = self.stored_or_new_state(asg);
+        ledger::take_in_live_tags(&mut state.ledger, &tags, &recent.acknowledged, group);
+        let foreign_tags = ledger::tags_without_ours(&state.ledger, &tags);
+
+        // A self-managed group's name and tags are those of its ASG. Ours are left out, or a policy
+        // could select a group because of a tag that it wrote there itself.
+        let mut group = Cow::Borrowed(group);
+        if group.kind == GroupKind::SelfManaged {
+            group.to_mut().take_from_asg(&asg.name, &foreign_tags);
+        }
+        state.node_group.clone_from(&group.name);
+
+        let nodes = match (self.snapshot.nodes.value(), asg.instance_ids.value()) {
+            (Some(nodes), Some(instance_ids)) => Some(nodes.on(instance_ids)),
+            _ => None,
+        };
+        let facts = GroupFacts {
+            snapshot: self.snapshot,
+            group: &group,
             asg,
-            recent,
-            then,
-        )
+            tags: &tags,
+            foreign_tags: &foreign_tags,
+            nodes: nodes.as_deref(),
+            state: &state,
+        };
+
+        let selection = Selection::new(self.policies, &group);
+        let node_templates = selection.node_templates();
+        if node_templates.is_empty() {
+            return then(facts, &selection);
+        }
+        let with_learning = autoscaler::remember(&node_templates, self.similar_groups, facts);
+        let facts = GroupFacts {
+            state: &with_learning,
+            ..facts
+        };
+        then(facts, &selection)
     }
 
-    /// As a command sees them.
-    pub fn for_each_asg(self) -> impl Iterator<Item = AsgPlan> {
-        self.asgs()
-            .map(move |(_, group, asg)| self.for_asg(group, asg, &RecentWrites::default()))
+    fn stored_or_new_state(self, asg: &Asg) -> StateSpec {
+        match self.states.get(&asg.id()).and_then(|state| state.usable()) {
+            Some(stored) => stored.to_spec(),
+            None => StateSpec {
+                cluster_arn: self.snapshot.cluster.arn.clone(),
+                asg_name: asg.name.clone(),
+                asg_arn: asg.arn.clone(),
+                ..StateSpec::default()
+            },
+        }
     }
 
-    fn states_of_unread_asgs(self) -> Vec<(&'a AsgId, &'a StoredState)> {
-        let read = self
-            .read()
-            .map(|(.., asg)| asg.id())
-            .collect::<BTreeSet<_>>();
+    pub(super) fn asgs_that_were_read(self) -> impl Iterator<Item = &'a Asg> {
+        self.snapshot
+            .groups
+            .iter()
+            .filter_map(|observed| match observed {
+                Observed::Read { asg, .. } => Some(asg),
+                Observed::NoAsgYet(_) | Observed::Unreadable { .. } => None,
+            })
+    }
+
+    /// The states whose ASG belongs to no group that was read.
+    pub(super) fn states_without_a_group(self) -> Vec<(&'a AsgId, &'a StoredState)> {
+        let read: BTreeSet<_> = self.asgs_that_were_read().map(Asg::id).collect();
         self.states
             .iter()
             .filter(|(id, _)| !read.contains(id))
@@ -87,141 +169,8 @@ impl<'a> FleetPlan<'a> {
             .collect()
     }
 
-    fn is_gone(self, state: &StateSpec) -> bool {
-        matches!(
-            unplanned::whereabouts(state, self.snapshot),
-            Whereabouts::Gone
-        )
-    }
-
-    fn lacks_a_group(self) -> bool {
-        self.snapshot
-            .groups
-            .iter()
-            .any(|observed| matches!(observed, Observed::Unreadable { .. }))
-    }
-
-    pub fn unplanned(self) -> Vec<Unplanned> {
-        unplanned::all(
-            self.policies,
-            self.snapshot,
-            self.states,
-            &self.states_of_unread_asgs(),
-        )
-    }
-
-    /// The policy on whose word the whole priority ConfigMap is kept tidy.
-    pub(crate) fn keeper_of_priorities(self) -> Option<&'a Policy> {
-        let may_write = self
-            .policies
-            .0
-            .values()
-            .filter(|stored| stored.enforces() && !stored.awaits_finalizer());
-        may_write
-            .filter_map(StoredPolicy::active)
-            .find(|policy| policy.expander_priority().is_some())
-    }
-
-    pub fn stray_lines(self) -> Vec<StrayLine> {
-        let Ok(Priorities {
-            lines,
-            version: Some(_),
-            ..
-        }) = &self.snapshot.priorities
-        else {
-            return Vec::new();
-        };
-        let (gone, kept): (Vec<_>, Vec<_>) = self
-            .states
-            .values()
-            .filter_map(|it| it.usable())
-            .partition(|it| self.is_gone(it));
-        let known = kept
-            .iter()
-            .map(|state| &state.asg_name)
-            .chain(self.read().map(|(.., asg)| &asg.name));
-        let known = known
-            .map(|name| PriorityLines::pattern(name))
-            .collect::<BTreeSet<_>>();
-        // A line of no known ASG may be that of a group which could not be read.
-        let unlisted =
-            self.policies.need_self_managed() && self.snapshot.self_managed_problem.is_some();
-        let keeper = self
-            .keeper_of_priorities()
-            .filter(|_| !self.lacks_a_group() && !unlisted);
-
-        let stray = lines
-            .0
-            .iter()
-            .filter(|(pattern, _)| !known.contains(*pattern))
-            .filter_map(|(pattern, level)| {
-                let state = gone
-                    .iter()
-                    .find(|state| PriorityLines::pattern(&state.asg_name) == *pattern);
-                let owner = state
-                    .and_then(|state| state.priority_owner.as_ref())
-                    .map(|owner| &owner.policy);
-                let may_write =
-                    |it: &StoredPolicy| it.is_releasing() || (it.enforces() && !it.deleting);
-                let owner = owner.filter(|name| self.policies.0.get(*name).is_some_and(may_write));
-                Some(StrayLine {
-                    pattern: pattern.clone(),
-                    was_for: state.map(|state| (state.node_group.clone(), state.asg_name.clone())),
-                    change: priority::change(
-                        owner.or(keeper.map(|policy| &policy.name))?,
-                        Some(*level),
-                        None,
-                    ),
-                })
-            });
-        stray.collect()
-    }
-
-    /// The states of ASGs that are gone. One stays for as long as it is the record of a line that is to go.
-    pub fn obsolete_states(self) -> BTreeSet<&'a AsgId> {
-        let stray = self.stray_lines();
-        let records_a_line = |state: &StateSpec| {
-            let is_its = |line: &StrayLine| {
-                line.was_for
-                    .as_ref()
-                    .is_some_and(|(_, asg)| *asg == state.asg_name)
-            };
-            state.priority_owner.is_some()
-                && (self.snapshot.priorities.is_err() || stray.iter().any(is_its))
-        };
-        let is_obsolete = |state: &StoredState| {
-            state
-                .usable()
-                .is_some_and(|it| self.is_gone(it) && !records_a_line(it))
-        };
-        self.states_of_unread_asgs()
-            .into_iter()
-            .filter(|(_, state)| is_obsolete(state))
-            .map(|(id, _)| id)
-            .collect()
-    }
-
-    /// The policies with something left to release where the controller may write.
-    pub fn owners(self) -> BTreeSet<&'a str> {
-        let (obsolete, lacks_a_group) = (self.obsolete_states(), self.lacks_a_group());
-        let out_of_reach = self
-            .states_of_unread_asgs()
-            .into_iter()
-            .filter(|(id, state)| match &state.spec {
-                Ok(spec) => {
-                    obsolete.contains(id)
-                        || matches!(
-                            unplanned::whereabouts(spec, self.snapshot),
-                            Whereabouts::Elsewhere
-                        )
-                }
-                Err(_) => !lacks_a_group,
-            });
-        let out_of_reach = out_of_reach.map(|(id, _)| id).collect::<BTreeSet<_>>();
-        self.states
-            .iter()
-            .filter(|(id, _)| !out_of_reach.contains(id))
-            .flat_map(|(_, state)| state.owners())
-            .collect()
+    pub(super) fn has_an_unreadable_group(self) -> bool {
+        let mut groups = self.snapshot.groups.iter();
+        groups.any(|observed| matches!(observed, Observed::Unreadable { .. }))
     }
 }

@@ -1,334 +1,294 @@
-//! The ownership rules: what may happen to one key, given its ledger entry, its live tag and who wants it.
+//! The ownership rules: what should happen to each tag key of one ASG.
 //!
-//! `docs/ownership.md` states them for users. Change one only with the simulation in `tests/planner/simulation` on your side.
+//! The **ledger** has an entry for each key that the controller owns on the ASG. An entry holds the
+//! owning policy, the writes that the controller made or was about to make, and the **previous
+//! tag**: the last tag seen at that key that was not the controller's, which may be no tag at all.
+//! To **release** a key is to put its previous tag back and drop the entry.
+//!
+//! For example, an ASG has `Team=old` and a policy wants `Team=ml`. The key is taken: its new entry
+//! has `old` as the previous tag, and the goal is to own `ml`. When no policy wants `Team` any
+//! longer, the key is released, and the goal is `old` again.
+//!
+//! Three things decide a key's goal: its entry, its **live** tag, which is the one on the ASG now,
+//! and the **claim** of the policy that won the key. Nothing here writes to AWS.
+//!
+//! `docs/ownership.md` states these rules for users. Each is there because a simpler one lost a tag
+//! in the simulation, so run `cargo xtask simulate` after changing one.
 
 use std::collections::BTreeMap;
 
 use super::{
+    key_plan::{Goal, KeyPlan, confirm},
     precedence::Winners,
-    stance::{Stances, Tenure},
+    roles::{Ownership, Roles},
 };
 use crate::{
     api::{Entry, ExistingTags, Owner, Source, Tag, Written},
-    inventory::{Group, Tags, keys},
+    inventory::{Group, GroupFacts, Tags, keys},
     policy::{Claim, Want},
-    report::{Change, Problem, Purpose, Reason, Report},
+    report::{Problem, Reason, Report},
 };
 
-pub type Ledger = BTreeMap<String, Entry>;
+pub(super) type Ledger = BTreeMap<String, Entry>;
 
-/// Bounds an entry whose writes keep failing while its value keeps changing.
-const MOST_UNCONFIRMED: usize = 16;
-
-/// Takes in a read that began well after the last write. `arrived` is the writes that AWS acknowledged.
-pub(crate) fn observe(
+/// Brings the ledger up to date with the ASG's live tags, before any goal is chosen.
+///
+/// `acknowledged` holds the writes that AWS has accepted since the ledger was stored.
+pub(super) fn take_in_live_tags(
     ledger: &mut Ledger,
-    live: &Tags,
-    arrived: &BTreeMap<String, Written>,
+    live_tags: &Tags,
+    acknowledged: &BTreeMap<String, Written>,
     group: &Group,
 ) {
     for (key, entry) in ledger {
-        if let Some(written) = arrived
-            .get(key)
-            .filter(|written| entry.unconfirmed.contains(written))
+        if let Some(written) = acknowledged.get(key)
+            && entry.unconfirmed.contains(written)
         {
             confirm(entry, written.clone());
         }
-        if !entry.is_ours(live.get(key)) {
-            entry
-                .pruned_by
-                .take_if(|_| entry.previous.as_ref() != live.get(key));
-            entry.previous = live.get(key).cloned();
+        // If someone else has changed or deleted the tag, that is what a release must put back.
+        let live = live_tags.get(key);
+        if !entry.is_ours(live) && entry.previous.as_ref() != live {
+            entry.previous = live.cloned();
+            // `prune` found the earlier tag to be wrong, and has not judged this one.
+            entry.pruned_by = None;
         }
-        entry.on_node_group |= group.has_label_or_taint_of(key);
+        if group.has_label_or_taint_of(key) {
+            entry.on_node_group = true;
+        }
     }
 }
 
 /// The ASG's tags as they would be had the controller never run.
-pub(crate) fn without_ours(ledger: &Ledger, live: &Tags) -> Tags {
-    let mut tags = live.clone();
-    for (key, entry) in ledger
-        .iter()
-        .filter(|(key, entry)| entry.is_ours(live.get(*key)))
-    {
-        tags.set(key, entry.previous.clone());
+pub(super) fn tags_without_ours(ledger: &Ledger, live_tags: &Tags) -> Tags {
+    let mut tags = live_tags.clone();
+    for (key, entry) in ledger {
+        if entry.is_ours(live_tags.get(key)) {
+            tags.set(key, entry.previous.clone());
+        }
     }
     tags
 }
 
-fn confirm(entry: &mut Entry, written: Written) {
-    entry.confirmed = Some(written);
-    entry.unconfirmed.clear();
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Goal {
-    /// Write nothing, and keep the entry as it is.
-    Leave,
-    /// Make the key hold this, and own it.
-    Own(Option<Tag>),
-    /// Make the key hold this, and then forget it.
-    Release(Option<Tag>),
-}
-
-/// One key on its way through a plan.
-#[derive(Clone, Debug)]
-pub(crate) struct Step {
-    pub key: String,
-    pub live: Option<Tag>,
-    pub entry: Entry,
-    pub goal: Goal,
-    /// AWS refuses to delete it, so its slot is not free for another.
-    pub is_stuck: bool,
-}
-
-/// The goal for every key that has an entry or a winner.
-pub(crate) fn steps(
-    ledger: &Ledger,
-    live: &Tags,
-    winners: &Winners,
-    stances: &Stances,
-    group: &Group,
+/// Chooses the goal for every key that has a ledger entry or a winning claim.
+pub(super) fn plan_keys<'a>(
+    facts: GroupFacts<'a>,
+    winners: &'a Winners,
+    roles: &Roles,
     report: &mut Report,
-) -> Vec<Step> {
-    let unowned = winners
+) -> Vec<KeyPlan<'a>> {
+    let ledger = &facts.state.ledger;
+    let new_keys = winners
         .claims
         .keys()
         .filter(|key| !ledger.contains_key(*key));
-    let step = |key: &String| {
-        let live = live.get(key);
-        let claim = winners.claims.get(key);
-        let acting =
-            claim.filter(|claim| claim.want != Want::AsIs && stances.may_write(&claim.policy.name));
-        let (entry, goal) = match ledger.get(key).cloned() {
-            None => take(acting?, live, winners.pruned.get(key), group, report)?,
-            Some(mut entry) => {
-                let tenure = stances.tenure(&entry.owner);
-                entry.owner.dormant = tenure == Tenure::Dormant;
-                let unsure =
-                    claim.is_some() || (winners.incomplete && !keys::is_for_autoscaler(key));
-                match (tenure, acting) {
-                    (Tenure::Frozen(why), _) => {
-                        if let Some(claim) =
-                            acting.filter(|claim| wanted(claim, live).as_ref() != live)
-                        {
-                            report.add_finding(
-                                &claim.policy.name,
-                                frozen(&format!("tag {key:?}"), &entry.owner, why),
-                            );
-                        }
-                        (entry, Goal::Leave)
-                    }
-                    (_, Some(claim)) if claim.want == Want::Theirs => release(
-                        key,
-                        Entry {
-                            owner: owner(claim),
-                            ..entry
-                        },
-                        live,
-                        group,
-                    ),
-                    // A retained tag is the user's now, and is what comes back.
-                    (Tenure::Dormant, Some(claim))
-                        if claim.source == Source::Removed && live.is_some() =>
-                    {
-                        hand_over(
-                            Entry {
-                                previous: live.cloned(),
-                                pruned_by: None,
-                                ..entry
-                            },
-                            claim,
-                            live,
-                        )
-                    }
-                    (_, Some(claim)) => hand_over(
-                        Entry {
-                            pruned_by: winners.pruned.get(key).cloned(),
-                            ..entry
-                        },
-                        claim,
-                        live,
-                    ),
-                    // With the tag gone there is nothing left to hand over or to put back.
-                    (Tenure::Dormant, None) if live.is_none() && entry.previous.is_none() => {
-                        return None;
-                    }
-                    (Tenure::Dormant, None) => (entry, Goal::Leave),
-                    (Tenure::Open, None) if unsure => (entry, Goal::Leave),
-                    (Tenure::Open, None) => release(key, entry, live, group),
-                }
-            }
+    let mut plans = Vec::new();
+    for key in ledger.keys().chain(new_keys) {
+        let rules = KeyRules {
+            key,
+            live: facts.tags.get(key),
+            group: facts.group,
+            winners,
+            roles,
         };
-        Some(Step {
-            key: key.clone(),
-            live: live.cloned(),
-            entry,
-            goal,
-            is_stuck: false,
-        })
-    };
-    ledger.keys().chain(unowned).filter_map(step).collect()
+        let plan = match ledger.get(key) {
+            Some(entry) => rules.plan_owned_key(entry.clone(), report),
+            None => rules.plan_new_key(report),
+        };
+        plans.extend(plan);
+    }
+    plans
 }
 
-fn owner(claim: &Claim) -> Owner {
+/// What the rules need to know about one key.
+struct KeyRules<'a, 'b> {
+    key: &'a str,
+    live: Option<&'a Tag>,
+    group: &'b Group,
+    winners: &'b Winners<'b>,
+    roles: &'b Roles<'b>,
+}
+
+impl<'a> KeyRules<'a, '_> {
+    /// The winning claim, if it can be acted on now. It cannot if its value depends on a read that
+    /// failed, or if its policy still awaits its finalizer.
+    fn claim_to_act_on(&self) -> Option<&Claim<'_>> {
+        let claim = self.winners.claims.get(self.key)?;
+        let can_act = claim.want != Want::AsIs && self.roles.may_write(&claim.policy.name);
+        can_act.then_some(claim)
+    }
+
+    /// The policy whose `prune` found someone else's tag at this key to be wrong.
+    fn pruned_by(&self) -> Option<String> {
+        self.winners.pruned.get(self.key).cloned()
+    }
+
+    /// Takes a key that has no entry yet. Returns `None` if the key is not taken.
+    fn plan_new_key(&self, report: &mut Report) -> Option<KeyPlan<'a>> {
+        let claim = self.claim_to_act_on()?;
+        let wanted = tag_that_satisfies(claim, self.live);
+        let pruned_by = self.pruned_by();
+
+        // Someone else's tag gets no protection from `prune` or `removeTags`, which ask for it to go.
+        let is_to_go = pruned_by.is_some() || claim.source == Source::Removed;
+        if let Some(theirs) = self.live
+            && !is_to_go
+        {
+            let is_content_with_theirs = matches!(claim.want, Want::Present(_) | Want::Theirs);
+            if is_content_with_theirs {
+                return None;
+            }
+            let keeps_existing = claim.policy.spec.existing_tags == ExistingTags::Keep;
+            if keeps_existing && wanted.as_ref() != Some(theirs) {
+                let finding = kept_existing(self.key, theirs, wanted.as_ref());
+                report.add_finding(&claim.policy.name, finding);
+                return None;
+            }
+        }
+
+        let entry = Entry {
+            owner: owner_of(claim),
+            source: claim.source,
+            confirmed: None,
+            unconfirmed: Vec::new(),
+            previous: self.live.cloned(),
+            on_node_group: self.group.has_label_or_taint_of(self.key),
+            pruned_by,
+        };
+        Some(self.plan(entry, Goal::Own(wanted)))
+    }
+
+    /// Plans a key that has an entry. Returns `None` to drop the entry with no write.
+    fn plan_owned_key(&self, mut entry: Entry, report: &mut Report) -> Option<KeyPlan<'a>> {
+        let ownership = self.roles.ownership(&entry.owner);
+        // `dormant` is the stored name for a tag that its policy left behind under `Retain`.
+        entry.owner.dormant = ownership == Ownership::Retained;
+
+        match (ownership, self.claim_to_act_on()) {
+            (Ownership::Frozen(why), claim) => {
+                if let Some(claim) = claim
+                    && tag_that_satisfies(claim, self.live).as_ref() != self.live
+                {
+                    let finding = frozen(&format!("tag {:?}", self.key), &entry.owner, why);
+                    report.add_finding(&claim.policy.name, finding);
+                }
+                Some(self.plan(entry, Goal::Leave))
+            }
+            (Ownership::Active | Ownership::Retained, Some(claim)) => {
+                Some(self.hand_to_winner(entry, claim))
+            }
+            (Ownership::Retained, None) => {
+                let nothing_is_left = self.live.is_none() && entry.previous.is_none();
+                if nothing_is_left {
+                    return None;
+                }
+                Some(self.plan(entry, Goal::Leave))
+            }
+            (Ownership::Active, None) if self.may_still_be_wanted() => {
+                Some(self.plan(entry, Goal::Leave))
+            }
+            (Ownership::Active, None) => Some(self.release(entry)),
+        }
+    }
+
+    /// Whether a policy that cannot act now may want the key. A failed read must never cause a
+    /// release, so such a key is left alone.
+    fn may_still_be_wanted(&self) -> bool {
+        // `inherit` never copies the autoscaler's keys, so those are known not to be inherited.
+        let may_be_inherited =
+            self.winners.inherited_keys_are_unknown && !keys::is_for_autoscaler(self.key);
+        self.winners.claims.contains_key(self.key) || may_be_inherited
+    }
+
+    /// Gives the entry to the winning policy, which may be its owner already. The entry keeps its
+    /// history, so that the tag changes hands with no gap and the previous tag is not lost.
+    fn hand_to_winner(&self, mut entry: Entry, claim: &Claim) -> KeyPlan<'a> {
+        let was_retained = entry.owner.dormant;
+        entry.owner = owner_of(claim);
+
+        // The winner gives way to someone else's tag, so that tag comes back.
+        if claim.want == Want::Theirs {
+            return self.release(entry);
+        }
+
+        entry.source = claim.source;
+        if was_retained && claim.source == Source::Removed && self.live.is_some() {
+            // A retained tag is the user's now, so undoing its removal must bring back that tag.
+            entry.previous = self.live.cloned();
+            entry.pruned_by = None;
+        } else {
+            entry.pruned_by = self.pruned_by();
+        }
+
+        let has_their_tag = self.live.is_some() && !entry.is_ours(self.live);
+        if matches!(claim.want, Want::Present(_)) && has_their_tag {
+            // Any tag will do and someone else has put one there, so there is nothing to own.
+            return self.plan(entry, Goal::Release(self.live.cloned()));
+        }
+        // If any tag will do and we removed one, that tag is better than the claim's fallback.
+        let existing = self.live.or(entry.previous.as_ref());
+        let wanted = tag_that_satisfies(claim, existing);
+        self.plan(entry, Goal::Own(wanted))
+    }
+
+    fn release(&self, entry: Entry) -> KeyPlan<'a> {
+        // If the key stands for a label or taint that has left the node group, putting back the
+        // previous tag would mislead the autoscaler. Our tag is deleted instead.
+        let has_left_the_group = entry.on_node_group && !self.group.has_label_or_taint_of(self.key);
+        let tag_to_leave = if has_left_the_group && entry.is_ours(self.live) {
+            None
+        } else {
+            entry.previous.clone()
+        };
+        self.plan(entry, Goal::Release(tag_to_leave))
+    }
+
+    fn plan(&self, entry: Entry, goal: Goal) -> KeyPlan<'a> {
+        KeyPlan {
+            key: self.key,
+            live: self.live,
+            entry,
+            goal,
+        }
+    }
+}
+
+fn owner_of(claim: &Claim) -> Owner {
     Owner {
         policy: claim.policy.name.clone(),
         dormant: false,
     }
 }
 
-/// The tag that would satisfy a claim, given what is there.
-fn wanted(claim: &Claim, there: Option<&Tag>) -> Option<Tag> {
+/// The tag that the claim asks for, given the existing one. `None` is no tag.
+fn tag_that_satisfies(claim: &Claim, existing: Option<&Tag>) -> Option<Tag> {
     match &claim.want {
         Want::Tag(tag) => Some(tag.clone()),
-        Want::Present(default) => Some(there.unwrap_or(default).clone()),
+        Want::Present(fallback) => Some(existing.unwrap_or(fallback).clone()),
         Want::Absent => None,
-        Want::AsIs | Want::Theirs => there.cloned(),
+        Want::AsIs | Want::Theirs => existing.cloned(),
     }
 }
 
-fn take(
-    claim: &Claim,
-    live: Option<&Tag>,
-    pruned_by: Option<&String>,
-    group: &Group,
-    report: &mut Report,
-) -> Option<(Entry, Goal)> {
-    let want = wanted(claim, live);
-    if let Some(found) = live.filter(|_| pruned_by.is_none() && claim.source != Source::Removed) {
-        if matches!(claim.want, Want::Present(_) | Want::Theirs) {
-            return None;
-        }
-        if want.as_ref() != live && claim.policy.spec.existing_tags == ExistingTags::Keep {
-            let remedy = match want.filter(|want| want.value == found.value) {
-                Some(_) => {
-                    "Only its propagation differs. To change that, set existingTags: Overwrite."
-                }
-                None => "Remove it from the ASG, or set existingTags: Overwrite.",
-            };
-            let message = format!(
-                "tag {:?} was already there as {:?} (PropagateAtLaunch={}), and is kept. {remedy}",
-                claim.key, found.value, found.propagate
-            );
-            report.add_finding(
-                &claim.policy.name,
-                Problem::new(Reason::KeptExisting, message),
-            );
-            return None;
-        }
-    }
-    let entry = Entry {
-        owner: owner(claim),
-        source: claim.source,
-        confirmed: None,
-        unconfirmed: Vec::new(),
-        previous: live.cloned(),
-        on_node_group: group.has_label_or_taint_of(&claim.key),
-        pruned_by: pruned_by.cloned(),
-    };
-    Some((entry, Goal::Own(want)))
-}
-
-/// The winner, who may be the owner already, gets the entry with its history.
-fn hand_over(mut entry: Entry, claim: &Claim, live: Option<&Tag>) -> (Entry, Goal) {
-    (entry.owner, entry.source) = (owner(claim), claim.source);
-    let goal = match claim.want {
-        Want::Present(_) if live.is_some() && !entry.is_ours(live) => Goal::Release(live.cloned()),
-        // If we removed the key ourselves, what we removed is better than the default.
-        _ => Goal::Own(wanted(claim, live.or(entry.previous.as_ref()))),
-    };
-    (entry, goal)
-}
-
-fn release(key: &str, entry: Entry, live: Option<&Tag>, group: &Group) -> (Entry, Goal) {
-    // Putting back the tag of a label or taint that is gone would mislead the autoscaler.
-    let left_the_group = entry.on_node_group && !group.has_label_or_taint_of(key);
-    let back = if left_the_group && entry.is_ours(live) {
-        None
+fn kept_existing(key: &str, theirs: &Tag, wanted: Option<&Tag>) -> Problem {
+    let remedy = if wanted.is_some_and(|wanted| wanted.value == theirs.value) {
+        "Only its propagation differs. To change that, set existingTags: Overwrite."
     } else {
-        entry.previous.clone()
+        "Remove it from the ASG, or set existingTags: Overwrite."
     };
-    (entry, Goal::Release(back))
+    let message = format!(
+        "tag {key:?} was already there as {:?} (PropagateAtLaunch={}), and is kept. {remedy}",
+        theirs.value, theirs.propagate
+    );
+    Problem::new(Reason::KeptExisting, message)
 }
 
-/// For a policy that would change `what`, if its owner allowed.
-pub(crate) fn frozen(what: &str, Owner { policy, .. }: &Owner, why: &str) -> Problem {
+/// The finding for a policy that would change `what`, but whose owner is frozen.
+pub(super) fn frozen(what: &str, owner: &Owner, why: &str) -> Problem {
     let message = format!(
-        "{what} is not changed: it belongs to policy {policy}, which {why}. Make that policy enforce again, or delete it."
+        "{what} is not changed: it belongs to policy {}, which {why}. \
+         Make that policy enforce again, or delete it.",
+        owner.policy
     );
     Problem::new(Reason::Frozen, message)
-}
-
-impl Step {
-    /// What the key holds once the goal is reached.
-    pub fn target(&self) -> Option<&Tag> {
-        match &self.goal {
-            Goal::Leave => self.live.as_ref(),
-            Goal::Own(tag) | Goal::Release(tag) => tag.as_ref(),
-        }
-    }
-
-    /// The write that reaches the goal, if it takes one.
-    pub fn change(&self) -> Option<Change> {
-        let (found, want) = (self.live.as_ref(), self.target());
-        let restores = self
-            .entry
-            .confirmed
-            .as_ref()
-            .is_some_and(|written| written.tag.as_ref() == want);
-        let purpose = match self.goal {
-            Goal::Release(_) => Purpose::Release,
-            _ if restores && !self.entry.is_ours(found) => Purpose::Repair,
-            _ => Purpose::Apply,
-        };
-        (found != want).then(|| Change {
-            resource: None,
-            key: self.key.clone(),
-            policy: self.entry.owner.policy.clone(),
-            source: self.entry.source,
-            found: found.cloned(),
-            want: want.cloned(),
-            purpose,
-        })
-    }
-
-    /// The entry to store before the write is made; `None` forgets the key.
-    pub fn record(self) -> Option<(String, Entry)> {
-        let Self {
-            key,
-            live,
-            mut entry,
-            goal,
-            ..
-        } = self;
-        match goal {
-            Goal::Leave if entry.confirmed.is_none() && entry.unconfirmed.is_empty() => {
-                return None;
-            }
-            Goal::Leave => {}
-            Goal::Release(tag) if tag == live => return None,
-            // Unconfirmed, so that a new leader does not trust a read that may predate the write.
-            Goal::Release(_) => {
-                let confirmed = entry
-                    .confirmed
-                    .take()
-                    .filter(|written| !entry.unconfirmed.contains(written));
-                entry.unconfirmed.extend(confirmed);
-            }
-            Goal::Own(tag) if tag == live => confirm(&mut entry, Written { tag }),
-            Goal::Own(tag) => {
-                let written = Written { tag };
-                if !entry.unconfirmed.contains(&written) {
-                    if entry.unconfirmed.len() >= MOST_UNCONFIRMED {
-                        entry
-                            .unconfirmed
-                            .remove(usize::from(entry.unconfirmed[0].tag == live));
-                    }
-                    entry.unconfirmed.push(written);
-                }
-            }
-        }
-        Some((key, entry))
-    }
 }

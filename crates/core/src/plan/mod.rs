@@ -1,21 +1,35 @@
-//! From one snapshot, one plan for the fleet: who wins each key, what the ledger allows, and what fits.
-//! [`FleetPlan`] is the way in. The controller carries it out, and the commands print it.
+//! Works out what should change on each ASG: which policy wins each key, what the ledger allows,
+//! and what fits within 50 tags.
+//!
+//! [`FleetPlan`] is the way in. The controller carries the plan out, and the commands print it.
 
 mod also_tag;
 mod asg;
+mod conditions;
+mod contested;
 mod fleet;
 mod foreign;
-mod launch;
+mod instance_metadata;
+mod key_plan;
 mod ledger;
+mod leftovers;
 mod precedence;
 mod priority;
+mod recent_writes;
+mod removals;
 mod retained;
+mod roles;
 mod slots;
-mod stance;
 mod summary;
 mod unplanned;
 
+pub(crate) use self::contested::{CONTESTED_AFTER, ContestedTags};
 pub use self::{
-    also_tag::ResourceChanges, asg::*, fleet::*, priority::StrayLine, summary::*,
+    also_tag::ResourceChanges,
+    asg::{AsgPlan, Changes},
+    fleet::FleetPlan,
+    priority::{PriorityChange, StrayLine},
+    recent_writes::RecentWrites,
+    summary::{GroupProblem, Summary, summarise},
     unplanned::Unplanned,
 };

@@ -1,14 +1,14 @@
-//! Who wins each key.
+//! Which policy wins each key.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{foreign, launch, stance::Stances};
+use super::{foreign, instance_metadata, removals, roles::Roles};
 use crate::{
-    api::{Entry, Source},
-    autoscaler,
+    api::Source,
+    autoscaler::{self, NodeModel},
     inventory::{
         GroupFacts,
         keys::{self, Facet},
@@ -18,152 +18,168 @@ use crate::{
     tags,
 };
 
+#[derive(Clone)]
 pub(super) struct Winners<'a> {
+    /// The winning claim for each key.
     pub claims: BTreeMap<String, Claim<'a>>,
-    /// A policy may want keys that only an unread launch template could name.
-    pub incomplete: bool,
-    /// Someone else's tags that count as absent, each with the policy that prunes it.
+    /// A policy inherits tags and the launch template could not be read, so that policy may want
+    /// keys that `claims` lacks.
+    pub inherited_keys_are_unknown: bool,
+    /// The keys at which someone else's tag counts as absent, each with the policy that prunes it.
     pub pruned: BTreeMap<String, String>,
 }
 
 pub(super) fn winners<'a>(
-    stances: &Stances<'a>,
+    roles: &Roles<'a>,
     facts: GroupFacts,
+    node: &NodeModel,
     report: &mut Report,
 ) -> Winners<'a> {
-    let mut all = Vec::new();
-    for policy in stances.competing() {
-        let wants = autoscaler::NodeModel::new(facts)
-            .wanted_tags(policy)
-            .into_iter()
-            .chain(tags::wants(policy, facts, report));
-        all.extend(
-            wants.map(|crate::policy::WantedTag { key, source, want }| Claim {
-                key,
-                policy,
-                source,
-                want,
-            }),
-        );
+    let mut claims = all_claims(roles, facts, node, report);
+    drop_excluded(&mut claims, roles, facts);
+    drop_needless_required(&mut claims);
+
+    let mut winners = Winners {
+        claims: choose_one_for_each_key(claims, facts, report),
+        inherited_keys_are_unknown: false,
+        pruned: foreign::pruned_keys(roles, facts, node),
+    };
+    for claim in winners.claims.values_mut() {
+        if !winners.pruned.contains_key(&claim.key) {
+            foreign::give_way_if_it_must(claim, facts, node, report);
+        }
     }
-    drop_excluded(&mut all, stances, facts);
-    drop_needless_required(&mut all);
-    // Stable, so that ties keep the order of policy names, and then of a policy's own sources.
-    all.sort_by_key(|claim| {
+    if let Some(problem) = facts.group.launch_template_problem() {
+        for policy in roles.competing.iter().filter(|policy| policy.inherits()) {
+            report.add_finding(&policy.name, problem.clone());
+            winners.inherited_keys_are_unknown = true;
+        }
+    }
+    removals::claim_pruned_keys(&mut winners, roles);
+    removals::claim_removed_keys(&mut winners, roles, facts);
+    winners
+}
+
+fn all_claims<'a>(
+    roles: &Roles<'a>,
+    facts: GroupFacts,
+    node: &NodeModel,
+    report: &mut Report,
+) -> Vec<Claim<'a>> {
+    let mut claims = Vec::new();
+    for &policy in &roles.competing {
+        let for_autoscaler = node.wanted_tags(policy);
+        let for_cost = tags::wants(policy, facts, report);
+        for wanted in for_autoscaler.into_iter().chain(for_cost) {
+            claims.push(Claim {
+                key: wanted.key,
+                policy,
+                source: wanted.source,
+                want: wanted.want,
+            });
+        }
+    }
+    claims
+}
+
+fn drop_excluded(claims: &mut Vec<Claim>, roles: &Roles, facts: GroupFacts) {
+    for exclude in roles.exclude_lists() {
+        claims.retain(|claim| {
+            // A frozen policy stops new copies, but causes no release.
+            let stays = || exclude.policy_is_frozen && is_copied_already(&claim.key, facts);
+            !claim.is_excluded_by(exclude.lists) || stays()
+        });
+    }
+}
+
+fn is_copied_already(key: &str, facts: GroupFacts) -> bool {
+    let Some(entry) = facts.state.ledger.get(key) else {
+        return false;
+    };
+    let live = facts.tags.get(key);
+    let has_arrived = entry.confirmed.is_some() || (live.is_some() && entry.is_ours(live));
+    has_arrived && !is_spelled_out(entry.source)
+}
+
+/// A required key gives way to a policy that sets the key, and a default gives way to a value that
+/// was found. Both hold at any precedence.
+fn drop_needless_required(claims: &mut Vec<Claim>) {
+    if !claims.iter().any(|claim| is_required(claim.source)) {
+        return;
+    }
+    let mut set_keys = BTreeSet::new();
+    let mut found_keys = BTreeSet::new();
+    for claim in claims.iter() {
+        if claim.is_spelled_out() {
+            set_keys.insert(claim.key.clone());
+        } else if claim.source == Source::Required {
+            found_keys.insert(claim.key.clone());
+        }
+    }
+    claims.retain(|claim| match claim.source {
+        Source::Required => !set_keys.contains(&claim.key),
+        Source::Default => !set_keys.contains(&claim.key) && !found_keys.contains(&claim.key),
+        _ => true,
+    });
+}
+
+/// The keys that one policy sets and loses to one other policy. They make a single finding.
+struct LostKeys<'a> {
+    loser: &'a Policy,
+    winner: &'a Policy,
+    keys: Vec<String>,
+}
+
+fn choose_one_for_each_key<'a>(
+    mut claims: Vec<Claim<'a>>,
+    facts: GroupFacts,
+    report: &mut Report,
+) -> BTreeMap<String, Claim<'a>> {
+    // The sort is stable, so ties keep the order of policy names, and then of a policy's sources.
+    claims.sort_by_key(|claim| {
+        let precedence = Reverse(claim.policy.spec.precedence);
         (
-            Reverse(claim.policy.spec.precedence),
+            precedence,
             !claim.is_spelled_out(),
             !is_required(claim.source),
         )
     });
 
-    let (mut won, mut losses) = (BTreeMap::<String, Claim>::new(), BTreeMap::new());
-    for mut claim in all {
-        if let Some(winner) = won.get(&claim.key) {
-            if claim.is_spelled_out() && claim.want != winner.want {
-                let (loser, winner) = (claim.policy, winner.policy);
-                losses
-                    .entry((&loser.name, &winner.name))
-                    .or_insert((loser, winner, Vec::new()))
-                    .2
-                    .push(claim.key);
+    let mut won = BTreeMap::<String, Claim>::new();
+    let mut losses = BTreeMap::new();
+    for claim in claims {
+        let Some(winning) = won.get(&claim.key) else {
+            if let Some(claim) = if_writable(claim, facts, report) {
+                won.insert(claim.key.clone(), claim);
             }
             continue;
-        }
-        let fails_launches = launch::fails_with(&claim, facts);
-        if let Some(problem) = unwritable(&claim, fails_launches == Ok(true)) {
-            report.add_finding(&claim.policy.name, problem);
-            continue;
-        }
-        if let Err(problem) = fails_launches {
-            report.add_finding(&claim.policy.name, problem.clone());
-            claim.want = Want::AsIs;
-        }
-        won.insert(claim.key.clone(), claim);
-    }
-    for (loser, winner, keys) in losses.into_values() {
-        report.add_finding(&loser.name, lost(&named("tag", &keys), loser, winner));
-    }
-
-    let pruned = foreign::pruned(stances, facts);
-    for claim in won
-        .values_mut()
-        .filter(|claim| !pruned.contains_key(&claim.key))
-    {
-        foreign::give_way(claim, facts, report);
-    }
-
-    let mut incomplete = false;
-    if let Some(problem) = facts.group.launch_template_problem() {
-        for policy in stances.competing().filter(|policy| policy.inherits()) {
-            report.add_finding(&policy.name, problem.clone());
-            incomplete = true;
-        }
-    }
-    let mut winners = Winners {
-        claims: won,
-        incomplete,
-        pruned,
-    };
-    foreign::add_removals(
-        &mut winners.claims,
-        &winners.pruned,
-        incomplete,
-        stances,
-        facts,
-    );
-    winners
-}
-
-/// At any precedence, a key that is spelled out is only judged, and a default gives way to a value.
-fn drop_needless_required(claims: &mut Vec<Claim>) {
-    if !claims.iter().any(|claim| is_required(claim.source)) {
-        return;
-    }
-    let keys = |is: fn(Source) -> bool| {
-        claims
-            .iter()
-            .filter(|it| is(it.source))
-            .map(|it| it.key.clone())
-            .collect::<BTreeSet<_>>()
-    };
-    let (spelled_out, found) = (
-        keys(is_spelled_out),
-        keys(|source| source == Source::Required),
-    );
-    claims.retain(|claim| match claim.source {
-        Source::Required => !spelled_out.contains(&claim.key),
-        Source::Default => !spelled_out.contains(&claim.key) && !found.contains(&claim.key),
-        _ => true,
-    });
-}
-
-fn drop_excluded(claims: &mut Vec<Claim>, stances: &Stances, facts: GroupFacts) {
-    let is_copied_already = |key: &str| {
-        let is_there = |entry: &Entry| {
-            entry.confirmed.is_some()
-                || (facts.tags.contains_key(key) && entry.is_ours(facts.tags.get(key)))
         };
-        facts
-            .state
-            .ledger
-            .get(key)
-            .is_some_and(|entry| !is_spelled_out(entry.source) && is_there(entry))
-    };
-    for (exclusions, is_frozen) in stances.exclusions(facts.group) {
-        // A frozen policy's word stops new copies, and releases nothing.
-        claims.retain(|claim| {
-            !claim.is_excluded_by(exclusions) || (is_frozen && is_copied_already(&claim.key))
-        });
+        if claim.is_spelled_out() && claim.want != winning.want {
+            let (loser, winner) = (claim.policy, winning.policy);
+            let lost = losses
+                .entry((&loser.name, &winner.name))
+                .or_insert(LostKeys {
+                    loser,
+                    winner,
+                    keys: Vec::new(),
+                });
+            lost.keys.push(claim.key);
+        }
     }
+    for lost in losses.into_values() {
+        let finding = lost_to(&named("tag", &lost.keys), lost.loser, lost.winner);
+        report.add_finding(&lost.loser.name, finding);
+    }
+    won
 }
 
-/// For a policy that spelled out another value for `what` than the winner has.
-pub(super) fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
-    let (name, precedence) = (&winner.name, winner.spec.precedence);
+/// The finding for a policy that sets `what` to another value than the winner does.
+pub(super) fn lost_to(what: &str, loser: &Policy, winner: &Policy) -> Problem {
+    let name = &winner.name;
+    let precedence = winner.spec.precedence;
     if precedence == loser.spec.precedence {
         let message = format!(
-            "policy {name} spells out {what} differently at the same precedence, and comes first. \
+            "policy {name} sets {what} differently at the same precedence, and comes first. \
              Remove one of the two, or raise the precedence of the one that should win."
         );
         Problem::new(Reason::Conflict, message)
@@ -176,29 +192,51 @@ pub(super) fn lost(what: &str, loser: &Policy, winner: &Policy) -> Problem {
     }
 }
 
-/// A tag that AWS would refuse, or that would break the group.
-fn unwritable(claim: &Claim, fails_launches: bool) -> Option<Problem> {
+/// Drops a claim for a tag that AWS would refuse or that would break the group. If a failed read
+/// leaves that in doubt, the claim still wins its key, but leaves the tag as it is.
+fn if_writable<'a>(
+    mut claim: Claim<'a>,
+    facts: GroupFacts,
+    report: &mut Report,
+) -> Option<Claim<'a>> {
+    let fails_launches = instance_metadata::would_fail_launches(&claim, facts);
+    if let Some(finding) = invalid_tag(&claim, fails_launches == Ok(true)) {
+        report.add_finding(&claim.policy.name, finding);
+        return None;
+    }
+    if let Err(problem) = fails_launches {
+        report.add_finding(&claim.policy.name, problem.clone());
+        claim.want = Want::AsIs;
+    }
+    Some(claim)
+}
+
+fn invalid_tag(claim: &Claim, fails_launches: bool) -> Option<Problem> {
     let (Want::Tag(tag) | Want::Present(tag)) = &claim.want else {
         return None;
     };
-    let facet = Facet::of(&claim.key);
-    let cause = if fails_launches {
-        "the launch template turns on instance metadata tags, so no instance could launch with this key".to_owned()
-    } else if matches!(facet, Some((Facet::Label, name)) if autoscaler::misleads_autoscaler(name)) {
-        "Cluster Autoscaler would take it for the name of another cluster or node group".to_owned()
-    } else {
-        keys::refusal(&claim.key, &tag.value)?
-    };
-    let remedy = match (claim.source, facet) {
-        (source, _) if is_inherited(source) => "List the key under inherit.exclude.".to_owned(),
-        (Source::Tags, _) if fails_launches => "Rename it, or move it to groupOnlyTags.".to_owned(),
-        (_, Some((_, name))) if !claim.is_spelled_out() => {
-            format!("List {name:?} under autoscaler.nodeTemplate.exclude.")
+    let template_key = Facet::of(&claim.key);
+    let cause = match template_key {
+        _ if fails_launches => "the launch template turns on instance metadata tags, \
+                                so no instance could launch with this key"
+            .to_owned(),
+        Some((Facet::Label, name)) if autoscaler::misleads_autoscaler(name) => {
+            "Cluster Autoscaler would take it for the name of another cluster or node group"
+                .to_owned()
         }
-        _ => "Change or remove it in the policy.".to_owned(),
+        _ => keys::refusal(&claim.key, &tag.value)?,
     };
-    Some(Problem::new(
-        Reason::InvalidTag,
-        format!("tag {:?} is not written: {cause}. {remedy}", claim.key),
-    ))
+    let remedy = if is_inherited(claim.source) {
+        "List the key under inherit.exclude.".to_owned()
+    } else if claim.source == Source::Tags && fails_launches {
+        "Rename it, or move it to groupOnlyTags.".to_owned()
+    } else if let Some((_, name)) = template_key
+        && !claim.is_spelled_out()
+    {
+        format!("List {name:?} under autoscaler.nodeTemplate.exclude.")
+    } else {
+        "Change or remove it in the policy.".to_owned()
+    };
+    let message = format!("tag {:?} is not written: {cause}. {remedy}", claim.key);
+    Some(Problem::new(Reason::InvalidTag, message))
 }

@@ -1,119 +1,172 @@
-//! An ASG's line in the priority expander's ConfigMap. It is owned as a tag is, but has no previous value.
+//! An ASG's line in the priority expander's ConfigMap. A policy owns the line as it owns a tag, but
+//! there is no previous value to put back.
 
 use std::cmp::Reverse;
 
 use super::{
     ledger, precedence,
-    stance::{Stances, Tenure},
+    roles::{Ownership, Roles},
 };
 use crate::{
     api::{Owner, Source, Tag},
     inventory::{GroupFacts, MANAGED_ANNOTATION, PRIORITY_CONFIG_MAP, PRIORITY_KEY, Priorities},
-    report::{Change, Problem, Purpose, Reason, Report},
+    policy::Policy,
+    report::{Change, Problem, Purpose, Reason, Report, ShellCommand},
 };
 
-/// A line of no ASG that the cluster has, and the change that removes it.
+/// A change to one line. `None` is no line.
+#[derive(Clone, Debug)]
+pub struct PriorityChange {
+    pub policy: String,
+    pub found: Option<i32>,
+    pub want: Option<i32>,
+}
+
+impl PriorityChange {
+    /// Users see it in the same form as the change of a tag.
+    pub fn as_change(&self) -> Change {
+        let as_tag = |priority: i32| Tag {
+            value: priority.to_string(),
+            propagate: false,
+        };
+        Change {
+            resource: Some(PRIORITY_CONFIG_MAP.to_owned()),
+            key: PRIORITY_KEY.to_owned(),
+            policy: self.policy.clone(),
+            source: Source::Declared,
+            found: self.found.map(as_tag),
+            want: self.want.map(as_tag),
+            purpose: match self.want {
+                Some(_) => Purpose::Apply,
+                None => Purpose::Release,
+            },
+        }
+    }
+}
+
+/// A line that is for no ASG of the cluster, and the change that removes it.
 #[derive(Clone, Debug)]
 pub struct StrayLine {
     pub pattern: String,
-    /// The node group and the ASG that it was for, if a state still tells.
+    /// The names of the node group and the ASG that it was for, if a state still tells.
     pub was_for: Option<(String, String)>,
     pub change: Change,
 }
 
-pub(super) fn change(policy: &str, found: Option<i32>, want: Option<i32>) -> Change {
-    let tag = |priority: Option<i32>| {
-        priority.map(|it| Tag {
-            value: it.to_string(),
-            propagate: false,
-        })
-    };
-    Change {
-        resource: Some(PRIORITY_CONFIG_MAP.to_owned()),
-        key: PRIORITY_KEY.to_owned(),
-        policy: policy.to_owned(),
-        source: Source::Declared,
-        found: tag(found),
-        want: tag(want),
-        purpose: if want.is_some() {
-            Purpose::Apply
-        } else {
-            Purpose::Release
-        },
+pub(super) struct PriorityPlan {
+    /// The owner to store in the ASG's state.
+    pub owner: Option<Owner>,
+    /// The change to make once that owner is stored.
+    pub change: Option<PriorityChange>,
+}
+
+impl PriorityPlan {
+    fn no_change(owner: Option<Owner>) -> Self {
+        Self {
+            owner,
+            change: None,
+        }
     }
 }
 
-/// The owner to store, and the change to make once it is stored.
 pub(super) fn plan(
     facts: GroupFacts,
-    priorities: Result<&Priorities, &Problem>,
-    stances: &Stances,
+    config_map: Result<&Priorities, &Problem>,
+    roles: &Roles,
     report: &mut Report,
-) -> (Option<Owner>, Option<Change>) {
-    let (owner, winner) = (facts.state.priority_owner.clone(), winner(stances, report));
-    let acting = winner.filter(|(policy, _)| stances.may_write(policy));
-    let found = priorities.ok().and_then(|it| it.lines.of(&facts.asg.name));
-    let tenure = owner.as_ref().map(|owner| stances.tenure(owner));
-    let owner = owner.map(|owner| Owner {
-        dormant: tenure == Some(Tenure::Dormant),
-        ..owner
-    });
-
-    let (policy, want) = match (&owner, tenure, acting) {
-        (Some(owner), Some(Tenure::Frozen(why)), _) => {
-            if let Some((policy, _)) = acting.filter(|(_, level)| found != Some(*level)) {
-                report.add_finding(policy, ledger::frozen("the priority", owner, why));
-            }
-            return (Some(owner.clone()), None);
-        }
-        (_, _, Some((policy, level))) => (policy.to_owned(), Some(level)),
-        (Some(owner), Some(Tenure::Open), None) if winner.is_none() => (owner.policy.clone(), None),
-        _ => return (owner, None),
-    };
-    let change = (found != want).then(|| change(&policy, found, want));
-    for change in &change {
-        report.add_drift(change);
+) -> PriorityPlan {
+    let winner = winner(roles, report);
+    let mut owner = facts.state.priority_owner.clone();
+    if winner.is_none() && owner.is_none() {
+        return PriorityPlan::no_change(None);
     }
-    match priorities.map(|it| &it.foreign_in) {
-        Ok(None) => (
-            want.or(found).map(|_| Owner {
-                policy,
-                dormant: false,
-            }),
-            change,
-        ),
-        Ok(Some(namespace)) => {
-            want.inspect(|_| report.add_finding(&policy, foreign(namespace)));
-            (None, None)
+    let acting = winner.filter(|policy| roles.may_write(&policy.name));
+    let found = config_map.ok().and_then(|it| it.lines.of(&facts.asg.name));
+
+    if let Some(current) = &mut owner {
+        let ownership = roles.ownership(current);
+        current.dormant = ownership == Ownership::Retained;
+        if let Ownership::Frozen(why) = ownership {
+            if let Some(policy) = acting
+                && policy.expander_priority() != found
+            {
+                report.add_finding(&policy.name, ledger::frozen("the priority", current, why));
+            }
+            return PriorityPlan::no_change(owner);
         }
+    }
+
+    let (policy, want) = match (acting, &owner) {
+        (Some(policy), _) => (policy.name.clone(), policy.expander_priority()),
+        (None, Some(owner)) if !owner.dormant && winner.is_none() => (owner.policy.clone(), None),
+        (None, _) => return PriorityPlan::no_change(owner),
+    };
+    let mut change = None;
+    if found != want {
+        let needed = change.insert(PriorityChange {
+            policy: policy.clone(),
+            found,
+            want,
+        });
+        report.add_drift(&needed.as_change());
+    }
+
+    let config_map = match config_map {
+        Ok(config_map) => config_map,
         Err(problem) => {
             report.add_finding(&policy, problem.clone());
-            (owner, None)
+            return PriorityPlan::no_change(owner);
+        }
+    };
+    if let Some(namespace) = &config_map.foreign_in {
+        if want.is_some() {
+            report.add_finding(&policy, foreign_config_map(namespace));
+        }
+        return PriorityPlan::no_change(None);
+    }
+    if want.is_none() && found.is_none() {
+        return PriorityPlan::no_change(None);
+    }
+    let owner = Owner {
+        policy,
+        dormant: false,
+    };
+    PriorityPlan {
+        owner: Some(owner),
+        change,
+    }
+}
+
+/// The policy whose `expanderPriority` counts. Those that wanted another are told so.
+fn winner<'a>(roles: &Roles<'a>, report: &mut Report) -> Option<&'a Policy> {
+    let mut ranking = roles.competing.clone();
+    ranking.retain(|policy| policy.expander_priority().is_some());
+    let winner = *ranking
+        .iter()
+        .min_by_key(|policy| Reverse(policy.spec.precedence))?;
+    for policy in ranking {
+        if policy.expander_priority() != winner.expander_priority() {
+            let finding = precedence::lost_to("expanderPriority", policy, winner);
+            report.add_finding(&policy.name, finding);
         }
     }
+    Some(winner)
 }
 
-fn winner<'a>(stances: &Stances<'a>, report: &mut Report) -> Option<(&'a str, i32)> {
-    let wishes = || {
-        stances
-            .competing()
-            .filter_map(|policy| Some((policy, policy.expander_priority()?)))
-    };
-    let (winner, level) = wishes().min_by_key(|(policy, _)| Reverse(policy.spec.precedence))?;
-    for (loser, _) in wishes().filter(|(_, wish)| *wish != level) {
-        report.add_finding(
-            &loser.name,
-            precedence::lost("expanderPriority", loser, winner),
-        );
-    }
-    Some((&winner.name, level))
-}
-
-fn foreign(namespace: &str) -> Problem {
-    let (name, key, annotation) = (PRIORITY_CONFIG_MAP, PRIORITY_KEY, MANAGED_ANNOTATION);
+fn foreign_config_map(namespace: &str) -> Problem {
     let message = format!(
-        "the priority is not written: someone else's ConfigMap {namespace}/{name} is there. To have its key \
-         {key:?} replaced whole, run: kubectl -n {namespace} annotate --overwrite configmap {name} {annotation}=true"
+        "the priority is not written: someone else's ConfigMap {namespace}/{PRIORITY_CONFIG_MAP} \
+         is there. To have its key {PRIORITY_KEY:?} replaced whole, run"
     );
-    Problem::new(Reason::ForeignConfigMap, message)
+    let command = ShellCommand::new([
+        "kubectl",
+        "-n",
+        namespace,
+        "annotate",
+        "--overwrite",
+        "configmap",
+        PRIORITY_CONFIG_MAP,
+        &format!("{MANAGED_ANNOTATION}=true"),
+    ]);
+    Problem::new(Reason::ForeignConfigMap, message).with_command(command)
 }

@@ -1,13 +1,13 @@
-//! The 50 tags that an ASG may have, and the 50 that its instances may launch with.
+//! Fits a plan within two limits of 50 tags: the ASG's own, and that of the instances it launches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ledger::{Goal, Step};
+use super::key_plan::{Goal, KeyPlan};
 use crate::{
     api::{Source, Tag, limits::TAGS},
     autoscaler,
     inventory::{
-        Group, Tags,
+        GroupFacts, LaunchTemplate, Tags,
         keys::{self, Facet},
     },
     report::{Problem, Reason, Report, counted, named, some_of},
@@ -16,112 +16,137 @@ use crate::{
 /// The order in which tags get a slot.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum SlotOrder {
-    /// Before discovery, or a key that we add could take the slot of one that we removed.
+    /// These come first, or a key that we add could take the slot of one that we removed.
     PutBack,
     Discovery,
     Taint,
-    SpelledOut,
-    OtherTemplate,
+    SetOrRequired,
+    OtherNodeTemplate,
     Inherited,
-    /// Nodes may have any number of these, and few pods ask for them.
+    /// Nodes may have any number of learned labels and resources, and few pods ask for them.
     OtherLearned,
     /// The autoscaler can ask EKS for these.
     LabelFromEks,
-    /// These only prevent a start in vain, so they are the cheapest to lose.
-    Size,
+    /// `cpu`, `memory` and `pods` only prevent a wasted scale-up, so they are the cheapest to lose.
+    NodeSize,
 }
 
-fn slot_order(step: &Step) -> SlotOrder {
-    match (step.entry.source, Facet::of(&step.key)) {
-        _ if matches!(step.goal, Goal::Release(_)) => SlotOrder::PutBack,
-        (Source::Discovery, _) if step.entry.previous.is_some() => SlotOrder::PutBack,
-        (Source::Discovery, _) => SlotOrder::Discovery,
-        (_, Some((Facet::Taint, _))) => SlotOrder::Taint,
-        (
-            Source::Tags
-            | Source::GroupOnlyTags
-            | Source::Declared
-            | Source::Required
-            | Source::Default,
-            _,
-        ) => SlotOrder::SpelledOut,
-        (Source::NodeGroupTags | Source::LaunchTemplateTags, _) => SlotOrder::Inherited,
-        (Source::Eks, _) | (_, Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL))) => {
-            SlotOrder::LabelFromEks
-        }
-        (_, Some((Facet::Resource, name))) if autoscaler::is_of_the_size(name) => SlotOrder::Size,
-        (Source::Learned | Source::Shared, Some((Facet::Label, name)))
-            if !autoscaler::is_windows_label(name) =>
-        {
-            SlotOrder::OtherLearned
-        }
-        (Source::Learned | Source::Shared, Some((Facet::Resource, name)))
-            if !autoscaler::is_derivable(name) =>
-        {
-            SlotOrder::OtherLearned
-        }
-        (
-            Source::Misplaced
-            | Source::UserData
-            | Source::Learned
-            | Source::Shared
-            | Source::Derived
-            | Source::Pruned
-            | Source::Removed,
-            _,
-        ) => SlotOrder::OtherTemplate,
+fn slot_order(plan: &KeyPlan) -> SlotOrder {
+    if let Goal::Release(_) = plan.goal {
+        return SlotOrder::PutBack;
+    }
+    let template_key = Facet::of(plan.key);
+    match plan.entry.source {
+        Source::Discovery if plan.entry.previous.is_some() => SlotOrder::PutBack,
+        Source::Discovery => SlotOrder::Discovery,
+        _ if matches!(template_key, Some((Facet::Taint, _))) => SlotOrder::Taint,
+        Source::Tags
+        | Source::GroupOnlyTags
+        | Source::Declared
+        | Source::Required
+        | Source::Default => SlotOrder::SetOrRequired,
+        Source::NodeGroupTags | Source::LaunchTemplateTags => SlotOrder::Inherited,
+        Source::Eks => SlotOrder::LabelFromEks,
+        Source::Learned | Source::Shared => order_of_node_fact(template_key, true),
+        Source::Misplaced
+        | Source::UserData
+        | Source::Derived
+        | Source::Pruned
+        | Source::Removed => order_of_node_fact(template_key, false),
     }
 }
 
-/// Changes the goals of the steps that do not fit, and reports them.
-pub fn fit(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Report) {
-    steps.sort_by(|a, b| (slot_order(a), &a.key).cmp(&(slot_order(b), &b.key)));
-    fit_instances(steps, live, group, report);
-    fit_asg(steps, live, report);
-}
-
-/// A slot can be won or lost only where that costs nobody else a tag.
-fn competes(step: &Step) -> bool {
-    step.goal != Goal::Leave
-        && !step.is_stuck
-        && step.target().is_some()
-        && (step.live.is_none() || step.entry.previous.is_none())
-}
-
-fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
-    let used = live.keys().filter(|key| keys::uses_a_slot(key)).count();
-    let ours = steps.iter().filter(|step| step.live.is_some());
-    let freed = ours
-        .clone()
-        .filter(|step| competes(step) || (step.target().is_none() && !step.is_stuck))
-        .count();
-    let foreign = used - ours.filter(|step| step.entry.previous.is_none()).count();
-
-    let losers = steps
-        .iter_mut()
-        .filter(|step| competes(step))
-        .skip(TAGS.saturating_sub(used - freed));
-    let (sizes, losers): (Vec<_>, Vec<_>) =
-        losers.partition(|step| slot_order(step) == SlotOrder::Size);
-    let give_up = |step: &Step| {
-        if step.entry.previous.is_some() {
-            Goal::Leave
-        } else {
-            Goal::Release(None)
+fn order_of_node_fact(template_key: Option<(Facet, &str)>, is_learned: bool) -> SlotOrder {
+    match template_key {
+        Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL)) => SlotOrder::LabelFromEks,
+        Some((Facet::Resource, name)) if autoscaler::is_of_the_size(name) => SlotOrder::NodeSize,
+        Some((Facet::Label, name)) if is_learned && !autoscaler::is_windows_label(name) => {
+            SlotOrder::OtherLearned
         }
-    };
-    // Their absence is no drift, or the policy would never be Ready.
-    for (policy, keys) in refuse(sizes.into_iter(), give_up, &mut Report::default()) {
+        Some((Facet::Resource, name)) if is_learned && !autoscaler::is_derivable(name) => {
+            SlotOrder::OtherLearned
+        }
+        _ => SlotOrder::OtherNodeTemplate,
+    }
+}
+
+/// Changes the goals of the keys that do not fit, and reports them.
+///
+/// The tags at the `undeletable` keys cannot be deleted just now, so their slots are not free.
+pub(super) fn fit(
+    plans: &mut [KeyPlan],
+    facts: GroupFacts,
+    undeletable: &BTreeSet<&str>,
+    report: &mut Report,
+) {
+    plans.sort_by_cached_key(|plan| (slot_order(plan), plan.key));
+    match &facts.group.launch_template {
+        None => {}
+        Some(Ok(template)) => fit_instances(plans, facts.tags, template, report),
+        Some(Err(problem)) if problem.is_denial() => warn_of_no_check(plans, problem, report),
+        Some(Err(problem)) => hold_new_propagated_keys(plans, problem, report),
+    }
+    fit_asg(plans, facts.tags, undeletable, report);
+}
+
+fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, report: &mut Report) {
+    // The slots to hand out are the free ones, and those that our own tags can give up.
+    let mut taken_for_good = live.slots_used();
+    let mut from_other_tools = live.slots_used();
+    let mut competing = Vec::new();
+    for plan in plans {
+        let is_live = plan.live.is_some();
+        let replaced_a_tag = plan.entry.previous.is_some();
+        if is_live && !replaced_a_tag {
+            from_other_tools -= 1;
+        }
+        if plan.goal == Goal::Leave || undeletable.contains(plan.key) {
+            continue;
+        }
+        let is_wanted = plan.target().is_some();
+        // Evicting a tag that replaced someone else's would cost them their tag.
+        if is_wanted && is_live && replaced_a_tag {
+            continue;
+        }
+        if is_live {
+            taken_for_good -= 1;
+        }
+        if is_wanted {
+            competing.push(plan);
+        }
+    }
+
+    let mut without_room = Losers::default();
+    let mut sizes_without_room = Losers::default();
+    let slots = TAGS.saturating_sub(taken_for_good);
+    for plan in competing.into_iter().skip(slots) {
+        // An entry with a previous tag is kept, so that the tag is put back once there is room.
+        let goal = match plan.entry.previous {
+            Some(_) => Goal::Leave,
+            None => Goal::Release(None),
+        };
+        if slot_order(plan) == SlotOrder::NodeSize {
+            // A missing size is not counted as drift, or the policy would never be Ready.
+            sizes_without_room.add(plan);
+            plan.goal = goal;
+        } else {
+            without_room.add_with_drift(plan, goal, report);
+        }
+    }
+
+    for (policy, keys) in sizes_without_room.keys_by_policy {
         let message = format!(
-            "no room for the {}, so a node may start for a pod that does not fit on it. Remove other tags.",
+            "no room for the {}, so a node may start for a pod that does not fit on it. \
+             Remove other tags.",
             named("tag", &keys)
         );
         report.add_finding(&policy, Problem::new(Reason::NoRoomForEstimate, message));
     }
-    for (policy, keys) in refuse(losers.into_iter(), give_up, report) {
+    for (policy, keys) in without_room.keys_by_policy {
         let message = format!(
-            "no room for {} ({}): the ASG may have {TAGS}, and {foreign} are from other tools. \
-             Remove some there or from the policy, or list copied keys under inherit.exclude or autoscaler.nodeTemplate.exclude.",
+            "no room for {} ({}): the ASG may have {TAGS}, and {from_other_tools} are from other \
+             tools. Remove some there or from the policy, or list copied keys under \
+             inherit.exclude or autoscaler.nodeTemplate.exclude.",
             counted(keys.len(), "tag"),
             some_of(&keys),
         );
@@ -129,33 +154,34 @@ fn fit_asg(steps: &mut [Step], live: &Tags, report: &mut Report) {
     }
 }
 
-/// An instance gets the launch template's tags and the propagated ones, and fails to launch with too many.
-fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Report) {
-    let template = match &group.launch_template {
-        None => return,
-        Some(Ok(template)) => template,
-        Some(Err(problem)) => return hold_new_keys(steps, problem, report),
-    };
-    let propagated = live
-        .iter()
-        .filter(|(_, tag)| tag.propagate)
-        .map(|(key, _)| key);
-    let at_launch: BTreeSet<_> = propagated
-        .chain(template.instance_tags.keys())
-        .filter(|key| keys::uses_a_slot(key))
-        .collect();
-    let adds = |step: &&mut Step| {
-        matches!(&step.goal, Goal::Own(Some(tag)) if tag.propagate)
-            && !at_launch.contains(&step.key)
-    };
-    let losers = steps
+/// An instance gets the launch template's tags and the ASG's propagated ones. With more than 50
+/// together, it fails to launch.
+fn fit_instances(
+    plans: &mut [KeyPlan],
+    live: &Tags,
+    template: &LaunchTemplate,
+    report: &mut Report,
+) {
+    let mut keys_at_launch: BTreeSet<&str> =
+        template.instance_tags.keys().map(String::as_str).collect();
+    for (key, tag) in live.iter() {
+        if tag.propagate {
+            keys_at_launch.insert(key);
+        }
+    }
+    keys_at_launch.retain(|key| keys::uses_a_slot(key));
+
+    let mut without_room = Losers::default();
+    let new_at_launch = plans
         .iter_mut()
-        .filter(adds)
-        .skip(TAGS.saturating_sub(at_launch.len()));
-    for (policy, keys) in refuse(losers, |_| Goal::Leave, report) {
+        .filter(|plan| wants_to_propagate(plan) && !keys_at_launch.contains(plan.key));
+    for plan in new_at_launch.skip(TAGS.saturating_sub(keys_at_launch.len())) {
+        without_room.add_with_drift(plan, Goal::Leave, report);
+    }
+    for (policy, keys) in without_room.keys_by_policy {
         let message = format!(
-            "no room for {} ({}): with the launch template's {}, new instances would have more than {TAGS} tags \
-             and fail to launch. Remove some, or move some to groupOnlyTags.",
+            "no room for {} ({}): with the launch template's {}, new instances would have more \
+             than {TAGS} tags and fail to launch. Remove some, or move some to groupOnlyTags.",
             counted(keys.len(), "tag"),
             some_of(&keys),
             template.instance_tags.len(),
@@ -164,53 +190,59 @@ fn fit_instances(steps: &mut [Step], live: &Tags, group: &Group, report: &mut Re
     }
 }
 
-/// Without the launch template, nothing tells whether one more propagated tag would fail launches.
-fn hold_new_keys(steps: &mut [Step], problem: &Problem, report: &mut Report) {
-    let propagates = |tag: Option<&Tag>| tag.is_some_and(|tag| tag.propagate);
-    let own = steps
-        .iter_mut()
-        .filter(|step| matches!(&step.goal, Goal::Own(tag) if propagates(tag.as_ref())));
-    if problem.is_denial() {
-        let problem = problem
-            .if_denied_costs("tags are propagated without a check that new instances keep to 50");
-        let unwarned = own.filter(|step| step.entry.source == Source::Tags);
-        return unwarned.for_each(|step| {
-            report.add_finding_unless(
-                &step.entry.owner.policy,
-                problem.clone(),
-                Reason::AccessDenied,
-            );
-        });
+fn wants_to_propagate(plan: &KeyPlan) -> bool {
+    matches!(&plan.goal, Goal::Own(Some(tag)) if tag.propagate)
+}
+
+/// A role that may not read the launch template never will, so the tags do not wait for it.
+fn warn_of_no_check(plans: &[KeyPlan], denial: &Problem, report: &mut Report) {
+    let cost = "tags are propagated without a check that new instances keep to 50";
+    let finding = denial.if_denied_costs(cost);
+    for plan in plans {
+        if wants_to_propagate(plan) && plan.entry.source == Source::Tags {
+            report.add_finding_unless(plan.policy(), finding.clone(), Reason::AccessDenied);
+        }
     }
-    let is_new = |step: &&mut Step| {
-        let confirmed = step
-            .entry
-            .confirmed
-            .as_ref()
-            .and_then(|written| written.tag.as_ref());
-        !propagates(step.live.as_ref()) && !propagates(confirmed)
-    };
-    for policy in refuse(own.filter(is_new), |_| Goal::Leave, report).keys() {
+}
+
+/// Without the launch template, nothing tells whether one more propagated tag would fail launches.
+fn hold_new_propagated_keys(plans: &mut [KeyPlan], problem: &Problem, report: &mut Report) {
+    let propagates = |tag: Option<&Tag>| tag.is_some_and(|tag| tag.propagate);
+    let mut held = Losers::default();
+    for plan in plans {
+        let confirmed = plan.entry.confirmed.as_ref().and_then(|it| it.tag.as_ref());
+        let is_new = !propagates(plan.live) && !propagates(confirmed);
+        if wants_to_propagate(plan) && is_new {
+            held.add_with_drift(plan, Goal::Leave, report);
+        }
+    }
+    for policy in held.keys_by_policy.keys() {
         report.add_finding(policy, problem.clone());
     }
 }
 
-/// Gives each loser its new goal, and returns their keys by policy.
-fn refuse<'a>(
-    losers: impl Iterator<Item = &'a mut Step>,
-    instead: impl Fn(&Step) -> Goal,
-    report: &mut Report,
-) -> BTreeMap<String, Vec<String>> {
-    let mut keys: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for step in losers {
-        let missed = step.change();
-        step.goal = instead(step);
-        if let (Some(missed), None) = (missed, step.change()) {
+/// The keys that do not get what their policies want.
+#[derive(Default)]
+struct Losers {
+    keys_by_policy: BTreeMap<String, Vec<String>>,
+}
+
+impl Losers {
+    fn add(&mut self, plan: &KeyPlan) {
+        let keys = self.keys_by_policy.entry(plan.policy().to_owned());
+        keys.or_default().push(plan.key.to_owned());
+    }
+
+    /// Also gives the key a new goal, and reports the change that it misses as drift.
+    fn add_with_drift(&mut self, plan: &mut KeyPlan, new_goal: Goal, report: &mut Report) {
+        self.add(plan);
+        let missed = plan.change();
+        plan.goal = new_goal;
+        // If the new goal takes a write too, that write is reported with the others.
+        if let Some(missed) = missed
+            && plan.change().is_none()
+        {
             report.add_drift(&missed);
         }
-        keys.entry(step.entry.owner.policy.clone())
-            .or_default()
-            .push(step.key.clone());
     }
-    keys
 }

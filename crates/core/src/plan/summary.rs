@@ -1,291 +1,278 @@
-//! A policy's status, from the reports of all groups.
+//! Sums up the reports of all groups for each policy.
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-
 use crate::{
-    api::{Drift, Finding, GroupState, PolicyStatus, limits::REPORTED},
+    api::{Drift, Finding, GroupState, limits::REPORTED},
     inventory::Snapshot,
     policy::{Policies, StoredPolicy},
     report::{Part, Problem, Reason, Report, Severity, counted, some_of},
 };
 
+/// All that a policy's status is made from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
-    /// How many matched groups are in each state.
+    /// How many of the selected groups are in each state.
     pub groups: BTreeMap<GroupState, usize>,
-    /// The first entries of `drift_count`.
+    /// The first entries of the `drift_count` that there are.
     pub drift: Vec<Drift>,
     pub drift_count: usize,
     pub findings: Vec<Finding>,
-    /// Findings that can keep a group at zero.
+    /// The first problems, worst first.
+    pub problems: Vec<GroupProblem>,
+    /// How many problems could leave a group stuck at zero.
     pub warnings: usize,
-    /// The reason and message of the Ready condition, true or false.
+    /// The reason and message of the Ready condition, whether that is true or false.
     pub verdict: Problem,
-    /// Something could not be read or written, so that no drift does not mean no drift.
-    unsure: bool,
+    /// Something could not be read or written, so there may be drift that was not seen.
+    pub(super) may_have_unseen_drift: bool,
     /// `None` if the policy requires no tag.
-    compliance: Option<Tally>,
+    pub(super) compliance: Option<ComplianceSummary>,
 }
 
-/// The groups, by what is known of their required tags.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Tally {
-    /// The worst finding.
-    fault: Option<Reason>,
-    at_fault: usize,
-    is_complete: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupProblem {
+    pub node_group: String,
+    pub problem: Problem,
 }
 
-impl Tally {
-    fn new(parts: &[(&Report, &Part)]) -> Self {
-        let fault = |part: &Part| {
-            let reasons = part.problems.iter().map(|problem| problem.reason);
-            reasons
-                .filter(|reason| {
-                    matches!(reason, Reason::ValueNotAllowed | Reason::RequiredTagMissing)
-                })
-                .min()
-        };
-        let faults = parts.iter().filter_map(|(_, part)| fault(part));
-        let is_unread = |part: &Part| {
-            part.matched && part.required.is_empty() && part.state() != GroupState::Pending
-        };
-        Self {
-            fault: faults.clone().min(),
-            at_fault: faults.count(),
-            is_complete: !parts.iter().any(|it| is_unread(it.1)),
+impl GroupProblem {
+    pub fn as_finding(&self) -> Finding {
+        Finding {
+            node_group: self.node_group.clone(),
+            reason: self.problem.reason.to_string(),
+            message: self.problem.message(),
         }
     }
 }
 
-/// Summarises every policy, from the reports on a snapshot or from why there is none.
+/// What is known of a policy's required tags over all its groups.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct ComplianceSummary {
+    pub worst_reason: Option<Reason>,
+    pub groups_not_complying: usize,
+    pub all_were_checked: bool,
+}
+
+/// One policy's part of one group's report.
+struct GroupPart<'a> {
+    node_group: &'a str,
+    part: &'a Part,
+}
+
+/// `read` is a snapshot with the reports on it, or else the reason why there is no snapshot.
 pub fn summarise(
     policies: &Policies,
     read: Result<(&Snapshot, &[&Report]), &Problem>,
 ) -> BTreeMap<String, Summary> {
-    let mut parts: BTreeMap<&str, Vec<(&Report, &Part)>> = BTreeMap::new();
-    for report in read.map(|(_, reports)| reports).unwrap_or_default() {
-        for (policy, part) in &report.parts {
-            parts.entry(policy).or_default().push((report, part));
+    let mut parts_by_policy = BTreeMap::<&str, Vec<GroupPart>>::new();
+    if let Ok((_, reports)) = read {
+        for report in reports {
+            let node_group = &report.node_group;
+            for (policy, part) in &report.parts {
+                let parts = parts_by_policy.entry(policy).or_default();
+                parts.push(GroupPart { node_group, part });
+            }
         }
     }
-    let summary = |name: &str, stored: &StoredPolicy| match (&stored.policy, read) {
-        (Err(invalid), _) => Summary::blind(Problem::new(
-            Reason::InvalidSpec,
-            format!("{invalid}. Until this is mended, the policy changes no tag."),
-        )),
-        (Ok(policy), Err(problem)) => Summary {
-            compliance: policy.required_tags.first().map(|_| Tally::default()),
-            ..Summary::blind(problem.clone())
-        },
-        (Ok(policy), Ok((snapshot, all))) => {
-            let parts = parts.get(name).map_or(&[][..], Vec::as_slice);
-            let mut summary = Summary::new(stored, parts, all);
-            let unlisted = snapshot
-                .self_managed_problem
-                .as_ref()
-                .filter(|_| policy.selects_self_managed());
-            summary.compliance = policy.required_tags.first().map(|_| Tally::new(parts));
-            for tally in &mut summary.compliance {
-                tally.is_complete &= unlisted.is_none();
-            }
-            match unlisted.filter(|problem| problem.reason < summary.verdict.reason) {
-                Some(problem) => Summary {
-                    verdict: problem.clone(),
-                    unsure: true,
-                    ..summary
-                },
-                None => summary,
-            }
+
+    let mut summaries = BTreeMap::new();
+    for (name, stored) in &policies.0 {
+        let parts = parts_by_policy.remove(name.as_str()).unwrap_or_default();
+        summaries.insert(name.clone(), summarise_policy(stored, &parts, read));
+    }
+    summaries
+}
+
+fn summarise_policy(
+    stored: &StoredPolicy,
+    parts: &[GroupPart],
+    read: Result<(&Snapshot, &[&Report]), &Problem>,
+) -> Summary {
+    let policy = match &stored.policy {
+        Ok(policy) => policy,
+        Err(invalid) => {
+            let message = format!("{invalid}. Until this is fixed, the policy changes no tag.");
+            return Summary::without_groups(Problem::new(Reason::InvalidSpec, message));
         }
     };
-    policies
-        .0
-        .iter()
-        .map(|(name, stored)| (name.clone(), summary(name, stored)))
-        .collect()
+    let requires_tags = !policy.required_tags.is_empty();
+    let (snapshot, all_reports) = match read {
+        Ok(read) => read,
+        Err(problem) => {
+            let mut summary = Summary::without_groups(problem.clone());
+            summary.compliance = requires_tags.then(ComplianceSummary::default);
+            return summary;
+        }
+    };
+
+    let mut summary = Summary::of_groups(stored, parts, all_reports);
+    summary.compliance = requires_tags.then(|| compliance(parts));
+    if policy.selects_self_managed()
+        && let Some(unlisted) = &snapshot.self_managed_problem
+    {
+        if let Some(compliance) = &mut summary.compliance {
+            compliance.all_were_checked = false;
+        }
+        // Reasons are ordered from the worst to the mildest.
+        if unlisted.reason < summary.verdict.reason {
+            summary.verdict = unlisted.clone();
+            summary.may_have_unseen_drift = true;
+        }
+    }
+    summary
 }
 
 impl Summary {
-    fn blind(verdict: Problem) -> Self {
+    fn without_groups(verdict: Problem) -> Self {
         Self {
             groups: BTreeMap::new(),
-            drift: vec![],
+            drift: Vec::new(),
             drift_count: 0,
-            findings: vec![],
+            findings: Vec::new(),
+            problems: Vec::new(),
             warnings: 0,
             verdict,
-            unsure: true,
+            may_have_unseen_drift: true,
             compliance: None,
         }
     }
 
-    fn new(stored: &StoredPolicy, parts: &[(&Report, &Part)], all: &[&Report]) -> Self {
-        // EKS may list more than one ASG for a group, which still counts once.
-        let mut states: BTreeMap<&str, GroupState> = BTreeMap::new();
-        for (report, part) in parts.iter().filter(|(_, part)| part.matched) {
-            let state = states
-                .entry(&report.node_group)
-                .or_insert(GroupState::InSync);
-            *state = part.state().max(*state);
-        }
-        let mut groups = BTreeMap::new();
-        for state in states.values() {
-            *groups.entry(*state).or_default() += 1;
-        }
+    fn of_groups(stored: &StoredPolicy, parts: &[GroupPart], all_reports: &[&Report]) -> Self {
+        let groups = count_groups_by_state(parts);
+        let drift_count = parts.iter().map(|it| it.part.drift_count()).sum();
+        let all_drift = parts.iter().flat_map(|it| &it.part.drift);
 
-        let mut problems: Vec<_> = parts
-            .iter()
-            .flat_map(|(report, part)| part.problems.iter().map(move |p| (p, *report)))
+        let mut problems = Vec::new();
+        let mut warnings = 0;
+        let mut may_have_unseen_drift = false;
+        for GroupPart { node_group, part } in parts {
+            for problem in &part.problems {
+                problems.push((*node_group, problem));
+                if problem.reason.severity() == Severity::Warning {
+                    warnings += 1;
+                }
+                if problem.reason.is_fault() || problem.reason == Reason::Progressing {
+                    may_have_unseen_drift = true;
+                }
+            }
+        }
+        problems.sort_by_key(|(node_group, problem)| (problem.reason, *node_group));
+        let first_problems: Vec<_> = problems
+            .into_iter()
+            .take(REPORTED)
+            .map(|(node_group, problem)| GroupProblem {
+                node_group: node_group.to_owned(),
+                problem: problem.clone(),
+            })
             .collect();
-        problems.sort_by_key(|(problem, report)| (problem.reason, &report.node_group));
-        let drift = parts.iter().flat_map(|(_, part)| &part.drift);
-        let drift_count = parts.iter().map(|(_, part)| part.drift_count()).sum();
+
+        let selected = groups.values().sum();
         Self {
             groups,
-            drift: drift.take(REPORTED).cloned().collect(),
+            drift: all_drift.take(REPORTED).cloned().collect(),
             drift_count,
-            findings: problems
+            findings: first_problems
                 .iter()
-                .take(REPORTED)
-                .map(|(problem, report)| report.finding(problem))
+                .map(GroupProblem::as_finding)
                 .collect(),
-            warnings: problems
-                .iter()
-                .filter(|(problem, _)| problem.reason.severity() == Severity::Warning)
-                .count(),
-            verdict: verdict(stored, parts, states.len(), drift_count, all),
+            problems: first_problems,
+            warnings,
+            verdict: worst_blocker(parts)
+                .unwrap_or_else(|| progress(stored, selected, drift_count, all_reports)),
+            may_have_unseen_drift,
             compliance: None,
-            unsure: problems.iter().any(|(problem, _)| {
-                problem.reason.is_fault() || problem.reason == Reason::Progressing
-            }),
         }
     }
 
     pub fn is_ready(&self) -> bool {
         self.verdict.reason.severity() == Severity::Ready
     }
+}
 
-    /// `before` with this summary in place. A condition keeps its time for as long as it keeps its status.
-    pub fn status(&self, before: &PolicyStatus, generation: i64, now: Timestamp) -> PolicyStatus {
-        let condition = |type_: &str, status: Option<bool>, reason: String, message: &str| {
-            let status = status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-            let unchanged = before
-                .conditions
-                .iter()
-                .find(|old| old.type_ == type_ && old.status == status);
-            Condition {
-                type_: type_.to_owned(),
-                status: status.to_owned(),
-                reason,
-                message: message.to_owned(),
-                observed_generation: Some(generation),
-                last_transition_time: unchanged
-                    .map_or(Time(now), |old| old.last_transition_time.clone()),
-            }
-        };
-        let (reason, message) = (&self.verdict.reason, &self.verdict.message());
-        let abnormal = |type_, holds| {
-            condition(
-                type_,
-                Some(holds),
-                reason.to_string(),
-                if holds { message } else { "" },
-            )
-        };
-        let drifted = match self.drift_count {
-            0 if self.unsure => condition("Drifted", None, reason.to_string(), message),
-            0 => condition("Drifted", Some(false), "NoDrift".to_owned(), ""),
-            count => condition(
-                "Drifted",
-                Some(true),
-                "TagsDiffer".to_owned(),
-                &to_make(count),
-            ),
-        };
-        let compliant = self.compliance.as_ref().map(|tally| match tally.fault {
-            Some(fault) => {
-                let groups = counted(tally.at_fault, "node group");
-                let message = format!(
-                    "A required tag is missing or not allowed on {groups}. To list them, run: nodegroup-tagger report"
-                );
-                condition("Compliant", Some(false), fault.to_string(), &message)
-            }
-            None if tally.is_complete => condition("Compliant", Some(true), "RequiredTagsPresent".to_owned(), ""),
-            None => condition("Compliant", None, reason.to_string(), message),
-        });
-        let stalled = *reason == Reason::InvalidSpec;
-        let count = |state| self.groups.get(&state).map_or(0, |count| *count as i32);
-        PolicyStatus {
-            observed_generation: generation,
-            matched: self.groups.values().sum::<usize>() as i32,
-            failed: count(GroupState::Failed),
-            pending: count(GroupState::Pending),
-            drifted: count(GroupState::Drifted),
-            in_sync: count(GroupState::InSync),
-            warnings: Some(self.warnings as i32),
-            drift: self.drift.clone(),
-            findings: self.findings.clone(),
-            conditions: [
-                condition("Ready", Some(self.is_ready()), reason.to_string(), message),
-                drifted,
-                abnormal("Reconciling", !self.is_ready() && !stalled),
-                abnormal("Stalled", stalled),
-            ]
-            .into_iter()
-            .chain(compliant)
-            .collect(),
-            ..before.clone()
+fn count_groups_by_state(parts: &[GroupPart]) -> BTreeMap<GroupState, usize> {
+    // EKS may list more than one ASG for a group. The group counts once, with the worst state.
+    let mut worst_by_group = BTreeMap::new();
+    for GroupPart { node_group, part } in parts {
+        if part.matched {
+            let worst = worst_by_group
+                .entry(node_group)
+                .or_insert(GroupState::InSync);
+            *worst = part.state().max(*worst);
         }
     }
+    let mut counts = BTreeMap::new();
+    for state in worst_by_group.into_values() {
+        *counts.entry(state).or_default() += 1;
+    }
+    counts
 }
 
-fn to_make(changes: usize) -> String {
+fn compliance(parts: &[GroupPart]) -> ComplianceSummary {
+    let mut reasons = Vec::new();
+    let mut all_were_checked = true;
+    for GroupPart { part, .. } in parts {
+        let worst_of_group = part
+            .problems
+            .iter()
+            .map(|problem| problem.reason)
+            .filter(|it| matches!(it, Reason::ValueNotAllowed | Reason::RequiredTagMissing))
+            .min();
+        reasons.extend(worst_of_group);
+        // A group that has no ASG yet has nothing to check.
+        if part.matched && part.required.is_empty() && part.state() != GroupState::Pending {
+            all_were_checked = false;
+        }
+    }
+    ComplianceSummary {
+        worst_reason: reasons.iter().min().copied(),
+        groups_not_complying: reasons.len(),
+        all_were_checked,
+    }
+}
+
+/// The worst of the problems that keep the policy from being Ready.
+fn worst_blocker(parts: &[GroupPart]) -> Option<Problem> {
+    let (node_group, problem) = parts
+        .iter()
+        .flat_map(|it| it.part.blockers().map(|problem| (it.node_group, problem)))
+        .min_by_key(|(node_group, problem)| (problem.reason, *node_group))?;
+    Some(problem.prefixed(format!("node group {node_group}")))
+}
+
+/// How far a policy has got that nothing blocks.
+fn progress(
+    stored: &StoredPolicy,
+    selected: usize,
+    drift_count: usize,
+    all_reports: &[&Report],
+) -> Problem {
+    if stored.deleting {
+        return Problem::new(Reason::Progressing, "Releasing this policy's tags.");
+    }
+    if stored.enforces() && drift_count > 0 {
+        return Problem::new(Reason::Progressing, changes_not_made(drift_count));
+    }
+    if all_reports.is_empty() {
+        return Problem::new(Reason::NoNodeGroups, "The cluster has no node groups.");
+    }
+    if selected == 0 {
+        let names = some_of(all_reports.iter().map(|report| &report.node_group));
+        let message = format!("The selector matches no node group. The cluster has {names}.");
+        return Problem::new(Reason::NoNodeGroups, message);
+    }
+    let groups = counted(selected, "node group");
+    if stored.enforces() {
+        return Problem::new(Reason::InSync, format!("{groups} in sync."));
+    }
+    let differences = counted(drift_count, "difference");
+    let message = format!("{groups} read, with {differences} from the policy.");
+    Problem::new(Reason::Audited, message)
+}
+
+pub(super) fn changes_not_made(count: usize) -> String {
     format!(
         "{} not made; see status.drift.",
-        counted(changes, "wanted change")
+        counted(count, "wanted change")
     )
-}
-
-fn verdict(
-    stored: &StoredPolicy,
-    parts: &[(&Report, &Part)],
-    matched: usize,
-    drift: usize,
-    all: &[&Report],
-) -> Problem {
-    let enforced = stored.enforces();
-    let blocking = parts
-        .iter()
-        .flat_map(|(report, part)| part.blockers().map(|problem| (problem, &report.node_group)));
-    if let Some((problem, group)) = blocking.min_by_key(|(problem, group)| (problem.reason, *group))
-    {
-        problem.prefixed(format!("node group {group}"))
-    } else if stored.deleting {
-        Problem::new(Reason::Progressing, "Releasing this policy's tags.")
-    } else if enforced && drift > 0 {
-        Problem::new(Reason::Progressing, to_make(drift))
-    } else if all.is_empty() {
-        Problem::new(Reason::NoNodeGroups, "The cluster has no node groups.")
-    } else if matched == 0 {
-        let names = some_of(all.iter().map(|report| &report.node_group));
-        Problem::new(
-            Reason::NoNodeGroups,
-            format!("The selector matches no node group. The cluster has {names}."),
-        )
-    } else if enforced {
-        Problem::new(
-            Reason::InSync,
-            format!("{} in sync.", counted(matched, "node group")),
-        )
-    } else {
-        let (groups, differences) = (counted(matched, "node group"), counted(drift, "difference"));
-        Problem::new(
-            Reason::Audited,
-            format!("{groups} read, with {differences} from the policy."),
-        )
-    }
 }

@@ -1,149 +1,140 @@
-//! Reports on the groups that cannot be planned, and on the states that no planned ASG has.
+//! Reports on the groups that cannot be planned, and on the states that belong to no listed group.
 
 use std::collections::BTreeMap;
 
+use super::{fleet::FleetPlan, leftovers::MissingAsg};
 use crate::{
-    api::{GroupKind, StateSpec},
-    inventory::{AsgId, Group, Observed, Snapshot, States, StoredState, UnusableState},
-    policy::{Policies, Policy, StoredPolicy},
+    api::GroupKind,
+    inventory::{AsgId, Group, Observed, StoredState},
+    policy::StoredPolicy,
     report::{Problem, Reason, Report},
 };
 
 pub struct Unplanned {
     pub report: Report,
-    /// The usable states that should show this report.
+    /// The usable states whose status should show this report.
     pub states: Vec<AsgId>,
 }
 
-/// What became of the ASG of a state, if it was not read.
-pub(super) enum Whereabouts {
-    Gone,
-    /// It has left the cluster, so the controller may not write to it, and no finalizer waits for it.
-    Elsewhere,
-    OutOfSight(Problem),
-}
-
-pub(super) fn whereabouts(state: &StateSpec, snapshot: &Snapshot) -> Whereabouts {
-    match snapshot.asgs_of_states.get(&state.asg_name) {
-        None => Whereabouts::OutOfSight(Problem::unread("The ASG")),
-        Some(Err(problem)) => Whereabouts::OutOfSight(problem.clone()),
-        Some(Ok(Some(asg))) if asg.arn == state.asg_arn && !asg.is_in_cluster => {
-            Whereabouts::Elsewhere
-        }
-        Some(Ok(Some(asg))) if asg.arn == state.asg_arn => Whereabouts::OutOfSight(Problem::new(
-            Reason::Pending,
-            "EKS does not list this node group, but its ASG exists. The tags are released once it is listed again, \
-             or forgotten once the ASG is gone.",
-        )),
-        Some(Ok(_)) => Whereabouts::Gone,
-    }
-}
-
-/// Every policy that may select the group is told why it cannot be planned.
-fn report(policies: &Policies, name: &str, known: Option<&Group>, problem: &Problem) -> Report {
-    let mut report = Report::new(name);
-    let may_select = |policy: &&Policy| match known {
-        Some(group) => policy.may_select(group) && policy.selector.may_match(group.kind, name),
-        None => policy.selector.may_match(GroupKind::Managed, name),
-    };
-    for policy in policies.active().filter(may_select) {
-        let part = report.part(&policy.name);
-        (part.matched, part.enforced, part.problems) =
-            (true, policy.enforces(), vec![problem.clone()]);
-    }
-    report
-}
-
-/// A policy that is releasing its tags matches nothing, and still needs to hear what holds it up.
-fn tell_releasing(
-    report: &mut Report,
-    policies: &Policies,
-    state: &StoredState,
-    problem: &Problem,
-) {
-    for owner in state
-        .owners()
-        .into_iter()
-        .filter(|it| policies.0.get(*it).is_some_and(StoredPolicy::is_releasing))
-    {
-        report.add_finding(owner, problem.clone());
-        report.part(owner).enforced = true;
-    }
-}
-
-/// `unread` are the states whose ASG was not read.
-pub(super) fn all(
-    policies: &Policies,
-    snapshot: &Snapshot,
-    states: &States,
-    unread: &[(&AsgId, &StoredState)],
-) -> Vec<Unplanned> {
-    let mut out_of_sight = BTreeMap::<&str, Vec<_>>::new();
-    for (id, state, spec) in unread
-        .iter()
-        .filter_map(|(id, state)| Some((*id, *state, state.usable()?)))
-    {
-        if let Whereabouts::OutOfSight(problem) = whereabouts(spec, snapshot) {
-            out_of_sight
-                .entry(&spec.node_group)
-                .or_default()
-                .push((id, state, problem));
-        }
-    }
-    let mut all = Vec::new();
-    for observed in &snapshot.groups {
-        match observed {
-            Observed::NoAsgYet(group) => {
-                let problem = Problem::new(
-                    Reason::Pending,
-                    "EKS has not made the ASG yet. It is tagged once it appears.",
-                );
-                all.push(Unplanned {
-                    report: report(policies, &group.name, Some(group), &problem),
-                    states: Vec::new(),
-                });
-            }
-            Observed::Unreadable {
-                name,
-                last_known,
-                problem,
-            } => {
-                let mut report = report(policies, name, last_known.as_deref(), problem);
-                let own = out_of_sight.remove(name.as_str()).unwrap_or_default();
-                for (_, state, _) in &own {
-                    tell_releasing(&mut report, policies, state, problem);
-                }
-                let failed = own.into_iter().filter(|_| problem.reason.is_fault());
-                all.push(Unplanned {
-                    report,
-                    states: failed.map(|(id, ..)| id.clone()).collect(),
-                });
-            }
-            Observed::Read { group, asg } => {
-                let Some(state) = states.get(&asg.id()) else {
-                    continue;
-                };
-                let Err(UnusableState { problem, .. }) = &state.spec else {
-                    continue;
-                };
-                let mut report = report(policies, &group.name, Some(group), problem);
-                tell_releasing(&mut report, policies, state, problem);
-                all.push(Unplanned {
-                    report,
-                    states: Vec::new(),
-                });
-            }
-        }
-    }
-    for (name, states) in out_of_sight {
-        let mut report = Report::new(name);
-        for (_, state, problem) in &states {
-            tell_releasing(&mut report, policies, state, problem);
-        }
-        all.extend((!report.parts.is_empty()).then_some(Unplanned {
+impl Unplanned {
+    fn new(report: Report) -> Self {
+        Self {
             report,
             states: Vec::new(),
-        }));
+        }
     }
-    all
+}
+
+/// A state whose ASG was not read with any group, but may come back.
+struct KeptState<'a> {
+    id: &'a AsgId,
+    state: &'a StoredState,
+    why_unplanned: Problem,
+}
+
+impl<'a> FleetPlan<'a> {
+    pub fn unplanned(self) -> Vec<Unplanned> {
+        let mut kept_by_group = self.kept_states_by_group();
+        let mut all = Vec::new();
+        for observed in &self.snapshot.groups {
+            match observed {
+                Observed::NoAsgYet(group) => {
+                    let message = "EKS has not made the ASG yet. It is tagged once it appears.";
+                    let problem = Problem::new(Reason::Pending, message);
+                    let report = self.tell_selecting(&group.name, Some(group), &problem);
+                    all.push(Unplanned::new(report));
+                }
+                Observed::Unreadable {
+                    name,
+                    last_known,
+                    problem,
+                } => {
+                    let report = self.tell_selecting(name, last_known.as_deref(), problem);
+                    let mut unplanned = Unplanned::new(report);
+                    for kept in kept_by_group.remove(name.as_str()).unwrap_or_default() {
+                        self.tell_releasing(&mut unplanned.report, kept.state, problem);
+                        // A read that is only late is no reason to rewrite the state's status.
+                        if problem.reason.is_fault() {
+                            unplanned.states.push(kept.id.clone());
+                        }
+                    }
+                    all.push(unplanned);
+                }
+                Observed::Read { group, asg } => {
+                    if let Some(state) = self.states.get(&asg.id())
+                        && let Err(unusable) = &state.spec
+                    {
+                        let problem = &unusable.problem;
+                        let mut report = self.tell_selecting(&group.name, Some(group), problem);
+                        self.tell_releasing(&mut report, state, problem);
+                        all.push(Unplanned::new(report));
+                    }
+                }
+            }
+        }
+
+        // The states that are left belong to groups that are not listed at all.
+        for (name, states) in kept_by_group {
+            let mut report = Report::new(name);
+            for kept in states {
+                self.tell_releasing(&mut report, kept.state, &kept.why_unplanned);
+            }
+            if !report.parts.is_empty() {
+                all.push(Unplanned::new(report));
+            }
+        }
+        all
+    }
+
+    fn kept_states_by_group(self) -> BTreeMap<&'a str, Vec<KeptState<'a>>> {
+        let mut by_group = BTreeMap::<&str, Vec<KeptState>>::new();
+        for (id, state) in self.states_without_a_group() {
+            if let Some(spec) = state.usable()
+                && let MissingAsg::MayComeBack(why_unplanned) = MissingAsg::of(spec, self.snapshot)
+            {
+                let kept = KeptState {
+                    id,
+                    state,
+                    why_unplanned,
+                };
+                by_group.entry(spec.node_group()).or_default().push(kept);
+            }
+        }
+        by_group
+    }
+
+    /// A report that tells each policy which may select the group why it cannot be planned.
+    fn tell_selecting(self, name: &str, last_known: Option<&Group>, problem: &Problem) -> Report {
+        let mut report = Report::new(name);
+        for policy in self.policies.active() {
+            let may_select = match last_known {
+                Some(group) => {
+                    policy.may_select(group) && policy.selector.may_match(group.kind, name)
+                }
+                None => policy.selector.may_match(GroupKind::Managed, name),
+            };
+            if may_select {
+                let part = report.part(&policy.name);
+                part.matched = true;
+                part.enforced = policy.enforces();
+                part.problems = vec![problem.clone()];
+            }
+        }
+        report
+    }
+
+    /// A deleted policy selects nothing, but still needs to hear what holds up its release.
+    fn tell_releasing(self, report: &mut Report, state: &StoredState, problem: &Problem) {
+        for owner in state.owners() {
+            if self
+                .policies
+                .0
+                .get(owner)
+                .is_some_and(StoredPolicy::is_releasing)
+            {
+                report.add_finding(owner, problem.clone());
+                report.part(owner).enforced = true;
+            }
+        }
+    }
 }

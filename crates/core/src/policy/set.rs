@@ -186,7 +186,7 @@ impl Policies {
             || states
                 .values()
                 .filter_map(|it| it.usable())
-                .any(|state| state.priority_owner.is_some())
+                .any(|state| state.priority_owner().is_some())
     }
 }
 

@@ -111,14 +111,14 @@ impl AsgSync {
     /// The change to its line, once the stored state names that line's owner.
     pub fn recorded_priority(&self, records: &Records) -> Option<LineChange> {
         let (owner, change) = self.priority.as_ref().filter(|_| self.position.is_some())?;
-        (!records.is_in_doubt(&self.id) && records.spec(&self.id)?.priority_owner == *owner).then(
-            || LineChange {
-                asg: Some(self.id.clone()),
-                node_group: self.report.node_group.clone(),
-                pattern: PriorityLines::pattern(&self.name),
-                change: change.clone(),
-            },
-        )
+        (!records.is_in_doubt(&self.id)
+            && records.spec(&self.id)?.priority_owner() == owner.as_ref())
+        .then(|| LineChange {
+            asg: Some(self.id.clone()),
+            node_group: self.report.node_group.clone(),
+            pattern: PriorityLines::pattern(&self.name),
+            change: change.clone(),
+        })
     }
 
     pub fn advance(&mut self, context: &Context, free: &mut Lanes<usize>, calls: &mut Vec<Call>) {
@@ -182,14 +182,19 @@ impl AsgSync {
             now,
             ..
         } = *context;
-        let recent = RecentWrites {
+        let mut recent = RecentWrites {
             resources: self.resources.assumed(),
             priority_in_doubt: context.priorities.doubt_about(&self.id),
             ..self
                 .tags
                 .recent(context.plan.snapshot.asgs_read_began, now, timing)
         };
-        let (mut plan, is_settled) = (context.plan.for_asg(group, asg, &recent), !recent.unsettled);
+        self.resources
+            .add_contested(&mut recent.contested, now, timing);
+        let (mut plan, is_settled) = (
+            context.plan.for_writing(group, asg, &recent),
+            !recent.snapshot_may_be_stale,
+        );
         self.tags.review(&mut plan, now, timing);
         self.resources.review(&mut plan, now, timing);
         let needs_state = plan.needs_state();
@@ -201,15 +206,14 @@ impl AsgSync {
         } = plan;
 
         // Only a read that shows all our writes may change the ledger, or start another write.
+        let priority = changes.priority.as_ref().map(|it| it.as_change());
         let is_current = is_settled
             && changes
                 .on_asg
                 .iter()
-                .chain(&changes.priority)
+                .chain(&priority)
                 .all(|it| context.stands(it));
-        self.priority = changes
-            .priority
-            .map(|change| (state.priority_owner.clone(), change));
+        self.priority = priority.map(|change| (state.priority_owner.clone(), change));
         let may_store = !records.is_in_doubt(&self.id) && !self.tags.is_writing();
         if may_store && is_current && self.tags.has_work(&changes.on_asg, now) {
             let (queued, free) = if self.tags.has_repair(&changes.on_asg) {
@@ -290,7 +294,7 @@ impl AsgSync {
                 let spec = records
                     .spec(id)
                     .filter(|_| records.differs(id, None, &status))?;
-                Some(records.store(id, spec.clone(), Some(status)))
+                Some(records.store(id, spec.to_spec(), Some(status)))
             }
         }
     }

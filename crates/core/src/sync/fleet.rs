@@ -94,7 +94,7 @@ impl FleetSync {
             self.records
                 .states
                 .values()
-                .filter_map(|it| it.usable()?.learned.as_ref()),
+                .filter_map(|it| it.usable()?.learned()),
         );
         let shows_priorities = self.priorities.accept_read(snapshot.priorities_read_began);
         if let Some((planned_with, before)) = self.basis.take() {
@@ -160,7 +160,7 @@ impl FleetSync {
                 .as_ref()
                 .map(|status| status.tags_used.clone())
                 .unwrap_or_default();
-            let node_seen = stored.usable().is_some_and(|spec| spec.learned.is_some());
+            let node_seen = stored.usable().is_some_and(|spec| spec.learned().is_some());
             let status = StateStatus {
                 state: GroupState::Failed,
                 tags_used,
@@ -237,7 +237,7 @@ impl FleetSync {
                 continue;
             };
             calls.extend(match status {
-                Some(_) => Some(self.records.store(&id, spec.clone(), status)),
+                Some(_) => Some(self.records.store(&id, spec.to_spec(), status)),
                 None => self.records.delete(&id),
             });
         }
@@ -279,7 +279,7 @@ impl FleetSync {
             .collect::<Vec<_>>();
         let tidy = self.priorities.is_unchecked
             && plan
-                .keeper_of_priorities()
+                .policy_that_tidies_priorities()
                 .is_some_and(|it| stands(&it.name));
         let read = (tidy || !due.is_empty()).then(|| read.clone())?;
         self.priorities.begin(&read, due, tidy)

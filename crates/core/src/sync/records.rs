@@ -85,7 +85,7 @@ impl Records {
             .map(String::as_str)
     }
 
-    pub fn spec(&self, id: &AsgId) -> Option<&StateSpec> {
+    pub fn spec(&self, id: &AsgId) -> Option<&crate::inventory::StoredSpec> {
         self.states.get(id)?.usable()
     }
 
@@ -109,7 +109,8 @@ impl Records {
             .and_then(|labels| labels.get(NODE_GROUP_LABEL))
             .map(String::as_str);
         spec.is_some_and(|spec| {
-            stored.usable() != Some(spec) || label != label_for(&spec.node_group)
+            !stored.usable().is_some_and(|it| it.equals(spec))
+                || label != label_for(&spec.node_group)
         }) || stored.status != Some(StatusDigest::of(status))
     }
 
@@ -144,7 +145,13 @@ impl Records {
         let (id, owners) = match call {
             Call::StoreState(state) => (
                 id_of(&state.metadata),
-                active_owners(&state.spec).map(str::to_owned).collect(),
+                active_owners(
+                    state.spec.ledger.values(),
+                    state.spec.priority_owner.as_ref(),
+                )
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
             ),
             Call::DeleteState(metadata) => (id_of(metadata), BTreeSet::new()),
             _ => return,
@@ -179,7 +186,10 @@ impl Records {
                 match stored.zip(metadata) {
                     Some((state, metadata)) => self.states.insert(
                         id.clone(),
-                        Arc::new(NodeGroupTagState { metadata, ..state }.into()),
+                        Arc::new(crate::inventory::StoredState::new(
+                            NodeGroupTagState { metadata, ..state },
+                            &mut Default::default(),
+                        )),
                     ),
                     None => self.states.remove(&id),
                 };

@@ -23,16 +23,26 @@ impl Repairs {
         times.drain(..times.len().saturating_sub(CONTESTED_AFTER));
     }
 
-    /// Each with whether its next repair is due.
-    pub fn contested(&self, now: Instant, timing: Timing) -> BTreeMap<String, bool> {
-        let contested = self.0.iter().filter_map(|(key, times)| {
-            let lately = times
+    pub fn add_contested<'a>(
+        &'a self,
+        resource: Option<&'a str>,
+        all: &mut crate::plan::ContestedTags<'a>,
+        now: Instant,
+        timing: Timing,
+    ) {
+        for (key, times) in &self.0 {
+            if times
                 .iter()
                 .filter(|time| now.duration_since(**time) < WINDOW)
-                .count();
-            let due = now.duration_since(*times.last()?) >= timing.resync;
-            (lately >= CONTESTED_AFTER).then(|| (key.clone(), due))
-        });
-        contested.collect()
+                .count()
+                >= CONTESTED_AFTER
+            {
+                all.insert(
+                    resource,
+                    key,
+                    now.duration_since(times[times.len() - 1]) >= timing.resync,
+                );
+            }
+        }
     }
 }

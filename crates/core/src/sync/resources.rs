@@ -15,8 +15,8 @@ use super::{
 use crate::{
     api::ResourceKind,
     inventory::{AsgId, Resource, Resources, Texts},
-    plan::{AsgPlan, ResourceChanges, contested},
-    report::{Change, Problem, some_of},
+    plan::{AsgPlan, ResourceChanges},
+    report::{Change, Problem},
 };
 
 /// EC2 takes 1,000, and advises fewer.
@@ -117,43 +117,16 @@ impl ResourceSync {
                 }
             }
         }
-        let mut fights = BTreeMap::<_, Vec<_>>::new();
+    }
+
+    pub fn add_contested<'a>(
+        &'a self,
+        all: &mut crate::plan::ContestedTags<'a>,
+        now: Instant,
+        timing: Timing,
+    ) {
         for (id, repairs) in &self.repairs {
-            let keys = repairs.contested(now, timing);
-            let written = self
-                .written
-                .get(id)
-                .into_iter()
-                .flat_map(|changes| changes.iter());
-            for change in written
-                .filter(|it| keys.contains_key(&it.key) && report.parts.contains_key(&it.policy))
-            {
-                fights
-                    .entry((&change.policy, &change.key))
-                    .or_default()
-                    .push(id);
-            }
-            if let Some(resource) = changes
-                .on_resources
-                .iter_mut()
-                .find(|it| !keys.is_empty() && it.id == *id)
-            {
-                resource.changes = resource
-                    .changes
-                    .iter()
-                    .filter(|it| keys.get(&it.key) != Some(&false))
-                    .cloned()
-                    .collect();
-            }
-        }
-        for ((policy, key), ids) in fights {
-            report.add_finding(
-                policy,
-                contested(
-                    &format!("tag {key:?} on {}", some_of(ids)),
-                    "CreateTags, DeleteTags",
-                ),
-            );
+            repairs.add_contested(Some(id), all, now, timing);
         }
     }
 

@@ -13,7 +13,7 @@ use super::{
     repairs::Repairs,
 };
 use crate::{
-    api::{StateSpec, Written, limits},
+    api::{Written, limits},
     plan::{AsgPlan, RecentWrites},
     report::{Change, Problem, Purpose},
 };
@@ -43,12 +43,12 @@ struct Writing {
 
 impl TagSync {
     /// For an ASG that the last leader may have written to until `took_over`.
-    pub fn inherited(state: Option<&StateSpec>, took_over: Instant, timing: Timing) -> Self {
-        let in_flight = state.is_some_and(|it| {
-            it.ledger
-                .values()
-                .any(|entry| !entry.unconfirmed.is_empty())
-        });
+    pub fn inherited(
+        state: Option<&crate::inventory::StoredSpec>,
+        took_over: Instant,
+        timing: Timing,
+    ) -> Self {
+        let in_flight = state.is_some_and(|it| it.has_unconfirmed_writes());
         Self {
             settles_at: in_flight.then(|| took_over + timing.settle),
             ..Self::default()
@@ -60,13 +60,16 @@ impl TagSync {
     }
 
     pub fn recent(&self, read_began: Instant, now: Instant, timing: Timing) -> RecentWrites<'_> {
+        let mut contested = Default::default();
+        self.repairs
+            .add_contested(None, &mut contested, now, timing);
         RecentWrites {
-            arrived: Cow::Borrowed(&self.arrived),
-            unsettled: self.is_writing()
+            acknowledged: Cow::Borrowed(&self.arrived),
+            snapshot_may_be_stale: self.is_writing()
                 || self
                     .settles_at
                     .is_some_and(|settles_at| read_began < settles_at),
-            contested: self.repairs.contested(now, timing),
+            contested,
             undeletable: self.refusals.undeletable(),
             ..RecentWrites::default()
         }

@@ -193,9 +193,7 @@ impl<'a> Connection<'a> {
         }
         Ok(Fleet {
             similar_groups: SimilarGroups::new(
-                states
-                    .values()
-                    .filter_map(|it| it.usable()?.learned.as_ref()),
+                states.values().filter_map(|it| it.usable()?.learned()),
             ),
             policies,
             snapshot,

@@ -150,7 +150,7 @@ impl<'a> Details<'a> {
                 .and_then(Result::ok);
             let learned = states
                 .get(&asg.asg.id())
-                .and_then(|state| state.usable()?.learned.as_ref());
+                .and_then(|state| state.usable()?.learned());
             names.extend(
                 description
                     .group

@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
         ) = (self, Asgs::new());
         let of_states = states
             .values()
-            .filter_map(|state| Some(state.usable()?.asg_name.clone()));
+            .filter_map(|state| Some(state.usable()?.asg_name().to_owned()));
         let with_instances = policies.need_nodes();
         reads
             .alongside(describe_missing(

@@ -146,12 +146,12 @@ impl World {
     }
 
     pub fn states(&self) -> States {
-        index_states(
-            self.sites
-                .iter()
-                .filter_map(Site::object)
-                .map(|object| Arc::new(object.into())),
-        )
+        index_states(self.sites.iter().filter_map(Site::object).map(|object| {
+            Arc::new(nodegroup_tagger_core::inventory::StoredState::new(
+                object,
+                &mut Default::default(),
+            ))
+        }))
     }
 
     /// What a command would plan now.

@@ -1,0 +1,125 @@
+//! Turns a policy's summary into its status and conditions.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use super::summary::{ComplianceSummary, GroupProblem, Summary, changes_not_made};
+use crate::{
+    api::{GroupState, PolicyStatus},
+    report::{Reason, counted},
+};
+
+/// A condition without its type, time and generation.
+struct Answer {
+    status: &'static str,
+    reason: String,
+    message: String,
+}
+
+impl Answer {
+    fn new(holds: bool, reason: impl ToString, message: impl ToString) -> Self {
+        Self {
+            status: if holds { "True" } else { "False" },
+            reason: reason.to_string(),
+            message: message.to_string(),
+        }
+    }
+}
+
+impl Summary {
+    /// The status `before`, with this summary in place.
+    pub fn status(&self, before: &PolicyStatus, generation: i64, now: Timestamp) -> PolicyStatus {
+        let mut conditions = Vec::new();
+        for (kind, answer) in self.answers() {
+            // A condition keeps its time for as long as it keeps its status.
+            let unchanged = before
+                .conditions
+                .iter()
+                .find(|old| old.type_ == kind && old.status == answer.status);
+            conditions.push(Condition {
+                type_: kind.to_owned(),
+                status: answer.status.to_owned(),
+                reason: answer.reason,
+                message: answer.message,
+                observed_generation: Some(generation),
+                last_transition_time: match unchanged {
+                    Some(old) => old.last_transition_time.clone(),
+                    None => Time(now),
+                },
+            });
+        }
+
+        let count = |state| self.groups.get(&state).map_or(0, |count| *count as i32);
+        PolicyStatus {
+            observed_generation: generation,
+            matched: self.groups.values().sum::<usize>() as i32,
+            failed: count(GroupState::Failed),
+            pending: count(GroupState::Pending),
+            drifted: count(GroupState::Drifted),
+            in_sync: count(GroupState::InSync),
+            warnings: Some(self.warnings as i32),
+            drift: self.drift.clone(),
+            findings: self.problems.iter().map(GroupProblem::as_finding).collect(),
+            conditions,
+            ..before.clone()
+        }
+    }
+
+    fn answers(&self) -> Vec<(&'static str, Answer)> {
+        let is_stalled = self.verdict.reason == Reason::InvalidSpec;
+        let is_reconciling = !self.is_ready() && !is_stalled;
+        let mut answers = vec![
+            (
+                "Ready",
+                Answer::new(self.is_ready(), self.verdict.reason, &self.verdict),
+            ),
+            ("Drifted", self.drifted()),
+            ("Reconciling", self.explained_if(is_reconciling)),
+            ("Stalled", self.explained_if(is_stalled)),
+        ];
+        if let Some(compliance) = &self.compliance {
+            answers.push(("Compliant", self.compliant(compliance)));
+        }
+        answers
+    }
+
+    fn explained_if(&self, holds: bool) -> Answer {
+        if holds {
+            Answer::new(true, self.verdict.reason, &self.verdict)
+        } else {
+            Answer::new(false, self.verdict.reason, "")
+        }
+    }
+
+    fn unknown(&self) -> Answer {
+        Answer {
+            status: "Unknown",
+            ..self.explained_if(true)
+        }
+    }
+
+    fn drifted(&self) -> Answer {
+        if self.drift_count > 0 {
+            Answer::new(true, "TagsDiffer", changes_not_made(self.drift_count))
+        } else if self.may_have_unseen_drift {
+            self.unknown()
+        } else {
+            Answer::new(false, "NoDrift", "")
+        }
+    }
+
+    fn compliant(&self, compliance: &ComplianceSummary) -> Answer {
+        match compliance.worst_reason {
+            Some(reason) => {
+                let message = format!(
+                    "A required tag is missing or not allowed on {}. \
+                     To list them, run: nodegroup-tagger report",
+                    counted(compliance.groups_not_complying, "node group")
+                );
+                Answer::new(false, reason, message)
+            }
+            None if compliance.all_were_checked => Answer::new(true, "RequiredTagsPresent", ""),
+            None => self.unknown(),
+        }
+    }
+}
