@@ -9,10 +9,10 @@ use crate::api::limits::{self, AUTOSCALER_PREFIX};
 pub const NODE_GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
 pub const CAPACITY_TYPE_LABEL: &str = "eks.amazonaws.com/capacityType";
 
-/// Names a self-managed group.
+/// The tag in which eksctl keeps the name of a self-managed group.
 pub const EKSCTL_NAME: &str = "alpha.eksctl.io/nodegroup-name";
 
-/// With the value `owned`, it marks an ASG as the cluster's.
+/// The key that marks an ASG as the cluster's, when its value is `owned`.
 pub fn ownership(cluster: &str) -> String {
     format!("kubernetes.io/cluster/{cluster}")
 }
@@ -22,12 +22,13 @@ pub(crate) fn pattern(constant: &str) -> Regex {
     Regex::new(constant).expect("a constant pattern compiles")
 }
 
-/// Belongs to AWS or EKS.
+/// Whether the key belongs to AWS or EKS.
 pub fn is_reserved(key: &str) -> bool {
     static RESERVED: LazyLock<Regex> = LazyLock::new(|| pattern(limits::RESERVED_KEY_PATTERN));
     RESERVED.is_match(key)
 }
 
+/// Whether Cluster Autoscaler may find ASGs by this key, in any cluster.
 pub fn is_discovery(key: &str) -> bool {
     key.strip_prefix(AUTOSCALER_PREFIX)
         .is_some_and(|rest| !rest.contains('/'))
@@ -45,16 +46,21 @@ pub fn discovery(cluster: &str) -> [(String, &'static str); 2] {
     ]
 }
 
-/// AWS's own tags are outside the limit of 50.
+/// Whether the key counts towards an ASG's limit of 50 tags. AWS's own keys do not.
 pub fn uses_a_slot(key: &str) -> bool {
     !key.starts_with("aws:")
 }
 
-/// An instance that exposes its tags as metadata cannot launch with any other key.
+/// Whether an instance that exposes its tags as metadata can launch with this key.
 pub fn fits_instance_metadata(key: &str) -> bool {
-    key.chars()
-        .all(|c| c.is_ascii_alphanumeric() || "+-=.,_:@".contains(c))
-        && !matches!(key, "." | ".." | "_index")
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "+-=.,_:@".contains(c);
+    key.chars().all(is_allowed) && !matches!(key, "." | ".." | "_index")
+}
+
+/// Whether the text has the form of the name of a label, a taint or a resource, at any length.
+pub fn is_qualified_name(name: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| pattern(limits::QUALIFIED_NAME_PATTERN));
+    PATTERN.is_match(name)
 }
 
 /// Whether Kubernetes accepts the text as the value of a label or a taint.
@@ -65,29 +71,39 @@ pub fn is_label_value(value: &str) -> bool {
 
 /// Why AWS would refuse this tag, and with it the whole call.
 pub fn refusal(key: &str, value: &str) -> Option<String> {
-    let (key_length, value_length) = (key.chars().count(), value.chars().count());
-    let outside_xml =
-        |c: char| (c < ' ' && !"\t\n\r".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}');
+    let key_length = key.chars().count();
     if !(1..=limits::KEY).contains(&key_length) {
-        Some(format!(
+        return Some(format!(
             "its key has {key_length} characters, and AWS allows 1 to {}",
             limits::KEY
-        ))
-    } else if value_length > limits::VALUE {
-        Some(format!(
+        ));
+    }
+    let value_length = value.chars().count();
+    if value_length > limits::VALUE {
+        return Some(format!(
             "its value has {value_length} characters, and AWS allows {}",
             limits::VALUE
-        ))
-    } else if key.chars().chain(value.chars()).any(outside_xml) {
-        Some("it has a control character, which AWS does not allow".to_owned())
-    } else if is_reserved(key) {
-        Some("its key is reserved for AWS or EKS".to_owned())
-    } else {
-        None
+        ));
+    }
+    if key.contains(is_forbidden_in_xml) || value.contains(is_forbidden_in_xml) {
+        return Some("it has a control character, which AWS does not allow".to_owned());
+    }
+    if is_reserved(key) {
+        return Some("its key is reserved for AWS or EKS".to_owned());
+    }
+    None
+}
+
+/// Auto Scaling answers in XML, so it accepts only the characters that XML can hold.
+fn is_forbidden_in_xml(character: char) -> bool {
+    match character {
+        '\t' | '\n' | '\r' => false,
+        '\u{fffe}' | '\u{ffff}' => true,
+        other => other < ' ',
     }
 }
 
-/// The part of an imagined node that a node-template tag describes.
+/// The part of Cluster Autoscaler's template node that a node-template tag describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Facet {
     Label,
@@ -108,10 +124,16 @@ impl Facet {
         format!("{}{name}", self.prefix())
     }
 
-    /// The facet and name in a node-template key. Other kinds of template tag are not ours to judge.
+    /// The facet and the name in a node-template key.
+    ///
+    /// Other node-template keys, such as autoscaling options, give `None`: they say nothing about
+    /// a node, so the controller cannot judge them.
     pub fn of(key: &str) -> Option<(Self, &str)> {
-        [Self::Label, Self::Taint, Self::Resource]
-            .into_iter()
-            .find_map(|f| Some((f, key.strip_prefix(f.prefix())?)))
+        for facet in [Self::Label, Self::Taint, Self::Resource] {
+            if let Some(name) = key.strip_prefix(facet.prefix()) {
+                return Some((facet, name));
+            }
+        }
+        None
     }
 }

@@ -2,18 +2,16 @@
 
 use wildmatch::WildMatch;
 
-/// Matching takes at most the name's length times the pattern's, which the schema bounds.
+/// A list of globs, which matches a name if any one of them does.
+///
+/// The time for a match is at most the name's length times the glob's. The schema limits both.
 #[derive(Clone, Debug, Default)]
 pub struct Globs(Vec<WildMatch>);
 
 impl Globs {
     pub fn new(patterns: &[impl AsRef<str>]) -> Self {
-        Self(
-            patterns
-                .iter()
-                .map(|pattern| WildMatch::new(pattern.as_ref()))
-                .collect(),
-        )
+        let globs = patterns.iter().map(|glob| WildMatch::new(glob.as_ref()));
+        Self(globs.collect())
     }
 
     pub fn matches(&self, name: &str) -> bool {

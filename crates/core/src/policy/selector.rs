@@ -16,72 +16,67 @@ pub struct Selector {
 
 impl Selector {
     pub fn new(spec: &api::Selector) -> Self {
-        let globs =
-            |patterns: &Option<Vec<String>>| Globs::new(patterns.as_deref().unwrap_or_default());
         Self {
-            names: globs(&spec.names),
-            exclude_names: globs(&spec.exclude_names),
-            instance_types: globs(&spec.instance_types),
+            names: Globs::new(spec.names.as_deref().unwrap_or_default()),
+            exclude_names: Globs::new(spec.exclude_names.as_deref().unwrap_or_default()),
+            instance_types: Globs::new(spec.instance_types.as_deref().unwrap_or_default()),
             spec: spec.clone(),
         }
     }
 
     pub fn takes_kind(&self, kind: GroupKind) -> bool {
-        self.spec
-            .kinds
-            .as_deref()
-            .unwrap_or(&[GroupKind::Managed])
-            .contains(&kind)
+        match &self.spec.kinds {
+            Some(kinds) => kinds.contains(&kind),
+            None => kind == GroupKind::Managed,
+        }
     }
 
-    /// Whether a group of which only this much is known might match.
+    /// Whether a group might match, when only its kind and its name are known.
     pub fn may_match(&self, kind: GroupKind, name: &str) -> bool {
         self.takes_kind(kind)
             && (self.names.is_empty() || self.names.matches(name))
             && !self.exclude_names.matches(name)
     }
 
-    /// `None` when the answer lies in a launch template that was not read.
+    /// Returns `None` if the answer depends on a launch template that was not read.
     pub fn matches(&self, group: &Group) -> Option<bool> {
-        let spec = &self.spec;
-        let all_but_types = self.may_match(group.kind, &group.name)
-            && spec
-                .match_labels
-                .iter()
-                .all(|(name, value)| group.label(name) == Some(value))
-            && spec
-                .match_tags
-                .iter()
-                .all(|(key, value)| group.tags.get(key) == Some(value))
-            && spec
-                .match_expressions
-                .iter()
-                .flatten()
-                .all(|expression| holds(expression, group));
-        if !all_but_types || self.instance_types.is_empty() {
-            return Some(all_but_types);
+        let matches_so_far = self.may_match(group.kind, &group.name)
+            && self.matches_labels(group)
+            && self.matches_tags(group)
+            && self.matches_expressions(group);
+        if !matches_so_far {
+            return Some(false);
         }
-        Some(
-            group
-                .known_instance_types()?
-                .iter()
-                .any(|name| self.instance_types.matches(name)),
-        )
+        if self.instance_types.is_empty() {
+            return Some(true);
+        }
+        let types = group.known_instance_types()?;
+        Some(types.iter().any(|name| self.instance_types.matches(name)))
+    }
+
+    fn matches_labels(&self, group: &Group) -> bool {
+        let mut wanted = self.spec.match_labels.iter();
+        wanted.all(|(name, value)| group.label(name) == Some(value))
+    }
+
+    fn matches_tags(&self, group: &Group) -> bool {
+        let mut wanted = self.spec.match_tags.iter();
+        wanted.all(|(key, value)| group.tags.get(key) == Some(value))
+    }
+
+    fn matches_expressions(&self, group: &Group) -> bool {
+        let mut expressions = self.spec.match_expressions.iter().flatten();
+        expressions.all(|expression| matches_expression(expression, group))
     }
 }
 
-fn holds(expression: &api::Expression, group: &Group) -> bool {
+fn matches_expression(expression: &api::Expression, group: &Group) -> bool {
     let label = group.label(&expression.key);
-    let listed = || {
-        expression
-            .values
-            .iter()
-            .flatten()
-            .any(|value| Some(value.as_str()) == label)
-    };
+    let values = expression.values.as_deref().unwrap_or_default();
+    let is_listed = values.iter().any(|value| Some(value.as_str()) == label);
     match expression.operator {
-        Operator::In => listed(),
-        Operator::NotIn => !listed(),
+        Operator::In => is_listed,
+        Operator::NotIn => !is_listed,
         Operator::Exists => label.is_some(),
         Operator::DoesNotExist => label.is_none(),
     }
