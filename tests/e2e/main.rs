@@ -26,6 +26,7 @@ mod required_tags;
 mod tagging;
 mod upgrade;
 mod wrong_settings;
+mod yaml_scalars;
 
 use sandbox::Tags;
 

@@ -16,6 +16,7 @@ mod shared_map;
 mod snapshot;
 mod state;
 mod user_data;
+pub mod yaml;
 
 pub use self::{
     asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*,
