@@ -17,5 +17,6 @@ mod simulation;
 mod tags;
 mod text_parsing;
 mod user_data;
+mod user_data_limits;
 mod world;
 mod wrong_cluster;

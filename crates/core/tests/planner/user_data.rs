@@ -1,93 +1,112 @@
-//! The reader of user data.
+//! What the reader of user data understands, and what it leaves alone.
 
 use std::io::Write;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use nodegroup_tagger_core::{
-    inventory::{UserData, taint_values},
+    inventory::{UserData, short_hash, taint_values},
     report::clip,
 };
 use proptest::{
     collection::vec,
     prelude::*,
     sample::{Index, select},
-    test_runner::{Config, RngSeed},
 };
 use serde_json::json;
 
-use crate::world::{map, node_config};
+use crate::{
+    text_parsing::seeded,
+    world::{map, node_config},
+};
 
 const SECRET: &str = "t0ken+/secret";
+pub const NODE_CONFIG: &str = "application/node.eks.aws";
+pub const BASE64_NODE_CONFIG: &str = "application/node.eks.aws\nContent-Transfer-Encoding: base64";
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
 
-/// Each part is its headers and its body.
-fn mime(parts: &[(&str, &str)]) -> String {
-    let parts = parts
-        .iter()
-        .map(|(headers, body)| format!("--//\nContent-Type: {headers}\n\n{body}\n"))
-        .collect::<String>();
-    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n{parts}--//--\n")
+/// Each part is its content type, with any further headers, and its body.
+pub fn mime(parts: &[(&str, &str)]) -> String {
+    let mut text =
+        "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n".to_owned();
+    for (headers, body) in parts {
+        text += &format!("--//\nContent-Type: {headers}\n\n{body}\n");
+    }
+    text + "--//--\n"
 }
 
-fn merged() -> String {
-    let of_eks = format!(
-        "---\n{}",
-        node_config(&format!(
-            "cluster: {{key: {SECRET}}}, kubelet: {{config: {{maxPods: 29}}, flags: ['--node-labels=a=1,b=1']}}"
-        ))
-    );
+/// Three NodeConfig parts that override each other, each packed in another way.
+pub fn merged_parts() -> String {
+    let from_eks = node_config(&format!(
+        "cluster: {{key: {SECRET}}}, \
+         kubelet: {{config: {{maxPods: 29}}, flags: ['--node-labels=a=1,b=1']}}"
+    ));
     let flags = json!([
         "--node-labels",
         "b=2",
         "--register-with-taints=t=v:NoSchedule",
         "--max-pods=58"
     ]);
-    let of_user = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": {"kubelet": {"flags": flags}}});
+    let from_user = json!({
+        "apiVersion": "node.eks.aws/v1alpha1",
+        "kind": "NodeConfig",
+        "spec": {"kubelet": {"flags": flags}},
+    });
     let last = node_config(
         "kubelet: {config: {maxPods: 3, registerWithTaints: [{key: u, effect: NoExecute}]}}",
     );
-    let encoded = "application/node.eks.aws\nContent-Transfer-Encoding: base64";
     mime(&[
-        ("application/node.eks.aws", &of_eks),
-        (encoded, &STANDARD.encode(of_user.to_string())),
-        (encoded, &STANDARD.encode(gzip(last.as_bytes()))),
+        (NODE_CONFIG, &format!("---\n{from_eks}")),
+        (BASE64_NODE_CONFIG, &STANDARD.encode(from_user.to_string())),
+        (BASE64_NODE_CONFIG, &STANDARD.encode(gzip(last.as_bytes()))),
     ])
 }
 
-fn toml() -> String {
+/// The same settings as [`merged_parts`].
+pub fn bottlerocket() -> String {
     format!(
-        "[settings.kubernetes]\ntoken = \"{SECRET}\"\nmax-pods = 58\nnode-labels = {{a = \"1\", b = \"2\"}}\n[settings.kubernetes.node-taints]\nt = \"v:NoSchedule\"\nu = [\":NoExecute\"]\n"
+        r#"[settings.kubernetes]
+token = "{SECRET}"
+max-pods = 58
+node-labels = {{a = "1", b = "2"}}
+[settings.kubernetes.node-taints]
+t = "v:NoSchedule"
+u = [":NoExecute"]
+"#
     )
 }
 
 #[test]
 fn parts_merge_in_order_however_they_were_packed() {
-    for text in [
-        merged(),
-        merged().replace('\n', "\r\n"),
-        format!("\n{}", merged()),
-        toml(),
-        toml().replace('\n', "\r\n"),
-    ] {
+    let parts = merged_parts();
+    let nested =
+        format!("Content-Type: multipart/mixed;\n boundary=outer\n\n--outer\n{parts}\n--outer--\n");
+    let texts = [
+        parts.clone(),
+        parts.replace('\n', "\r\n"),
+        format!("\n{parts}"),
+        parts.replacen("--//\n", "A preamble.\n--// \n", 1),
+        parts.replace("--//--\n", "--//--"),
+        parts.replace("--//--\n", "--//\n"),
+        parts.replace("Content-Type", "content-type"),
+        nested,
+        bottlerocket(),
+        bottlerocket().replace('\n', "\r\n"),
+    ];
+    for text in texts {
         for bytes in [text.clone().into_bytes(), gzip(text.as_bytes())] {
             let data = UserData::from_base64(&STANDARD.encode(bytes));
+            assert!(!data.is_opaque && !data.changes_reservations, "{text}");
+            assert_eq!(data.max_pods, Some(58), "{text}");
+            assert_eq!(data.labels, map([("a", "1"), ("b", "2")]));
             assert_eq!(
-                (data.is_opaque, data.changes_reservations, data.max_pods),
-                (false, false, Some(58)),
-                "{text}"
-            );
-            assert_eq!(
-                (data.labels, taint_values(&data.taints)),
-                (
-                    map([("a", "1"), ("b", "2")]),
-                    map([("t", "v:NoSchedule"), ("u", ":NoExecute")])
-                )
+                taint_values(&data.taints),
+                map([("t", "v:NoSchedule"), ("u", ":NoExecute")])
             );
         }
     }
@@ -96,47 +115,43 @@ fn parts_merge_in_order_however_they_were_packed() {
 #[test]
 fn a_script_is_never_interpreted_and_costs_no_label_of_another_part() {
     let config = node_config("kubelet: {flags: ['--node-labels=a=1,id=$(cat /id)']}");
-    let data = UserData::parse(
-        mime(&[
-            ("text/x-shellscript", "kubelet --node-labels=b=2"),
-            ("application/node.eks.aws", &config),
-        ])
-        .as_bytes(),
-    );
-    assert_eq!((data.is_opaque, data.labels), (true, map([("a", "1")])));
-    let data = UserData::parse(
-        format!(
-            "{}[settings.bootstrap-containers.x]\nmode = \"once\"",
-            toml()
-        )
-        .as_bytes(),
-    );
-    assert_eq!((data.is_opaque, data.labels.len()), (true, 2));
+    let parts = mime(&[
+        ("text/x-shellscript", "kubelet --node-labels=b=2"),
+        (NODE_CONFIG, &config),
+    ]);
+    let data = UserData::parse(parts.as_bytes());
+    assert!(data.is_opaque);
+    assert_eq!(data.labels, map([("a", "1")]));
+
+    let toml = bottlerocket() + "[settings.bootstrap-containers.x]\nmode = \"once\"";
+    let data = UserData::parse(toml.as_bytes());
+    assert!(data.is_opaque);
+    assert_eq!(data.labels.len(), 2);
 }
 
 #[test]
 fn what_is_malformed_or_too_large_is_not_understood() {
-    let padded = format!(
-        "{}#{}",
-        node_config("kubelet: {flags: [--node-labels=a=1]}"),
-        " ".repeat(1 << 20)
-    );
-    let levels = (1..12)
-        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
-        .collect::<String>();
-    let texts = [
-        "#!/bin/bash".to_owned(),
-        "kind: [".to_owned(),
-        format!("a0: &a0 [x]\n{levels}"),
-        "[".repeat(50_000),
-        format!("a = {}", "[".repeat(50_000)),
-        mime(&[]),
-    ];
-    for bytes in texts.map(String::into_bytes).into_iter().chain([
+    let config = node_config("kubelet: {flags: [--node-labels=a=1]}");
+    let padded = format!("{config}#{}", " ".repeat(1 << 20));
+    let mut aliases = "a0: &a0 [x]\n".to_owned();
+    for level in 1..12 {
+        let list = format!("*a{},", level - 1).repeat(9);
+        aliases += &format!("a{level}: &a{level} [{list}]\n");
+    }
+    let unclosed = mime(&[(NODE_CONFIG, &config)]).replace("--//--\n", "");
+    let cases: [Vec<u8>; 10] = [
+        "#!/bin/bash".into(),
+        "kind: [".into(),
+        aliases.into(),
+        "[".repeat(50_000).into(),
+        format!("a = {}", "[".repeat(50_000)).into(),
+        mime(&[]).into(),
+        unclosed.into(),
         vec![0xff, 0],
         gzip(padded.as_bytes()),
         gzip(b"x")[..12].to_vec(),
-    ]) {
+    ];
+    for bytes in cases {
         let data = UserData::parse(&bytes);
         assert!(
             data.is_opaque && data.labels.is_empty() && data.hash.is_some(),
@@ -148,24 +163,50 @@ fn what_is_malformed_or_too_large_is_not_understood() {
     assert_eq!(UserData::parse(b" \n"), UserData::default());
 }
 
+/// States hold this hash. If it changed, every group would forget what it learned from its nodes.
+#[test]
+fn the_hash_is_of_the_inflated_text_up_to_1_mib_and_otherwise_of_the_bytes() {
+    let hash = |bytes: &[u8]| UserData::parse(bytes).hash.unwrap();
+    assert_eq!(hash(b"abc"), "ba7816bf8f01");
+    assert_eq!(hash(&gzip(b"abc")), "ba7816bf8f01");
+    assert_eq!(hash(&gzip(&gzip(b"abc"))), short_hash(gzip(b"abc")));
+
+    let largest = vec![b'#'; 1 << 20];
+    assert_eq!(hash(&gzip(&largest)), short_hash(&largest));
+    let too_large = gzip(&vec![b'#'; (1 << 20) + 1]);
+    assert_eq!(hash(&too_large), short_hash(&too_large));
+}
+
+fn texts_with_a_secret() -> impl Strategy<Value = String> {
+    let bare = node_config(&format!(
+        "key: {SECRET}, kubelet: {{flags: [--node-labels=a=1]}}"
+    ));
+    select(vec![merged_parts(), bottlerocket(), bare])
+}
+
+fn punctuation() -> impl Strategy<Value = Vec<u8>> {
+    vec(select(b"\n\r -:=,\"'[]{}#&*/\0\xff".to_vec()), 0..4)
+}
+
 proptest! {
-    #![proptest_config(Config { cases: std::env::var("PROPTEST_CASES").map_or(400, |it| it.parse().unwrap()), rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded(400))]
 
     #[test]
-    fn arbitrary_bytes_are_not_understood(bytes in vec(any::<u8>(), 4..300), zipped in any::<bool>()) {
-        let bytes = if zipped { gzip(&bytes) } else { bytes };
+    fn arbitrary_bytes_are_not_understood(bytes in vec(any::<u8>(), 4..300), is_gzipped: bool) {
+        let bytes = if is_gzipped { gzip(&bytes) } else { bytes };
         prop_assert!(UserData::parse(&bytes).is_opaque);
     }
 
     #[test]
     fn mutated_user_data_neither_panics_nor_lets_a_secret_out(
-        text in select(vec![merged(), toml(), node_config(&format!("key: {SECRET}, kubelet: {{flags: [--node-labels=a=1]}}"))]),
-        mutations in vec((any::<Index>(), 0..40usize, vec(select(b"\n\r -:=,\"'[]{}#&*/\0\xff".to_vec()), 0..4)), 1..6),
+        text in texts_with_a_secret(),
+        mutations in vec((any::<Index>(), 0..40usize, punctuation()), 1..6),
     ) {
         let mut bytes = text.into_bytes();
-        for (at, cut, inserted) in mutations {
-            let at = at.index(bytes.len() + 1);
-            bytes.splice(at..(at + cut).min(bytes.len()), inserted);
+        for (position, length, replacement) in mutations {
+            let start = position.index(bytes.len() + 1);
+            let end = bytes.len().min(start + length);
+            bytes.splice(start..end, replacement);
         }
         let shown = format!("{:?}", UserData::parse(&bytes));
         prop_assert!(!shown.contains(SECRET));

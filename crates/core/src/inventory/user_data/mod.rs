@@ -1,63 +1,99 @@
-//! What a launch template's user data says of the kubelet. Shell is never interpreted.
+//! What a launch template's user data says about the kubelet. Shell is never interpreted.
 //!
-//! It may hold secrets. Only valid labels and taints, a few numbers and a hash leave this folder, and no parser's error.
+//! User data may hold secrets. So only valid labels and taints, a few numbers and a hash leave this
+//! folder. A parser's error never does, since it may quote the text.
 
 mod bottlerocket;
+mod budget;
+mod gzip;
+mod kubelet_flags;
+mod mime;
 mod node_config;
-mod parts;
 mod settings;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use self::parts::Unpacker;
+use self::{
+    budget::{Budget, NotRead},
+    mime::{Multipart, Part},
+};
 use super::hash::short_hash;
 
 pub use self::settings::UserData;
 
 impl UserData {
-    /// From the text that EC2 gives.
+    /// Reads user data in the form in which EC2 returns it.
     pub fn from_base64(text: &str) -> Self {
         match STANDARD.decode(text.replace(|c: char| c.is_ascii_whitespace(), "")) {
             Ok(bytes) => Self::parse(&bytes),
-            Err(_) => Self {
-                hash: Some(short_hash(text)),
-                is_opaque: true,
-                ..Self::default()
-            },
+            Err(_) => Self::not_understood(text.as_bytes()),
         }
     }
 
     pub fn parse(bytes: &[u8]) -> Self {
-        let mut unpacker = Unpacker::default();
-        let Some(bytes) = unpacker.inflate(bytes) else {
-            return Self {
-                hash: Some(short_hash(bytes)),
-                is_opaque: true,
-                ..Self::default()
+        let mut budget = Budget::full();
+        if gzip::is_gzip(bytes) {
+            return match gzip::inflate(bytes, &mut budget) {
+                Ok(inflated) => Self::parse_inflated(&inflated, budget),
+                Err(_) => Self::not_understood(bytes),
             };
-        };
+        }
+        match budget.bytes.spend(bytes.len()) {
+            Ok(()) => Self::parse_inflated(bytes, budget),
+            Err(_) => Self::not_understood(bytes),
+        }
+    }
+
+    fn parse_inflated(bytes: &[u8], budget: Budget) -> Self {
         if bytes.trim_ascii().is_empty() {
             return Self::default();
         }
-        let mut data = Self {
-            hash: Some(short_hash(&bytes)),
-            ..Self::default()
+        let read = match Multipart::of(bytes) {
+            Some(multipart) => read_multipart(&multipart, budget),
+            None => read_single_document(bytes, budget),
         };
-        let is_understood = match unpacker.mime_parts(&bytes) {
-            Some(parts) => {
-                let read = parts.iter().map(|part| {
-                    part.as_ref()
-                        .and_then(|text| node_config::read(text, &mut data))
-                });
-                read.filter(Option::is_none).count() == 0
-            }
-            None => str::from_utf8(&bytes).is_ok_and(|text| {
-                bottlerocket::read(text, &mut data)
-                    .or_else(|| node_config::read(text, &mut data))
-                    .is_some()
-            }),
-        };
-        data.is_opaque |= !is_understood;
-        data
+        match read {
+            Ok(settings) => Self {
+                hash: Some(short_hash(bytes)),
+                ..settings
+            },
+            Err(_) => Self::not_understood(bytes),
+        }
     }
+
+    fn not_understood(bytes: &[u8]) -> Self {
+        Self {
+            hash: Some(short_hash(bytes)),
+            is_opaque: true,
+            ..Self::default()
+        }
+    }
+}
+
+/// Merges the NodeConfig parts in order, as nodeadm does.
+fn read_multipart(multipart: &Multipart, mut budget: Budget) -> Result<UserData, NotRead> {
+    let mut settings = UserData::default();
+    for part in multipart.parts(&mut budget)? {
+        let outcome = match part {
+            Part::NodeConfig(text) => node_config::read(&text, &mut settings, &mut budget),
+            Part::Other => Err(NotRead::UnknownFormat),
+        };
+        match outcome {
+            Ok(()) => {}
+            Err(NotRead::UnknownFormat) => settings.is_opaque = true,
+            Err(NotRead::OverBudget) => return Err(NotRead::OverBudget),
+        }
+    }
+    Ok(settings)
+}
+
+fn read_single_document(bytes: &[u8], mut budget: Budget) -> Result<UserData, NotRead> {
+    let text = str::from_utf8(bytes).map_err(|_| NotRead::UnknownFormat)?;
+    // Trying a NodeConfig as TOML must not use up the budget for reading it as YAML.
+    if let Ok(settings) = bottlerocket::read(text, &mut budget.clone()) {
+        return Ok(settings);
+    }
+    let mut settings = UserData::default();
+    node_config::read(text, &mut settings, &mut budget)?;
+    Ok(settings)
 }

@@ -1,57 +1,67 @@
 //! The settings that are taken from user data.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeMap;
 
-use regex::Regex;
+use serde_json::Value;
 
 use crate::{
     api::{Taint, limits},
     inventory::keys,
 };
 
-/// The default is no user data.
+/// The default stands for a launch template without user data.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UserData {
-    /// `None` if there is none.
+    /// This is `None` if there is no user data.
     pub hash: Option<String>,
-    /// Part of it is in no known format or runs a command, and so could override anything.
+    /// Part of the user data was not understood or runs a command, and so could override anything.
     pub is_opaque: bool,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub max_pods: Option<u32>,
-    /// A flag beats the configuration, in whichever part.
-    pub(super) max_pods_is_a_flag: bool,
-    /// It changes what the kubelet holds back for itself or for evictions.
+    pub(super) max_pods_is_from_flag: bool,
+    /// The user data changes what the kubelet holds back for itself or for evictions.
     pub changes_reservations: bool,
-    /// The kubelet's folder is on the instance store, of which it gets one part in this many.
+    /// If the kubelet's folder is on the instance store, its size is the store's divided by this.
     pub instance_store_divisor: Option<u64>,
-}
-
-/// The kubelet would refuse any other, and it may be no name at all but a secret.
-fn is_valid(name: &str, value: &str) -> bool {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| keys::pattern(limits::QUALIFIED_NAME_PATTERN));
-    name.len() <= limits::NAME && NAME.is_match(name) && keys::is_label_value(value)
 }
 
 impl UserData {
     pub(super) fn add_label(&mut self, name: &str, value: &str) {
-        if is_valid(name, value)
-            && (self.labels.len() < limits::LIST || self.labels.contains_key(name))
-        {
+        let has_room = self.labels.len() < limits::LIST || self.labels.contains_key(name);
+        if has_room && is_valid(name, value) {
             self.labels.insert(name.to_owned(), value.to_owned());
         }
     }
 
     pub(super) fn add_taint(&mut self, key: &str, value: &str, effect: &str) {
-        if let (true, Ok(effect)) = (
-            is_valid(key, value) && self.taints.len() < limits::LIST,
-            serde_json::from_value(effect.into()),
-        ) {
-            self.taints.push(Taint {
-                key: key.to_owned(),
-                value: value.to_owned(),
-                effect,
-            });
+        if self.taints.len() >= limits::LIST || !is_valid(key, value) {
+            return;
+        }
+        let Ok(effect) = serde_json::from_value(effect.into()) else {
+            return;
+        };
+        self.taints.push(Taint {
+            key: key.to_owned(),
+            value: value.to_owned(),
+            effect,
+        });
+    }
+
+    pub(super) fn set_max_pods_from_flag(&mut self, value: &str) {
+        self.max_pods = value.parse().ok();
+        self.max_pods_is_from_flag = true;
+    }
+
+    /// The kubelet prefers its flag to its configuration, whichever part each of them is in.
+    pub(super) fn set_max_pods_from_config(&mut self, value: &Value) {
+        if !value.is_null() && !self.max_pods_is_from_flag {
+            self.max_pods = value.as_u64().and_then(|pods| pods.try_into().ok());
         }
     }
+}
+
+/// The kubelet would refuse an invalid label or taint, and such text may be a secret.
+fn is_valid(name: &str, value: &str) -> bool {
+    name.len() <= limits::NAME && keys::is_qualified_name(name) && keys::is_label_value(value)
 }
