@@ -16,6 +16,7 @@ mod iam;
 mod init;
 mod invalid_policies;
 mod leader_election;
+mod manifest_limits;
 mod manual;
 mod manual_shell_blocks;
 mod plan;

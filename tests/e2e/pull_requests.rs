@@ -1,28 +1,36 @@
 //! Policies that are kept in git: `validate`, `plan --prune` and the comment.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
-use sandbox::{Sandbox, binary, repository, wait_for_equal};
+use sandbox::{Kubernetes, Sandbox, binary, repository, wait_for_equal};
 use serde_json::{Value, json};
 
 use crate::{
     TEAM, assert_mentions,
-    invalid_policies::bad_specs,
+    invalid_policies::{BadSpec, bad_specs},
     plan::{plan, ran},
     some,
 };
 
-/// With no environment at all, so that there is nothing to connect to.
-fn validate(files: &[&std::path::Path]) -> (i32, String, String) {
+/// Runs `validate` with no environment at all, so that it has nothing to connect to.
+fn validate(files: &[&Path]) -> (i32, String, String) {
     let mut command = Command::new(binary());
-    ran(command.env_clear().arg("validate").args(
-        files
-            .iter()
-            .flat_map(|file| ["-f".as_ref(), file.as_os_str()]),
-    ))
+    command.env_clear().arg("validate");
+    for file in files {
+        command.arg("-f").arg(file);
+    }
+    ran(&mut command)
 }
 
-const FAULTY: &str = "\
+/// The output of `validate`, without the file name that starts each line.
+fn without_file_names(output: &str) -> Vec<&str> {
+    let lines = output.lines();
+    lines
+        .filter_map(|line| Some(line.split_once(':')?.1))
+        .collect()
+}
+
+const INVALID: &str = "\
 apiVersion: nodegroup-tagger.dev/v1
 kind: NodeGroupTagPolicy
 metadata: {name: Upper}
@@ -48,89 +56,126 @@ kind: [
 ";
 
 #[test]
-fn validate_reports_every_fault_of_every_file_with_its_line_and_field() {
-    let it = Sandbox::shared();
-    let (faulty, examples) = (it.file(FAULTY), repository().join("manifests/examples"));
-    let (code, text, _) = validate(&[&faulty, &it.file("text"), &examples]);
-    let lines = text
-        .lines()
-        .map(|line| line.split_once(':').map_or("", |(_, rest)| rest));
-    insta::assert_snapshot!("faults", lines.collect::<Vec<_>>().join("\n"));
-    assert_eq!((code, validate(&[&examples]).0), (1, 0));
+fn validate_reports_every_error_of_every_file_with_its_line_and_field() {
+    let sandbox = Sandbox::shared();
+    let invalid = sandbox.file(INVALID);
+    let examples = repository().join("manifests/examples");
+    let (code, text, _) = validate(&[&invalid, &sandbox.file("text"), &examples]);
+    insta::assert_snapshot!("errors", without_file_names(&text).join("\n"));
+    assert_eq!(code, 1);
+    assert_eq!(validate(&[&examples]).0, 0);
 
-    let (code, text, error) = validate(&["absent.yaml".as_ref(), &faulty]);
+    let (code, text, error) = validate(&["absent.yaml".as_ref(), &invalid]);
     assert!(
         code == 2 && error.contains("absent.yaml") && text.contains("spec.mode"),
         "{text}{error}"
     );
-    for (spec, field, _) in bad_specs() {
-        let (code, text, _) = validate(&[
-            &it.file(sandbox::Kubernetes::manifest("bad", &spec.to_string()).to_string())
-        ]);
+    for BadSpec { spec, field, .. } in bad_specs() {
+        let file = sandbox.file(Kubernetes::manifest("bad", &spec.to_string()).to_string());
+        let (code, text, _) = validate(&[&file]);
         assert!(code == 1 && text.contains(field), "{spec}: {text}");
     }
 }
 
 #[test]
-fn prune_lists_what_the_controller_does_once_the_missing_policies_are_deleted() {
-    let it = Sandbox::shared();
-    it.aws
-        .put_group(json!({"name": "web", "asgName": "eks-web"}));
-    it.aws.set_tag("web", "Owner", "theirs");
-    it.kube.apply("team", TEAM);
-    it.kube.apply(
-        "gone",
-        "{selector: {}, deletionPolicy: Delete, tags: {Owner: ours, Added: x}}",
-    );
-    it.kube.apply("kept", "{selector: {}, tags: {Stays: x}}");
-    let _controller = it.controller();
-    for name in &["team", "gone", "kept"] {
-        it.kube.wait_for_reason(name, "InSync");
+fn validate_reports_rules_beside_wrong_types_at_their_own_positions_and_invents_none() {
+    let policy = "\
+apiVersion: nodegroup-tagger.dev/v1alpha1
+kind: NodeGroupTagPolicy
+metadata: {name: cost}
+spec:
+  selector:
+    names: [7]
+    matchExpressions: [{key: a, operator: In, values: a}]
+  tags: {CostCenter: 0X1F}
+  requiredTags:
+    - {key: 1}
+    - {key: A, aliases: [2, fine, '']}
+    - {key: A, alias: a}
+";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("cost.yaml"), policy).unwrap();
+    let (code, text, _) = validate(&[folder.path()]);
+    assert_eq!(code, 1);
+    let mut places = Vec::new();
+    for line in without_file_names(&text) {
+        let parts: Vec<&str> = line.split(": ").collect();
+        places.push(format!("{} {}", parts[0], parts[1]));
     }
-
-    let files = [("team", "selector: {}\ntags: {Team: ml}")];
-    assert_eq!(ran(&mut plan(&it, &files)).0, 0);
-    insta::assert_snapshot!(
-        "comment",
-        ran(plan(&it, &files).args(["--prune", "-o", "markdown"])).1
-    );
-    let (code, text, _) = ran(plan(&it, &files).args(["--prune", "-o", "json"]));
-    let (planned, mut expected): (Value, _) =
-        (serde_json::from_str(&text).unwrap(), it.aws.tags("web"));
-    for change in planned["nodeGroups"][0]["changes"].as_array().unwrap() {
-        let (key, after) = (change["key"].as_str().unwrap(), &change["after"]);
-        expected.remove(key);
-        expected.extend(
-            after["value"]
-                .as_str()
-                .map(|it| (key.to_owned(), (it.to_owned(), after["propagate"] == true))),
-        );
-    }
-    for name in &["gone", "kept"] {
-        it.kube.delete_policy(name);
-    }
-    wait_for_equal(|| it.kube.policy("gone"), None);
     assert_eq!(
-        (code, it.aws.tags("web"), it.aws.value("web", "Owner")),
-        (1, expected, some("theirs"))
+        places,
+        [
+            "10 spec.requiredTags[0].key",
+            "11 spec.requiredTags[1].aliases[0]",
+            "12 spec.requiredTags[2].alias",
+            "7 spec.selector.matchExpressions[0].values",
+            "6 spec.selector.names[0]",
+            "8 spec.tags.CostCenter",
+            "11 spec.requiredTags[1].aliases[2]",
+            "12 spec.requiredTags[2]",
+        ]
+    );
+    assert_mentions(
+        text,
+        &["is read as 31: add quotes", "8 errors in 1 policy."],
     );
 }
 
 #[test]
-fn a_long_comment_is_folded_and_cut_and_no_value_ends_its_fence() {
-    let it = Sandbox::shared();
-    it.aws.add_groups((0..10).map(|n| format!("web-{n}")));
-    let tags = (0..40)
-        .map(|n| {
-            (
-                format!("key{n}"),
-                json!(format!("\n````\n@all {}", "é".repeat(200))),
-            )
-        })
-        .collect::<Value>();
-    let (code, text, _) = ran(
-        plan(&it, &[("long", &format!("selector: {{}}\ntags: {tags}"))]).args(["-o", "markdown"]),
+fn prune_lists_what_the_controller_does_once_the_missing_policies_are_deleted() {
+    let sandbox = Sandbox::shared();
+    sandbox
+        .aws
+        .put_group(json!({"name": "web", "asgName": "eks-web"}));
+    sandbox.aws.set_tag("web", "Owner", "theirs");
+    sandbox.kube.apply("team", TEAM);
+    sandbox.kube.apply(
+        "gone",
+        "{selector: {}, deletionPolicy: Delete, tags: {Owner: ours, Added: x}}",
     );
+    sandbox
+        .kube
+        .apply("kept", "{selector: {}, tags: {Stays: x}}");
+    let _controller = sandbox.controller();
+    for name in &["team", "gone", "kept"] {
+        sandbox.kube.wait_for_reason(name, "InSync");
+    }
+
+    let files = [("team", "selector: {}\ntags: {Team: ml}")];
+    assert_eq!(ran(&mut plan(&sandbox, &files)).0, 0);
+    insta::assert_snapshot!(
+        "comment",
+        ran(plan(&sandbox, &files).args(["--prune", "-o", "markdown"])).1
+    );
+    let (code, text, _) = ran(plan(&sandbox, &files).args(["--prune", "-o", "json"]));
+    let planned: Value = serde_json::from_str(&text).unwrap();
+    let mut expected = sandbox.aws.tags("web");
+    for change in planned["nodeGroups"][0]["changes"].as_array().unwrap() {
+        let key = change["key"].as_str().unwrap();
+        let after = &change["after"];
+        expected.remove(key);
+        if let Some(value) = after["value"].as_str() {
+            let propagates = after["propagate"] == true;
+            expected.insert(key.to_owned(), (value.to_owned(), propagates));
+        }
+    }
+    for name in &["gone", "kept"] {
+        sandbox.kube.delete_policy(name);
+    }
+    wait_for_equal(|| sandbox.kube.policy("gone"), None);
+    assert_eq!(code, 1);
+    assert_eq!(sandbox.aws.tags("web"), expected);
+    assert_eq!(sandbox.aws.value("web", "Owner"), some("theirs"));
+}
+
+#[test]
+fn a_long_comment_is_folded_and_cut_and_no_value_ends_its_fence() {
+    let sandbox = Sandbox::shared();
+    sandbox.aws.add_groups((0..10).map(|n| format!("web-{n}")));
+    let value = format!("\n````\n@all {}", "é".repeat(200));
+    let tags: Value = (0..40).map(|n| (format!("key{n}"), json!(value))).collect();
+    let spec = format!("selector: {{}}\ntags: {tags}");
+    let (code, text, _) = ran(plan(&sandbox, &[("long", &spec)]).args(["-o", "markdown"]));
     assert!(
         code == 1 && text.starts_with("**Plan: 400 to add") && text.chars().count() <= 65_536,
         "{text}"

@@ -4,6 +4,7 @@
 mod claim;
 mod exclusions;
 mod glob;
+mod invalid;
 mod parsed;
 mod placeholder;
 mod selector;

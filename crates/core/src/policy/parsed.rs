@@ -10,9 +10,10 @@ use serde_json::json;
 use super::{
     exclusions::Exclusions,
     glob::Globs,
+    invalid::{Field, Invalid},
     placeholder::Text,
     selector::Selector,
-    validate::{Field, Invalid, validate},
+    validate::validate,
 };
 use crate::{
     api::{self, DeletionPolicy, GroupKind, Mode, PolicySpec},
@@ -29,7 +30,8 @@ pub struct Policy {
     pub(crate) group_only_tags: Vec<(String, Text)>,
     pub(crate) required_tags: Vec<RequiredTag>,
     remove_tags: Globs,
-    /// Those of `remove_tags` that spell out Cluster Autoscaler's prefix.
+    /// The globs of `remove_tags` that start with Cluster Autoscaler's prefix. Only these may
+    /// remove its tags, so that a wide glob cannot break scaling by accident.
     remove_autoscaler_tags: Globs,
     pub(crate) exclusions: Arc<Exclusions>,
     pub(crate) node_template: Option<NodeTemplate>,
@@ -51,62 +53,64 @@ pub(crate) struct RequiredTag {
     pub default: Option<Text>,
 }
 
+impl NodeTemplate {
+    fn new(spec: &api::NodeTemplate) -> Self {
+        Self {
+            spec: spec.clone(),
+            learn_resources: Globs::new(&spec.learn.resources),
+            learn_labels: Globs::new(&spec.learn.labels),
+            learn_taints: Globs::new(&spec.learn.taints),
+        }
+    }
+}
+
 impl RequiredTag {
+    fn new(field: &Field, spec: &api::RequiredTag) -> Result<Self, Invalid> {
+        let default = match &spec.default {
+            Some(value) => Some(parse_value(&field.at("default"), value)?),
+            None => None,
+        };
+        Ok(Self {
+            key: spec.key.clone(),
+            aliases: spec.aliases.clone(),
+            allowed: spec.allowed.as_deref().map(Globs::new),
+            default,
+        })
+    }
+
     pub fn allows(&self, value: &str) -> bool {
-        self.allowed
-            .as_ref()
-            .is_none_or(|globs| globs.matches(value))
+        match &self.allowed {
+            Some(globs) => globs.matches(value),
+            None => true,
+        }
     }
 }
 
 impl Policy {
+    /// The error lists every rule that the spec breaks.
     pub fn new(name: &str, spec: PolicySpec) -> Result<Self, Invalid> {
         validate(&spec)?;
-        let texts = |field: &str, tags: &BTreeMap<String, String>| {
-            let parse = |key, value| {
-                Text::parse(value).map_err(|error| Field::spec().at(field).at(key).breaks(error))
-            };
-            tags.iter()
-                .map(|(key, value)| Ok((key.clone(), parse(key, value)?)))
-                .collect::<Result<_, Invalid>>()
-        };
-        let template = spec
-            .autoscaler
-            .as_ref()
-            .and_then(|autoscaler| autoscaler.node_template.as_ref());
-        let required = |tag: &api::RequiredTag| {
-            let default = tag.default.as_deref().map(Text::parse).transpose();
-            Ok(RequiredTag {
-                key: tag.key.clone(),
-                aliases: tag.aliases.clone(),
-                allowed: tag.allowed.as_deref().map(Globs::new),
-                default: default.map_err(|error| Field::spec().at("requiredTags").breaks(error))?,
-            })
-        };
-        let of_autoscaler = spec
-            .remove_tags
-            .iter()
-            .filter(|glob| keys::is_for_autoscaler(glob))
-            .collect::<Vec<_>>();
+        let top = Field::spec();
+
+        let mut required_tags = Vec::new();
+        for (index, tag) in spec.required_tags.iter().enumerate() {
+            required_tags.push(RequiredTag::new(&top.at("requiredTags").at(index), tag)?);
+        }
+        let mut autoscaler_globs = spec.remove_tags.clone();
+        autoscaler_globs.retain(|glob| keys::is_for_autoscaler(glob));
+        let autoscaler = spec.autoscaler.as_ref();
+        let node_template = autoscaler.and_then(|it| it.node_template.as_ref());
+
         Ok(Self {
             name: name.to_owned(),
-            required_tags: spec
-                .required_tags
-                .iter()
-                .map(required)
-                .collect::<Result<_, Invalid>>()?,
-            remove_tags: Globs::new(&spec.remove_tags),
-            remove_autoscaler_tags: Globs::new(&of_autoscaler),
             selector: Selector::new(&spec.selector),
-            tags: texts("tags", &spec.tags)?,
-            group_only_tags: texts("groupOnlyTags", &spec.group_only_tags)?,
+            tags: parse_tags(&top.at("tags"), &spec.tags)?,
+            group_only_tags: parse_tags(&top.at("groupOnlyTags"), &spec.group_only_tags)?,
+            required_tags,
+            remove_tags: Globs::new(&spec.remove_tags),
+            remove_autoscaler_tags: Globs::new(&autoscaler_globs),
             exclusions: Arc::new(Exclusions::of(&json!(spec))),
-            node_template: template.map(|template| NodeTemplate {
-                spec: template.clone(),
-                learn_resources: Globs::new(&template.learn.resources),
-                learn_labels: Globs::new(&template.learn.labels),
-                learn_taints: Globs::new(&template.learn.taints),
-            }),
+            node_template: node_template.map(NodeTemplate::new),
             spec,
         })
     }
@@ -136,10 +140,10 @@ impl Policy {
     }
 
     pub fn inherits(&self) -> bool {
-        self.spec
-            .inherit
-            .as_ref()
-            .is_some_and(|inherit| inherit.node_group_tags || inherit.launch_template_tags)
+        match &self.spec.inherit {
+            Some(inherit) => inherit.node_group_tags || inherit.launch_template_tags,
+            None => false,
+        }
     }
 
     /// Whether `removeTags` covers the key.
@@ -163,17 +167,33 @@ impl Policy {
         self.selector.takes_kind(GroupKind::SelfManaged)
     }
 
-    /// Whether it selects the group, or what has not been read yet could show that it does.
+    /// Whether the policy selects the group, or might once more has been read.
     pub(crate) fn may_select(&self, group: &Group) -> bool {
         match group.kind {
             GroupKind::Managed => self.selector.matches(group) != Some(false),
-            // Its name and tags depend on its ledger.
+            // A self-managed group's name and tags are known only once its ledger is read.
             GroupKind::SelfManaged => self.selects_self_managed(),
         }
     }
 
-    /// Whether its tags are drawn from the group's launch template, rather than only checked against it.
+    /// Whether the policy takes values from a group's launch template. Other policies only check
+    /// their tags against it.
     pub(crate) fn draws_on_launch_template(&self) -> bool {
         self.inherits() || self.node_template.is_some() || !self.required_tags.is_empty()
     }
+}
+
+fn parse_tags(
+    field: &Field,
+    tags: &BTreeMap<String, String>,
+) -> Result<Vec<(String, Text)>, Invalid> {
+    let mut parsed = Vec::new();
+    for (key, value) in tags {
+        parsed.push((key.clone(), parse_value(&field.at(key), value)?));
+    }
+    Ok(parsed)
+}
+
+fn parse_value(field: &Field, value: &str) -> Result<Text, Invalid> {
+    Text::parse(value).map_err(|error| field.breaks(error))
 }

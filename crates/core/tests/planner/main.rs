@@ -18,5 +18,6 @@ mod tags;
 mod text_parsing;
 mod user_data;
 mod user_data_limits;
+mod validation;
 mod world;
 mod wrong_cluster;

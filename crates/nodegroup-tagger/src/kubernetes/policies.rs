@@ -12,29 +12,34 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
+/// serde's message quotes the value, which can be long.
+const LONGEST_CAUSE: usize = 600;
+
 pub fn edition(object: &DynamicObject) -> Edition {
+    let annotations = object.annotations();
     Edition {
         uid: object.uid().unwrap_or_default(),
         generation: object.metadata.generation.unwrap_or_default(),
-        requested_at: object.annotations().get(RECONCILE_REQUESTED_AT).cloned(),
-        releases_retained: object
-            .annotations()
+        requested_at: annotations.get(RECONCILE_REQUESTED_AT).cloned(),
+        releases_retained: annotations
             .get(RELEASE_RETAINED)
-            .is_some_and(|value| value == "true"),
+            .is_some_and(|it| it == "true"),
     }
 }
 
-/// Returns whether anything changed that a pass cares about. A new status does not.
+/// Adds or replaces a policy, and returns whether the change matters to a pass. A new status does
+/// not.
 pub fn put(policies: &mut Policies, object: &DynamicObject) -> bool {
-    let known = policies
-        .0
-        .get(&object.name_any())
-        .map(|it| (&it.edition, it.deleting, it.has_finalizer));
-    let is_new = known != Some((&edition(object), is_deleting(object), has_finalizer(object)));
-    policies
-        .0
-        .extend(is_new.then(|| (object.name_any(), stored(object))));
-    is_new
+    let name = object.name_any();
+    if let Some(known) = policies.0.get(&name)
+        && known.edition == edition(object)
+        && known.deleting == is_deleting(object)
+        && known.has_finalizer == has_finalizer(object)
+    {
+        return false;
+    }
+    policies.0.insert(name, stored(object));
+    true
 }
 
 fn is_deleting(object: &DynamicObject) -> bool {
@@ -42,17 +47,15 @@ fn is_deleting(object: &DynamicObject) -> bool {
 }
 
 fn has_finalizer(object: &DynamicObject) -> bool {
-    object
-        .finalizers()
-        .iter()
-        .any(|finalizer| finalizer == FINALIZER)
+    object.finalizers().iter().any(|it| it == FINALIZER)
 }
 
 pub fn stored(object: &DynamicObject) -> StoredPolicy {
+    let spec = &object.data["spec"];
     StoredPolicy {
-        exclusions: Arc::new(Exclusions::of(&object.data["spec"])),
+        exclusions: Arc::new(Exclusions::of(spec)),
         edition: edition(object),
-        policy: parse(&object.name_any(), &object.data["spec"]).map(Arc::new),
+        policy: parse(&object.name_any(), spec).map(Arc::new),
         deleting: is_deleting(object),
         has_finalizer: has_finalizer(object),
     }
@@ -62,46 +65,75 @@ pub fn parse(name: &str, spec: &Value) -> Result<Policy, Invalid> {
     Policy::new(name, deserialize(&Field::spec(), spec)?)
 }
 
-/// `value` is what an object has at `field`.
+/// Reads the value that an object has at `field`. The error names the innermost wrong field.
 pub fn deserialize<T: DeserializeOwned + Serialize>(
     field: &Field,
     value: &Value,
 ) -> Result<T, Invalid> {
-    let parsed: T = serde_path_to_error::deserialize(value).map_err(|error| {
-        let (field, found) = error.path().iter().fold(
-            (field.clone(), value),
-            |(field, value), segment| match segment {
-                Segment::Seq { index } => (field.at(index), &value[index]),
-                Segment::Map { key } => (field.at(key), &value[key]),
-                Segment::Enum { .. } | Segment::Unknown => (field, value),
-            },
-        );
-        let cause = error.inner().to_string();
-        match found {
-            Value::Number(_) | Value::Bool(_)
-                if cause.ends_with("expected a string") || cause.ends_with("IntOrString") =>
-            {
-                field.breaks(format!(
-                    "must be a string, and is read as {found}: add quotes"
-                ))
-            }
-            _ => field.breaks(clip(&cause.replace(char::is_control, " "), 600)),
-        }
-    })?;
-    no_list_for_a_map(field, value, &json!(parsed)).map(|()| parsed)
+    let parsed: T = match serde_path_to_error::deserialize(value) {
+        Ok(parsed) => parsed,
+        Err(error) => return Err(describe(&error, field, value)),
+    };
+    if let Some(mut steps) = list_in_place_of_map(value, &json!(parsed)) {
+        steps.splice(..0, field.0.iter().cloned());
+        return Err(Field(steps).breaks("must be a map, not a list"));
+    }
+    Ok(parsed)
 }
 
-/// serde takes a list for a struct, and the API server does not.
-fn no_list_for_a_map(field: &Field, given: &Value, parsed: &Value) -> Result<(), Invalid> {
-    match given {
-        Value::Array(_) if parsed.is_object() => Err(field.breaks("must be a map, not a list")),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .try_for_each(|(n, it)| no_list_for_a_map(&field.at(n), it, &parsed[n])),
-        Value::Object(map) => map
-            .iter()
-            .try_for_each(|(key, it)| no_list_for_a_map(&field.at(key), it, &parsed[key])),
-        _ => Ok(()),
+fn describe(
+    error: &serde_path_to_error::Error<serde_json::Error>,
+    field: &Field,
+    value: &Value,
+) -> Invalid {
+    let mut field = field.clone();
+    let mut found = value;
+    for segment in error.path() {
+        match segment {
+            Segment::Seq { index } => {
+                field = field.at(index);
+                found = &found[index];
+            }
+            Segment::Map { key } => {
+                field = field.at(key);
+                found = &found[key];
+            }
+            Segment::Enum { .. } | Segment::Unknown => {}
+        }
     }
+
+    let cause = error.inner().to_string();
+    let expects_string = cause.ends_with("expected a string") || cause.ends_with("IntOrString");
+    if expects_string && (found.is_number() || found.is_boolean()) {
+        return field.breaks(format!(
+            "must be a string, and is read as {found}: add quotes"
+        ));
+    }
+    field.breaks(clip(&cause.replace(char::is_control, " "), LONGEST_CAUSE))
+}
+
+/// serde accepts a list for a struct, and the API server does not. This compares what was given
+/// with what serde made of it, and returns the path to the first such list.
+fn list_in_place_of_map(given: &Value, parsed: &Value) -> Option<Vec<String>> {
+    match given {
+        Value::Array(_) if parsed.is_object() => return Some(Vec::new()),
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                if let Some(mut path) = list_in_place_of_map(item, &parsed[index]) {
+                    path.insert(0, index.to_string());
+                    return Some(path);
+                }
+            }
+        }
+        Value::Object(members) => {
+            for (key, member) in members {
+                if let Some(mut path) = list_in_place_of_map(member, &parsed[key]) {
+                    path.insert(0, key.clone());
+                    return Some(path);
+                }
+            }
+        }
+        _ => {}
+    }
+    None
 }

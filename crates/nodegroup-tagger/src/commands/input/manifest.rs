@@ -2,135 +2,155 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use kube::{Resource, api::ObjectMeta};
 use nodegroup_tagger_core::{
-    api::{NodeGroupTagPolicy, NodeGroupTagState, RELEASE_RETAINED},
+    api::{NodeGroupTagPolicy, NodeGroupTagState, PolicySpec, RELEASE_RETAINED},
     policy::{Field, Invalid, Policy},
 };
 use serde_json::{Value, json};
 
 use super::{
+    blanks::{self, Blank},
     files::Text,
     objects::{self, Object},
 };
 use crate::{commands::values, kubernetes::policies};
 
+const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+/// A valid policy from a file.
 pub struct Found {
     pub policy: Arc<Policy>,
     pub notes: Vec<String>,
     pub releases_retained: bool,
+    /// The policy's file and line.
     place: String,
 }
 
+/// The valid policies found so far, by name.
+#[derive(Default)]
+pub struct FoundPolicies(BTreeMap<String, Found>);
+
+/// Reads the policies of all the files, and stops at the first error.
 pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>> {
-    let (mut found, mut names) = (BTreeMap::new(), Vec::new());
+    let mut found = FoundPolicies::default();
+    let mut file_names = Vec::new();
     for file in files {
         let file = file?;
-        objects::each(&file, |object| collect(&object?, &mut found))?;
-        names.push(file.name);
+        objects::each(&file, |object| found.read(&object?))?;
+        file_names.push(file.name);
     }
     ensure!(
-        names.is_empty() || !found.is_empty(),
+        file_names.is_empty() || !found.0.is_empty(),
         "there is no NodeGroupTagPolicy in {}",
-        names.join(", ")
+        file_names.join(", ")
     );
-    Ok(found.into_values().collect())
+    Ok(found.0.into_values().collect())
 }
 
-/// Adds the object to `found` if it is a policy.
-pub fn collect(object: &Object, found: &mut BTreeMap<String, Found>) -> Result<()> {
-    let Object {
-        file,
-        line,
-        kind,
-        tree,
-    } = *object;
-    if kind != NodeGroupTagPolicy::kind(&()) {
-        let is_of_our_group = tree.text("apiVersion").and_then(|it| it.split('/').next())
-            == Some(&NodeGroupTagPolicy::group(&()));
-        ensure!(
-            !is_of_our_group || kind == NodeGroupTagState::kind(&()),
-            object.locate(
-                &Field::default()
-                    .at("kind")
-                    .breaks("must be NodeGroupTagPolicy")
-            )
-        );
-        return Ok(());
+impl FoundPolicies {
+    fn read(&mut self, object: &Object) -> Result<()> {
+        if !is_policy(object)? {
+            return Ok(());
+        }
+        match parse(object) {
+            Ok(policy) => self.add(object, policy),
+            Err(invalid) => Err(first_error(object, &invalid)),
+        }
     }
-    let (place, policy) = (
-        format!("{file}:{line}"),
-        policy(&tree.value()).map_err(|invalid| object.locate(&invalid))?,
-    );
-    if let Some(Found { place: other, .. }) = found
-        .get(&policy.name)
-        .filter(|it| it.policy.spec != policy.spec)
-    {
-        bail!(
-            "{place}: policy {} is also at {other}, and differs: keep one of the two",
-            policy.name
-        );
-    }
-    // The API server drops these too. In a selector, that matches more groups than were meant.
-    let blanks = tree
-        .child("spec")
-        .map(|(_, spec)| spec.blanks(&Field::spec()))
-        .unwrap_or_default();
-    let notes = blanks.iter().map(|(line, field)| {
-        format!("{file}:{line}: {field} is blank, which is the same as leaving it out.")
-    });
-    let annotations = tree
-        .child("metadata")
-        .and_then(|(_, metadata)| metadata.child("annotations"));
-    let releases_retained =
-        annotations.and_then(|(_, it)| it.text(RELEASE_RETAINED)) == Some("true");
-    found.insert(
-        policy.name.clone(),
-        Found {
-            notes: notes.collect(),
-            releases_retained,
+
+    /// Fails if another policy has the same name and a different spec.
+    pub fn add(&mut self, object: &Object, policy: Policy) -> Result<()> {
+        let place = object.place();
+        if let Some(other) = self.0.get(&policy.name)
+            && other.policy.spec != policy.spec
+        {
+            bail!(
+                "{place}: policy {} is also at {}, and differs: keep one of the two",
+                policy.name,
+                other.place
+            );
+        }
+        let annotations = object.node.descendant(&["metadata", "annotations"]);
+        let found = Found {
             policy: Arc::new(policy),
+            notes: notes_on_blanks(object),
+            releases_retained: annotations.and_then(|it| it.text(RELEASE_RETAINED)) == Some("true"),
             place,
-        },
-    );
-    Ok(())
-}
-
-/// Stops at the first fault.
-pub fn policy(object: &Value) -> Result<Policy, Invalid> {
-    let (top, version) = (Field::default(), NodeGroupTagPolicy::api_version(&()));
-    if object["apiVersion"] != *version {
-        return Err(top.at("apiVersion").breaks(format!("must be {version}")));
+        };
+        self.0.insert(found.policy.name.clone(), found);
+        Ok(())
     }
-    only_fields(&top, object, |key| {
-        ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key)
-    })?;
-
-    let field = top.at("metadata");
-    let metadata: ObjectMeta =
-        policies::deserialize(&field, object.get("metadata").unwrap_or(&json!({})))?;
-    let known = json!(metadata);
-    only_fields(&field, &object["metadata"], |key| known.get(key).is_some())?;
-    let name = values::object_name(&metadata.name.unwrap_or_default())
-        .map_err(|rule| field.at("name").breaks(rule))?;
-    policies::parse(
-        &name,
-        object
-            .get("spec")
-            .ok_or_else(|| Field::spec().breaks("is required"))?,
-    )
 }
 
-fn only_fields(
-    field: &Field,
-    object: &Value,
-    is_known: impl Fn(&str) -> bool,
-) -> Result<(), Invalid> {
-    let unknown = object
-        .as_object()
-        .into_iter()
-        .flat_map(|map| map.keys())
-        .find(|key| !is_known(key));
-    unknown.map_or(Ok(()), |key| Err(field.at(key).breaks("unknown field")))
+/// Fails for an unknown kind in the policies' API group, since that is a mistyped policy.
+pub fn is_policy(object: &Object) -> Result<bool> {
+    if object.kind == NodeGroupTagPolicy::kind(&()) {
+        return Ok(true);
+    }
+    let api_version = object.node.text("apiVersion").unwrap_or_default();
+    let group = api_version.split('/').next().unwrap_or_default();
+    if group == NodeGroupTagPolicy::group(&()) && object.kind != NodeGroupTagState::kind(&()) {
+        return Err(object.locate(&Field::named("kind").error("must be NodeGroupTagPolicy")));
+    }
+    Ok(false)
+}
+
+fn parse(object: &Object) -> Result<Policy, Invalid> {
+    let (name, spec) = name_and_spec(&object.to_json()?)?;
+    Policy::new(&name, spec)
+}
+
+fn first_error(object: &Object, invalid: &Invalid) -> anyhow::Error {
+    let first = object.locate(invalid.first());
+    match invalid.errors().len() - 1 {
+        0 => first,
+        more => anyhow!("{first} (and {more} more: `nodegroup-tagger validate` lists them)"),
+    }
+}
+
+/// A blank field in a selector matches more groups than its author meant.
+fn notes_on_blanks(object: &Object) -> Vec<String> {
+    let file = object.file;
+    let mut notes = Vec::new();
+    for Blank { line, field } in blanks::under(object.node, &["spec"]) {
+        notes.push(format!(
+            "{file}:{line}: {field} is blank, which is the same as leaving it out."
+        ));
+    }
+    notes
+}
+
+/// Checks that a policy has the right fields and types, and stops at the first that is wrong.
+pub(super) fn name_and_spec(policy: &Value) -> Result<(String, PolicySpec), Invalid> {
+    let api_version = NodeGroupTagPolicy::api_version(&());
+    if policy["apiVersion"] != *api_version {
+        return Err(Field::named("apiVersion").breaks(format!("must be {api_version}")));
+    }
+    if let Some(key) = keys_of(policy).find(|key| !TOP_FIELDS.contains(key)) {
+        return Err(Field::named(key).breaks("unknown field"));
+    }
+    let name = name_in(policy.get("metadata").unwrap_or(&json!({})))?;
+    let Some(spec) = policy.get("spec") else {
+        return Err(Field::spec().breaks("is required"));
+    };
+    Ok((name, policies::deserialize(&Field::spec(), spec)?))
+}
+
+fn name_in(metadata: &Value) -> Result<String, Invalid> {
+    let field = Field::named("metadata");
+    let parsed: ObjectMeta = policies::deserialize(&field, metadata)?;
+    // ObjectMeta ignores unknown fields, so they are the ones that it does not write back.
+    let known = json!(parsed);
+    if let Some(key) = keys_of(metadata).find(|key| known.get(key).is_none()) {
+        return Err(field.at(key).breaks("unknown field"));
+    }
+    let name = parsed.name.unwrap_or_default();
+    values::object_name(&name).map_err(|rule| field.at("name").breaks(rule))
+}
+
+fn keys_of(map: &Value) -> impl Iterator<Item = &str> {
+    let members = map.as_object().into_iter().flatten();
+    members.map(|(key, _)| key.as_str())
 }

@@ -1,57 +1,80 @@
-//! The Kubernetes objects in a file, also those inside a `List`.
+//! The Kubernetes objects in a file, including those inside a `List`.
 
-use anyhow::{Result, anyhow};
-use nodegroup_tagger_core::policy::Invalid;
+use anyhow::{Context, Result, anyhow};
+use nodegroup_tagger_core::{
+    inventory::yaml::{Limits, Node, Reader, Size},
+    policy::{Field, FieldError, Invalid},
+};
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
-use super::{
-    files::Text,
-    yaml::{self, Tree},
+use super::files::Text;
+
+/// The API server stores at most 1.5 MiB for an object, so real ones stay well below these.
+/// docs/plan.md states the numbers.
+const LIMITS: Limits = Limits {
+    depth: 128,
+    values_per_object: 250_000,
+    repeated: Size {
+        values: 1_000_000,
+        bytes: 16 << 20,
+    },
 };
 
 pub struct Object<'a> {
     pub file: &'a str,
-    pub line: u64,
     pub kind: &'a str,
-    pub tree: &'a Tree,
+    pub node: &'a Node,
 }
 
 impl Object<'_> {
-    /// With its file and line.
-    pub fn locate(&self, invalid: &Invalid) -> anyhow::Error {
-        anyhow!(
-            "{}:{}: {invalid}",
-            self.file,
-            self.tree.line(&invalid.field.0).unwrap_or(self.line)
-        )
+    /// The file and the line on which the object starts.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.node.line)
+    }
+
+    /// Call this only for an object that is used, so that a bad value in another fails nothing.
+    pub fn to_json(&self) -> Result<Value, Invalid> {
+        let json = self.node.to_json();
+        json.map_err(|unreadable| Field(unreadable.path).breaks(unreadable.reason))
+    }
+
+    /// Puts the file and the line before an error.
+    pub fn locate(&self, error: &FieldError) -> anyhow::Error {
+        let line = self.node.line_of(&error.field.0);
+        anyhow!("{}:{line}: {error}", self.file)
     }
 }
 
-/// `take` also gets an error for each document that is no object.
-pub fn each(file: &Text, mut take: impl FnMut(Result<Object>) -> Result<()>) -> Result<()> {
-    yaml::each_document(file, |document| walk(&file.name, &document, &mut take))
+/// Calls `visit` with each object, and with an error for each document that is not an object.
+/// An error from `visit`, or in the YAML itself, ends the file.
+pub fn each(file: &Text, mut visit: impl FnMut(Result<Object>) -> Result<()>) -> Result<()> {
+    let mut reader = Reader::new(&file.content, LIMITS);
+    while let Some(node) = reader.next_object().with_context(|| file.name.clone())? {
+        visit_node(&file.name, &node, &mut visit)?;
+    }
+    Ok(())
 }
 
-fn walk(
+fn visit_node(
     file: &str,
-    document: &Spanned<Tree>,
-    take: &mut impl FnMut(Result<Object>) -> Result<()>,
+    node: &Node,
+    visit: &mut impl FnMut(Result<Object>) -> Result<()>,
 ) -> Result<()> {
-    let (tree, line) = (&document.value, document.referenced.line());
-    match (tree.text("kind"), tree.child("items")) {
-        _ if matches!(tree, Tree::Scalar(Value::Null)) => Ok(()),
-        (Some(kind), Some((_, Tree::List(items)))) if kind.ends_with("List") => {
-            items.iter().try_for_each(|item| walk(file, item, take))
-        }
-        (Some(kind), _) => take(Ok(Object {
-            file,
-            line,
-            kind,
-            tree,
-        })),
-        (None, _) => take(Err(anyhow!(
-            "{file}:{line}: this is no Kubernetes object: it has no kind"
-        ))),
+    if node.is_null() {
+        return Ok(());
     }
+    let Some(kind) = node.text("kind") else {
+        let line = node.line;
+        let error = anyhow!("{file}:{line}: this is no Kubernetes object: it has no kind");
+        return visit(Err(error));
+    };
+    if kind.ends_with("List")
+        && let Some(items) = node.child("items").and_then(Node::items)
+    {
+        for item in items {
+            visit_node(file, item, visit)?;
+        }
+        return Ok(());
+    }
+    visit(Ok(Object { file, kind, node }))
 }

@@ -1,172 +1,250 @@
-//! Picks out of Kubernetes manifests the pods that they would make, and the objects that bear on those.
+//! Picks out of Kubernetes manifests the pods that they would create, and the other objects that
+//! decide where those pods can run.
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec};
 use nodegroup_tagger_core::{
     explain::{SchedulingObjects, Workload},
-    inventory::Amount,
+    inventory::{Amount, yaml::Node},
     policy::{Field, Invalid},
 };
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{files::Text, objects};
+use super::{
+    files::Text,
+    objects::{self, Object},
+};
 use crate::kubernetes::policies;
 
-/// `namespace` is for objects that name none.
+/// An object of any other kind is a workload if it has containers where a Deployment has them.
+const WORKLOAD_KINDS: [&str; 6] = [
+    "Pod",
+    "CronJob",
+    "Job",
+    "Deployment",
+    "StatefulSet",
+    "ReplicaSet",
+];
+
+/// The fields that hold a map from resource names to quantities.
+const QUANTITY_MAPS: [&str; 5] = ["requests", "limits", "overhead", "podFixed", "capacity"];
+
+/// An object, a container or a volume takes kilobytes of memory, however short its text is.
+/// These limit how many are kept. docs/plan.md states the numbers.
+const MOST_PARTS_PER_POD: usize = 2_000;
+const MOST_PARTS: usize = 200_000;
+
+/// `namespace` is for the objects that name none.
 pub fn read(
     files: impl Iterator<Item = Result<Text>>,
     namespace: &str,
 ) -> Result<(Vec<Workload>, SchedulingObjects)> {
-    let (mut pods, mut others, mut names) = (Vec::new(), SchedulingObjects::default(), Vec::new());
+    let mut collector = Collector {
+        default_namespace: namespace,
+        pods: Vec::new(),
+        others: SchedulingObjects::default(),
+        parts: 0,
+    };
+    let mut file_names = Vec::new();
     for file in files {
         let file = file?;
-        objects::each(&file, |object| {
-            let object = object?;
-            collect(
-                object.kind,
-                object.tree.value(),
-                namespace,
-                &mut pods,
-                &mut others,
-            )
-            .map_err(|it| object.locate(&it))
-        })?;
-        names.push(file.name);
+        objects::each(&file, |object| collector.add(&object?))?;
+        file_names.push(file.name);
     }
     ensure!(
-        !pods.is_empty(),
+        !collector.pods.is_empty(),
         "there is no Pod, Deployment, StatefulSet, Job or CronJob in {}",
-        names.join(", ")
+        file_names.join(", ")
     );
-    Ok((pods, others))
+    Ok((collector.pods, collector.others))
 }
 
-fn collect(
-    kind: &str,
-    mut object: Value,
-    namespace: &str,
-    pods: &mut Vec<Workload>,
-    others: &mut SchedulingObjects,
-) -> Result<(), Invalid> {
-    let text = |field: &str| object["metadata"][field].as_str().map(str::to_owned);
-    let (name, namespace) = (
-        text("name").or(text("generateName")).unwrap_or_default(),
-        text("namespace").unwrap_or(namespace.to_owned()),
-    );
-    let path = match kind {
-        "Pod" => "/spec",
-        "CronJob" => "/spec/jobTemplate/spec/template/spec",
-        _ => "/spec/template/spec",
-    };
-    let top = Field::default();
-    let is_workload = [
-        "Pod",
-        "CronJob",
-        "Job",
-        "Deployment",
-        "StatefulSet",
-        "ReplicaSet",
-    ]
-    .contains(&kind)
-        || object.pointer(&format!("{path}/containers")).is_some();
-    if is_workload || ["PersistentVolumeClaim", "PersistentVolume", "RuntimeClass"].contains(&kind)
-    {
-        quote_quantities(&top, "", &mut object)?;
+struct Collector<'a> {
+    default_namespace: &'a str,
+    pods: Vec<Workload>,
+    others: SchedulingObjects,
+    /// The objects, containers and volumes that were kept so far.
+    parts: usize,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, object: &Object) -> Result<()> {
+        if let Err(invalid) = self.add_by_kind(object) {
+            return Err(object.locate(invalid.first()));
+        }
+        ensure!(
+            self.parts <= MOST_PARTS,
+            "{}: the files have more than {MOST_PARTS} objects, containers and volumes: \
+             explain fewer at a time",
+            object.place()
+        );
+        Ok(())
     }
-    match kind {
-        "PersistentVolumeClaim" => {
-            _ = others.claims.by_name.insert(
-                format!("{namespace}/{name}"),
-                policies::deserialize(&top, &object)?,
-            );
-        }
-        "PersistentVolume" => {
-            _ = others
-                .volumes
-                .by_name
-                .insert(name, policies::deserialize(&top, &object)?);
-        }
-        "StorageClass" => {
-            _ = others
-                .storage_classes
-                .by_name
-                .insert(name, policies::deserialize(&top, &object)?);
-        }
-        "PriorityClass" => {
-            _ = others
-                .priority_classes
-                .by_name
-                .insert(name, policies::deserialize(&top, &object)?);
-        }
-        "RuntimeClass" => {
-            _ = others
-                .runtime_classes
-                .by_name
-                .insert(name, policies::deserialize(&top, &object)?);
-        }
-        _ if is_workload => {
-            let field = path
-                .split('/')
-                .skip(1)
-                .fold(top, |field, step| field.at(step));
-            let spec: PodSpec = policies::deserialize(
-                &field,
-                object
-                    .pointer(path)
-                    .ok_or_else(|| field.breaks("is required"))?,
-            )?;
-            if kind == "DaemonSet" {
-                others
-                    .daemon_sets
-                    .by_name
-                    .insert(format!("{namespace}/{name}"), spec);
-                return Ok(());
+
+    fn add_by_kind(&mut self, object: &Object) -> Result<(), Invalid> {
+        let name = name_of(object).to_owned();
+        let namespace = metadata(object, "namespace").unwrap_or(self.default_namespace);
+        let namespaced_name = format!("{namespace}/{name}");
+        let others = &mut self.others;
+        match object.kind {
+            "PersistentVolumeClaim" => {
+                let claim = parse_with_quantities(object)?;
+                others.claims.by_name.insert(namespaced_name, claim);
             }
-            let templates: Option<Vec<PersistentVolumeClaim>> = policies::deserialize(
-                &Field::spec().at("volumeClaimTemplates"),
-                &object["spec"]["volumeClaimTemplates"],
-            )?;
-            let claim_templates = templates
-                .into_iter()
-                .flatten()
-                .filter_map(|it| Some((format!("{}-{name}-0", it.metadata.name?), it.spec?)));
-            pods.push(Workload {
-                namespace,
-                claim_templates: claim_templates.collect(),
-                name,
-                spec,
-            });
+            "PersistentVolume" => {
+                let volume = parse_with_quantities(object)?;
+                others.volumes.by_name.insert(name, volume);
+            }
+            "RuntimeClass" => {
+                let class = parse_with_quantities(object)?;
+                others.runtime_classes.by_name.insert(name, class);
+            }
+            "StorageClass" => {
+                others.storage_classes.by_name.insert(name, parse(object)?);
+            }
+            "PriorityClass" => {
+                others.priority_classes.by_name.insert(name, parse(object)?);
+            }
+            _ if !is_workload(object) => return Ok(()),
+            kind => {
+                self.parts += parts_of_pod(object)?;
+                let pod = workload(object, namespace)?;
+                if kind == "DaemonSet" {
+                    others.daemon_sets.by_name.insert(namespaced_name, pod.spec);
+                } else {
+                    self.pods.push(pod);
+                }
+            }
+        }
+        self.parts += 1;
+        Ok(())
+    }
+}
+
+fn metadata<'a>(object: &Object<'a>, key: &str) -> Option<&'a str> {
+    object.node.child("metadata")?.text(key)
+}
+
+fn name_of<'a>(object: &Object<'a>) -> &'a str {
+    let name = metadata(object, "name").or(metadata(object, "generateName"));
+    name.unwrap_or_default()
+}
+
+fn path_to_pod_spec(kind: &str) -> &'static [&'static str] {
+    match kind {
+        "Pod" => &["spec"],
+        "CronJob" => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => &["spec", "template", "spec"],
+    }
+}
+
+fn pod_spec_field(kind: &str) -> Field {
+    let steps = path_to_pod_spec(kind).iter().map(ToString::to_string);
+    Field(steps.collect())
+}
+
+fn is_workload(object: &Object) -> bool {
+    let pod_spec = object.node.descendant(path_to_pod_spec(object.kind));
+    let containers = pod_spec.and_then(|spec| spec.child("containers"));
+    WORKLOAD_KINDS.contains(&object.kind) || containers.is_some_and(|it| !it.is_null())
+}
+
+/// Counts a workload's containers and volumes, before they are parsed.
+fn parts_of_pod(object: &Object) -> Result<usize, Invalid> {
+    let length = |list: Option<&Node>| list.and_then(Node::items).map_or(0, <[Node]>::len);
+    let mut parts = length(object.node.descendant(&["spec", "volumeClaimTemplates"]));
+    if let Some(spec) = object.node.descendant(path_to_pod_spec(object.kind)) {
+        for list in [
+            "containers",
+            "initContainers",
+            "ephemeralContainers",
+            "volumes",
+        ] {
+            parts += length(spec.child(list));
+        }
+    }
+    if parts > MOST_PARTS_PER_POD {
+        let rule = format!("must have at most {MOST_PARTS_PER_POD} containers and volumes");
+        return Err(pod_spec_field(object.kind).breaks(rule));
+    }
+    Ok(parts)
+}
+
+fn workload(object: &Object, namespace: &str) -> Result<Workload, Invalid> {
+    let mut json = object.to_json()?;
+    quote_quantities(&mut json)?;
+
+    let field = pod_spec_field(object.kind);
+    let Some(spec) = json.pointer(&format!("/{}", field.0.join("/"))) else {
+        return Err(field.breaks("is required"));
+    };
+    let spec: PodSpec = policies::deserialize(&field, spec)?;
+    let templates: Option<Vec<PersistentVolumeClaim>> = policies::deserialize(
+        &Field::spec().at("volumeClaimTemplates"),
+        &json["spec"]["volumeClaimTemplates"],
+    )?;
+
+    let name = name_of(object);
+    let mut claims = Vec::new();
+    for template in templates.unwrap_or_default() {
+        if let Some(template_name) = template.metadata.name
+            && let Some(claim) = template.spec
+        {
+            // A StatefulSet gives this name to the claim of its first pod.
+            claims.push((format!("{template_name}-{name}-0"), claim));
+        }
+    }
+    Ok(Workload {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+        claim_templates: claims.into_iter().collect(),
+        spec,
+    })
+}
+
+fn parse<T: DeserializeOwned + Serialize>(object: &Object) -> Result<T, Invalid> {
+    policies::deserialize(&Field::default(), &object.to_json()?)
+}
+
+fn parse_with_quantities<T: DeserializeOwned + Serialize>(object: &Object) -> Result<T, Invalid> {
+    let mut json = object.to_json()?;
+    quote_quantities(&mut json)?;
+    policies::deserialize(&Field::default(), &json)
+}
+
+/// Turns each quantity into a string. The API server also takes a number, and serde does not.
+fn quote_quantities(value: &mut Value) -> Result<(), Invalid> {
+    match value {
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                quote_quantities(item).map_err(|invalid| invalid.inside(index))?;
+            }
+        }
+        Value::Object(members) => {
+            for (name, member) in members {
+                if QUANTITY_MAPS.contains(&name.as_str()) {
+                    quote_members(member).map_err(|invalid| invalid.inside(name))?;
+                }
+                quote_quantities(member).map_err(|invalid| invalid.inside(name))?;
+            }
         }
         _ => {}
     }
     Ok(())
 }
 
-/// The API server takes a number for a quantity. `parent` is the name of the field that holds `value`.
-fn quote_quantities(field: &Field, parent: &str, value: &mut Value) -> Result<(), Invalid> {
-    match value {
-        Value::Array(items) => items
-            .iter_mut()
-            .enumerate()
-            .try_for_each(|(n, item)| quote_quantities(&field.at(n), "", item)),
-        Value::Object(members) => members.iter_mut().try_for_each(|(name, member)| {
-            if !["requests", "limits", "overhead", "podFixed", "capacity"].contains(&parent)
-                || member.is_object()
-                || member.is_array()
-            {
-                return quote_quantities(&field.at(name), name, member);
-            }
-            let text = member
-                .as_str()
-                .map_or_else(|| member.to_string(), str::to_owned);
-            Amount::parse(&text).ok_or_else(|| {
-                field
-                    .at(name)
-                    .breaks("must be a quantity, such as 4, 500m or 30Gi")
-            })?;
-            *member = text.into();
-            Ok(())
-        }),
-        _ => Ok(()),
+fn quote_members(quantities: &mut Value) -> Result<(), Invalid> {
+    for (name, quantity) in quantities.as_object_mut().into_iter().flatten() {
+        let text = match &*quantity {
+            Value::Array(_) | Value::Object(_) => continue,
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        if Amount::parse(&text).is_none() {
+            return Err(Field::named(name).breaks("must be a quantity, such as 4, 500m or 30Gi"));
+        }
+        *quantity = Value::String(text);
     }
+    Ok(())
 }
