@@ -9,6 +9,7 @@ use crate::{
     TEAM, assert_mentions,
     invalid_policies::{BadSpec, bad_specs},
     plan::{plan, ran},
+    plan_input::POLICY,
     some,
 };
 
@@ -74,6 +75,29 @@ fn validate_reports_every_error_of_every_file_with_its_line_and_field() {
         let file = sandbox.file(Kubernetes::manifest("bad", &spec.to_string()).to_string());
         let (code, text, _) = validate(&[&file]);
         assert!(code == 1 && text.contains(field), "{spec}: {text}");
+    }
+}
+
+#[test]
+fn validate_names_the_cause_in_a_file_that_was_pasted_or_is_incomplete() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("cost.yaml");
+    let cases = [
+        (
+            POLICY.replace("kind: ", "kind:\u{a0}"),
+            "Line 2 has a no-break space",
+        ),
+        (
+            POLICY.replace("name: cost", "name:"),
+            "metadata.name: is required",
+        ),
+        (String::new(), "there is no NodeGroupTagPolicy in"),
+    ];
+    for (content, cause) in cases {
+        std::fs::write(&file, content).unwrap();
+        let (code, text, error) = validate(&[&file]);
+        assert_ne!(code, 0);
+        assert_mentions(text + &error, &["cost.yaml", cause]);
     }
 }
 

@@ -36,9 +36,13 @@ pub struct Options {
 pub fn run(options: Options) -> Result<ExitCode> {
     let mut validation = Validation::default();
     let mut all_were_read = true;
+    let mut file_names = Vec::new();
     for file in files::read(&options.files) {
         match file {
-            Ok(file) => validation.check_file(&file),
+            Ok(file) => {
+                validation.check_file(&file);
+                file_names.push(file.name);
+            }
             Err(error) => {
                 anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
                 all_were_read = false;
@@ -53,7 +57,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
     } else {
         ensure!(
             validation.policies > 0,
-            "there is no NodeGroupTagPolicy in the files"
+            "there is no NodeGroupTagPolicy in {}",
+            file_names.join(", ")
         );
         ExitCode::SUCCESS
     };

@@ -146,7 +146,9 @@ fn name_in(metadata: &Value) -> Result<String, Invalid> {
     if let Some(key) = keys_of(metadata).find(|key| known.get(key).is_none()) {
         return Err(field.at(key).breaks("unknown field"));
     }
-    let name = parsed.name.unwrap_or_default();
+    let Some(name) = parsed.name else {
+        return Err(field.at("name").breaks("is required"));
+    };
     values::object_name(&name).map_err(|rule| field.at("name").breaks(rule))
 }
 

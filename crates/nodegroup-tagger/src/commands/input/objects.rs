@@ -1,8 +1,8 @@
 //! The Kubernetes objects in a file, including those inside a `List`.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use nodegroup_tagger_core::{
-    inventory::yaml::{Limits, Node, Reader, Size},
+    inventory::yaml::{Cause, Limits, Node, Reader, Size},
     policy::{Field, FieldError, Invalid},
 };
 use serde_json::Value;
@@ -49,10 +49,34 @@ impl Object<'_> {
 /// An error from `visit`, or in the YAML itself, ends the file.
 pub fn each(file: &Text, mut visit: impl FnMut(Result<Object>) -> Result<()>) -> Result<()> {
     let mut reader = Reader::new(&file.content, LIMITS);
-    while let Some(node) = reader.next_object().with_context(|| file.name.clone())? {
-        visit_node(&file.name, &node, &mut visit)?;
+    loop {
+        match reader.next_object() {
+            Ok(Some(node)) => visit_node(&file.name, &node, &mut visit)?,
+            Ok(None) => return Ok(()),
+            Err(error) => {
+                if matches!(error.cause, Cause::Syntax(_))
+                    && let Some(line) = line_with_no_break_space(&file.content)
+                {
+                    bail!(
+                        "{}: {error}. Line {line} has a no-break space: use a plain one",
+                        file.name
+                    );
+                }
+                bail!("{}: {error}", file.name);
+            }
+        }
     }
-    Ok(())
+}
+
+/// Text from a web page can have these where YAML needs a space, and they look just like one.
+fn line_with_no_break_space(text: &str) -> Option<usize> {
+    for (index, line) in text.lines().enumerate() {
+        let is_in_indentation = line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
+        if is_in_indentation || line.contains(":\u{a0}") {
+            return Some(index + 1);
+        }
+    }
+    None
 }
 
 fn visit_node(
