@@ -1,12 +1,8 @@
-//! The three EKS calls.
+//! Reads the cluster and its managed node groups from EKS.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use aws_sdk_eks::types::{Nodegroup, NodegroupStatus, TaintEffect};
-use futures::TryFutureExt;
+use aws_sdk_eks::types::{self as sdk, Nodegroup, NodegroupStatus, TaintEffect};
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Taint},
     inventory::{Cluster, Group, GroupStatus},
@@ -16,9 +12,12 @@ use nodegroup_tagger_core::{
 use crate::{
     action::Action,
     ec2::TemplateVersion,
-    error::{CallError, Fault},
+    error::{CallError, Fault, LONGEST_QUOTE},
     gate::Gate,
 };
+
+/// This is the most that EKS allows.
+const NODE_GROUPS_PER_PAGE: i32 = 100;
 
 pub struct Eks {
     pub(crate) client: aws_sdk_eks::Client,
@@ -28,29 +27,26 @@ pub struct Eks {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupDescription {
-    /// Its launch template is not read yet.
+    /// The group's launch template, if it has one, is marked as not read yet.
     pub group: Arc<Group>,
     pub asg_names: Vec<String>,
     pub launch_template: Option<TemplateVersion>,
-    /// EKS is still making or changing it.
+    /// Whether EKS is still creating or updating the group.
     pub unfinished: bool,
 }
 
 impl GroupDescription {
     pub(crate) fn new(
-        group: Group,
+        mut group: Group,
         asg_names: Vec<String>,
         launch_template: Option<TemplateVersion>,
         unfinished: bool,
     ) -> Self {
-        let unread = launch_template
+        group.launch_template = launch_template
             .as_ref()
             .map(|_| Err(Problem::unread("The launch template")));
         Self {
-            group: Arc::new(Group {
-                launch_template: unread,
-                ..group
-            }),
+            group: Arc::new(group),
             asg_names,
             launch_template,
             unfinished,
@@ -60,162 +56,154 @@ impl GroupDescription {
 
 impl Eks {
     pub async fn describe_cluster(&self, name: &str) -> Result<Cluster, Problem> {
-        let reply = self
-            .gate
-            .call(Action::DescribeCluster, || {
-                self.client.describe_cluster().name(name).send()
-            })
-            .await;
-        let cluster = reply
-            .map_err(|error| self.cluster_problem(name, error))?
-            .cluster;
-        let issuer = cluster
-            .as_ref()
-            .and_then(|it| it.identity()?.oidc()?.issuer.clone());
-        let arn = cluster.and_then(|cluster| cluster.arn);
-        let arn = arn.ok_or_else(|| {
-            Problem::new(
-                Reason::AwsError,
-                "EKS described the cluster without an ARN.",
-            )
-        })?;
+        let send = || self.client.describe_cluster().name(name).send();
+        let reply = self.gate.call(Action::DescribeCluster, send).await;
+        let reply = reply.map_err(|error| self.cluster_problem(name, error))?;
+        let Some(arn) = reply.cluster().and_then(sdk::Cluster::arn) else {
+            let message = "EKS described the cluster without an ARN.";
+            return Err(Problem::new(Reason::AwsError, message));
+        };
         Ok(Cluster {
             name: name.to_owned(),
-            arn,
-            issuer,
+            arn: arn.to_owned(),
+            issuer: reply.cluster().and_then(oidc_issuer),
         })
     }
 
     pub async fn list_node_groups(&self, cluster: &str) -> Result<Vec<String>, Problem> {
-        let page = |token| {
-            let request = self
-                .client
-                .list_nodegroups()
-                .cluster_name(cluster)
-                .max_results(100)
-                .set_next_token(token);
-            request
-                .send()
-                .map_ok(|page| (page.nodegroups.unwrap_or_default(), page.next_token))
-        };
-        self.gate
-            .pages(Action::ListNodegroups, page)
-            .await
-            .map_err(|error| self.cluster_problem(cluster, error))
+        let send = |token| self.page_of_node_groups(cluster, token);
+        let names = self.gate.pages(Action::ListNodegroups, send).await;
+        names.map_err(|error| self.cluster_problem(cluster, error))
     }
 
-    /// `None` for a group that is gone or going, or that failed before it had an ASG.
+    /// Returns one page of names, and the token of the next page.
+    async fn page_of_node_groups(
+        &self,
+        cluster: &str,
+        token: Option<String>,
+    ) -> Result<(Vec<String>, Option<String>), Fault> {
+        let page = self
+            .client
+            .list_nodegroups()
+            .cluster_name(cluster)
+            .max_results(NODE_GROUPS_PER_PAGE)
+            .set_next_token(token)
+            .send()
+            .await?;
+        Ok((page.nodegroups.unwrap_or_default(), page.next_token))
+    }
+
+    /// Returns `None` if the group is gone, is being deleted, or failed before it had an ASG.
     pub async fn describe_node_group(
         &self,
         cluster: &str,
         name: &str,
     ) -> Result<Option<GroupDescription>, Problem> {
-        let send = || {
-            self.client
-                .describe_nodegroup()
-                .cluster_name(cluster)
-                .nodegroup_name(name)
-                .send()
-        };
+        let request = self
+            .client
+            .describe_nodegroup()
+            .cluster_name(cluster)
+            .nodegroup_name(name);
+        let send = || request.clone().send();
         match self.gate.call(Action::DescribeNodegroup, send).await {
             Ok(reply) => Ok(reply.nodegroup.and_then(|group| description(name, group))),
-            Err(CallError {
-                fault: Fault::NotFound(_),
-                ..
-            }) => Ok(None),
+            Err(error) if matches!(error.fault, Fault::NotFound(_)) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }
 
+    /// Adds advice to the errors that a wrong cluster name or region would cause.
     fn cluster_problem(&self, cluster: &str, error: CallError) -> Problem {
         let place = format!("cluster {cluster:?} in region {}", self.region);
-        let remedy = "--cluster-name and AWS_REGION (the chart values clusterName and region)";
+        let settings = "--cluster-name and AWS_REGION (the chart values clusterName and region)";
         match error.fault {
-            Fault::NotFound(_) => Problem::new(
-                Reason::ClusterNotFound,
-                format!(
-                    "EKS has no {place}. Check {remedy}, and the account that the credentials belong to."
-                ),
-            ),
+            Fault::NotFound(_) => {
+                let message = format!(
+                    "EKS has no {place}. \
+                     Check {settings}, and the account that the credentials belong to."
+                );
+                Problem::new(Reason::ClusterNotFound, message)
+            }
             // A role that is scoped to one cluster is denied any other, whether or not it exists.
-            Fault::Denied(_) | Fault::Unreachable(_) => Problem::new(
-                error.fault.reason(),
-                format!("{error} If {place} is not the right one, mend {remedy}."),
-            ),
+            Fault::Denied(_) | Fault::Unreachable(_) => {
+                let message = format!("{error} If {place} is not the right one, fix {settings}.");
+                Problem::new(error.fault.reason(), message)
+            }
             _ => error.into(),
         }
     }
 }
 
-fn description(name: &str, group: Nodegroup) -> Option<GroupDescription> {
-    let asgs = group
-        .resources
-        .and_then(|resources| resources.auto_scaling_groups)
-        .unwrap_or_default();
-    let asg_names: Vec<_> = asgs.into_iter().filter_map(|asg| asg.name).collect();
-    match group.status {
-        Some(NodegroupStatus::Deleting) => return None,
-        Some(NodegroupStatus::CreateFailed) if asg_names.is_empty() => return None,
-        _ => {}
-    }
-    let sorted = |map: Option<HashMap<String, String>>| {
-        map.into_iter().flatten().collect::<BTreeMap<_, _>>()
-    };
-    let template = group
-        .launch_template
-        .and_then(|t| TemplateVersion::new(t.id, t.name, t.version));
-    let unfinished = asg_names.is_empty()
-        || matches!(
-            group.status,
-            Some(NodegroupStatus::Creating | NodegroupStatus::Updating)
-        );
-    let issues = group
-        .health
-        .and_then(|health| health.issues)
-        .unwrap_or_default();
-    let issues = issues.iter().map(|it| {
-        format!(
-            "{}: {}",
-            it.code().map_or("", |code| code.as_str()),
-            it.message().unwrap_or_default()
-        )
-    });
-    let group = Group {
-        name: name.to_owned(),
-        arn: group.nodegroup_arn.unwrap_or_default(),
-        status: match group.status {
-            Some(NodegroupStatus::Active) => GroupStatus::Active,
-            Some(NodegroupStatus::Degraded | NodegroupStatus::CreateFailed) => {
-                GroupStatus::Degraded(clip(&issues.collect::<Vec<_>>().join("; "), 600))
-            }
-            _ => GroupStatus::Changing,
-        },
-        kind: GroupKind::Managed,
-        labels: sorted(group.labels),
-        taints: group
-            .taints
-            .into_iter()
-            .flatten()
-            .filter_map(taint)
-            .collect(),
-        tags: sorted(group.tags),
-        instance_types: group.instance_types.unwrap_or_default(),
-        ami_type: group
-            .ami_type
-            .map(|ami| ami.as_str().to_owned())
-            .unwrap_or_default(),
-        capacity_type: group
-            .capacity_type
-            .map(|capacity| capacity.as_str().to_owned()),
-        disk_gib: group.disk_size.and_then(|size| size.try_into().ok()),
-        launch_template: None,
-    };
-    Some(GroupDescription::new(
-        group, asg_names, template, unfinished,
-    ))
+fn oidc_issuer(cluster: &sdk::Cluster) -> Option<String> {
+    cluster.identity()?.oidc()?.issuer.clone()
 }
 
-fn taint(taint: aws_sdk_eks::types::Taint) -> Option<Taint> {
+fn description(name: &str, described: Nodegroup) -> Option<GroupDescription> {
+    let asg_names = asg_names(&described);
+    let unfinished = match described.status() {
+        Some(NodegroupStatus::Deleting) => return None,
+        Some(NodegroupStatus::CreateFailed) if asg_names.is_empty() => return None,
+        Some(NodegroupStatus::Creating | NodegroupStatus::Updating) => true,
+        _ => asg_names.is_empty(),
+    };
+    let status = status(&described);
+    let launch_template = described
+        .launch_template
+        .and_then(|template| TemplateVersion::new(template.id, template.name, template.version));
+    let taints = described.taints.unwrap_or_default();
+    let ami_type = described.ami_type.map(|ami| ami.as_str().to_owned());
+    let capacity_type = described.capacity_type.map(|it| it.as_str().to_owned());
+    let group = Group {
+        name: name.to_owned(),
+        arn: described.nodegroup_arn.unwrap_or_default(),
+        status,
+        kind: GroupKind::Managed,
+        labels: described.labels.unwrap_or_default().into_iter().collect(),
+        taints: taints.into_iter().filter_map(taint).collect(),
+        tags: described.tags.unwrap_or_default().into_iter().collect(),
+        instance_types: described.instance_types.unwrap_or_default(),
+        ami_type: ami_type.unwrap_or_default(),
+        capacity_type,
+        disk_gib: described.disk_size.and_then(|size| size.try_into().ok()),
+        launch_template: None,
+    };
+    let description = GroupDescription::new(group, asg_names, launch_template, unfinished);
+    Some(description)
+}
+
+fn asg_names(group: &Nodegroup) -> Vec<String> {
+    let Some(resources) = group.resources() else {
+        return Vec::new();
+    };
+    let asgs = resources.auto_scaling_groups();
+    asgs.iter().filter_map(|asg| asg.name.clone()).collect()
+}
+
+fn status(group: &Nodegroup) -> GroupStatus {
+    match group.status() {
+        Some(NodegroupStatus::Active) => GroupStatus::Active,
+        Some(NodegroupStatus::Degraded | NodegroupStatus::CreateFailed) => {
+            GroupStatus::Degraded(health_issues(group))
+        }
+        _ => GroupStatus::Changing,
+    }
+}
+
+fn health_issues(group: &Nodegroup) -> String {
+    let Some(health) = group.health() else {
+        return String::new();
+    };
+    let mut texts = Vec::new();
+    for issue in health.issues() {
+        let code = issue.code().map_or("", |code| code.as_str());
+        let message = issue.message().unwrap_or_default();
+        texts.push(format!("{code}: {message}"));
+    }
+    clip(&texts.join("; "), LONGEST_QUOTE)
+}
+
+/// Returns `None` for a taint without a key, or with an effect that this version does not know.
+fn taint(taint: sdk::Taint) -> Option<Taint> {
     let effect = match taint.effect? {
         TaintEffect::NoExecute => Effect::NoExecute,
         TaintEffect::NoSchedule => Effect::NoSchedule,

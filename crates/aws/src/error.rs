@@ -11,28 +11,36 @@ use nodegroup_tagger_core::{
 
 use crate::action::Action;
 
+/// Text that comes from AWS or from a library is cut to this length.
+pub const LONGEST_QUOTE: usize = 600;
+
+/// Why a call failed. Each message follows the name of the action, as in [`CallError`].
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error(
-        "could not be signed: there are no AWS credentials ({0}). In a cluster, annotate the service account with \
-         eks.amazonaws.com/role-arn or make a Pod Identity association, check the role's trust policy, and restart \
-         the pod. Elsewhere, log in or set AWS_PROFILE."
+        "could not be signed: there are no AWS credentials ({0}). In a cluster, annotate the \
+         service account with eks.amazonaws.com/role-arn or make a Pod Identity association, \
+         check the role's trust policy, and restart the pod. Elsewhere, log in or set AWS_PROFILE."
     )]
     NoCredentials(String),
     #[error(
-        "was refused because AWS does not accept the credentials ({0}). Renew them, and check the clock and region."
+        "was refused because AWS does not accept the credentials ({0}). \
+         Renew them, and check the clock and region."
     )]
     BadCredentials(String),
     #[error(
-        "was denied ({0}). Allow it in the IAM role: `nodegroup-tagger iam-policy` prints what is needed."
+        "was denied ({0}). \
+         Allow it in the IAM role: `nodegroup-tagger iam-policy` prints what is needed."
     )]
     Denied(String),
     #[error(
-        "was throttled, and will be tried again. If this lasts, lower --aws-rate or raise --poll-interval."
+        "was throttled, and will be tried again. \
+         If this lasts, lower --aws-rate or raise --poll-interval."
     )]
     Throttled,
     #[error(
-        "got no answer in time, and will be tried again. If this lasts, check the network path to AWS."
+        "got no answer in time, and will be tried again. \
+         If this lasts, check the network path to AWS."
     )]
     TimedOut,
     #[error("did not reach AWS ({0}). Check the region, DNS, and any proxy or VPC endpoint.")]
@@ -47,45 +55,49 @@ pub enum Fault {
     Refused(String),
 }
 
+const THROTTLING_CODES: [&str; 4] = [
+    "Throttling",
+    "ThrottlingException",
+    "RateExceeded",
+    "RequestLimitExceeded",
+];
+
+const BAD_CREDENTIALS_CODES: [&str; 8] = [
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "RequestExpired",
+    "InvalidClientTokenId",
+    "UnrecognizedClientException",
+    "InvalidSignatureException",
+    "SignatureDoesNotMatch",
+    "AuthFailure",
+];
+
 impl Fault {
+    /// Classifies an error reply by its code, or by its HTTP status if the code is not a known one.
     pub fn from_reply(status: u16, code: &str, message: &str) -> Self {
-        // EC2 appends an encoded text that differs at every call.
-        let message = message
-            .split(" Encoded authorization failure message")
-            .next()
-            .unwrap_or_default();
-        let said = if code.is_empty() {
-            format!("HTTP {status}")
-        } else {
-            clip(&format!("{code}: {message}"), 600)
-        };
+        if status == 429 || THROTTLING_CODES.contains(&code) {
+            return Self::Throttled;
+        }
+        if BAD_CREDENTIALS_CODES.contains(&code) {
+            // The message may quote the time or the signature, which differ at every call.
+            return Self::BadCredentials(code.to_owned());
+        }
+        let quote = quote_reply(status, code, message);
         match code {
-            "Throttling" | "ThrottlingException" | "RateExceeded" | "RequestLimitExceeded" => {
-                Self::Throttled
-            }
-            _ if status == 429 => Self::Throttled,
-            // These messages may quote the time or the signature.
-            "ExpiredToken"
-            | "ExpiredTokenException"
-            | "RequestExpired"
-            | "InvalidClientTokenId"
-            | "UnrecognizedClientException"
-            | "InvalidSignatureException"
-            | "SignatureDoesNotMatch"
-            | "AuthFailure" => Self::BadCredentials(code.to_owned()),
             "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => {
-                Self::Denied(said)
+                Self::Denied(quote)
             }
-            "LimitExceeded" | "TagLimitExceeded" => Self::TooManyTags(said),
-            "ResourceNotFoundException" => Self::NotFound(said),
-            _ if code.contains("NotFound") => Self::NotFound(said),
-            _ if status == 403 => Self::Denied(said),
-            _ if status >= 500 => Self::Server(said),
-            _ => Self::Refused(said),
+            "LimitExceeded" | "TagLimitExceeded" => Self::TooManyTags(quote),
+            _ if code.contains("NotFound") => Self::NotFound(quote),
+            _ if status == 403 => Self::Denied(quote),
+            _ if status >= 500 => Self::Server(quote),
+            _ => Self::Refused(quote),
         }
     }
 
-    /// Worth another attempt at once. A call that timed out is not: it may still be on its way.
+    /// Whether the call is worth another attempt at once. A call that timed out is not, because it
+    /// may still be on its way.
     pub fn may_pass(&self) -> bool {
         matches!(
             self,
@@ -105,15 +117,26 @@ impl Fault {
     }
 }
 
+fn quote_reply(status: u16, code: &str, message: &str) -> String {
+    if code.is_empty() {
+        return format!("HTTP {status}");
+    }
+    // EC2 appends an encoded text that differs at every call, and so would keep changing a status.
+    let message = match message.split_once(" Encoded authorization failure message") {
+        Some((readable, _encoded)) => readable,
+        None => message,
+    };
+    clip(&format!("{code}: {message}"), LONGEST_QUOTE)
+}
+
 impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> for Fault {
     fn from(error: SdkError<E, HttpResponse>) -> Self {
         match &error {
             SdkError::ServiceError(reply) => {
-                let (code, message) = (
-                    error.code().unwrap_or_default(),
-                    error.message().unwrap_or_default(),
-                );
-                Self::from_reply(reply.raw().status().as_u16(), code, message)
+                let status = reply.raw().status().as_u16();
+                let code = error.code().unwrap_or_default();
+                let message = error.message().unwrap_or_default();
+                Self::from_reply(status, code, message)
             }
             SdkError::TimeoutError(_) => Self::TimedOut,
             _ => Self::Unreachable(causes(&error)),
@@ -121,14 +144,20 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> 
     }
 }
 
-/// An error and its sources, without the request ids that their debug form holds.
+/// Describes an error and its sources. It leaves out any text with a request id, because that id
+/// differs at every call.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let mut texts: Vec<_> = std::iter::successors(Some(error), |error| (*error).source())
-        .map(|e| e.to_string())
-        .collect();
-    texts.retain(|text| !text.contains("request_id"));
+    let mut texts = Vec::new();
+    let mut next = Some(error);
+    while let Some(error) = next {
+        let text = error.to_string();
+        if !text.contains("request_id") {
+            texts.push(text);
+        }
+        next = error.source();
+    }
     texts.dedup();
-    clip(&texts.join(": "), 600)
+    clip(&texts.join(": "), LONGEST_QUOTE)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -144,21 +173,23 @@ impl From<CallError> for Problem {
     }
 }
 
-/// For a write of tags.
+/// Tells the core whether a failed write of tags is about a tag, about a resource, or neither.
 impl From<CallError> for Failure {
     fn from(error: CallError) -> Self {
-        // A missing ASG is a `ValidationError` too.
-        let is_about_a_tag = |said: &str| {
-            (said.starts_with("ValidationError") || said.starts_with("InvalidParameter"))
-                && !said.contains("not found")
-        };
-        match (&error.fault, error.action) {
-            // A service control policy may deny one key, and does not name it.
-            (Fault::Denied(_), _) => Self::Refused(error.into()),
-            (Fault::Refused(said), _) if is_about_a_tag(said) => Self::Refused(error.into()),
-            (Fault::NotFound(_), Action::CreateTags) => Self::BadResource(None),
-            (Fault::TooManyTags(_), Action::CreateTags) => Self::BadResource(Some(error.into())),
+        let is_ec2_write = error.action == Action::CreateTags;
+        match &error.fault {
+            // A service control policy may deny one key, and the reply does not name that key.
+            Fault::Denied(_) => Self::Refused(error.into()),
+            Fault::Refused(quote) if is_about_a_tag(quote) => Self::Refused(error.into()),
+            Fault::NotFound(_) if is_ec2_write => Self::BadResource(None),
+            Fault::TooManyTags(_) if is_ec2_write => Self::BadResource(Some(error.into())),
             _ => Self::Failed(error.into()),
         }
     }
+}
+
+fn is_about_a_tag(quote: &str) -> bool {
+    let is_invalid = quote.starts_with("ValidationError") || quote.starts_with("InvalidParameter");
+    // Auto Scaling also reports a missing ASG as a `ValidationError`.
+    is_invalid && !quote.contains("not found")
 }

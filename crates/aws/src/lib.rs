@@ -1,4 +1,6 @@
-//! The calls to EKS, Auto Scaling and EC2, and what their failures mean. No SDK type leaves this crate.
+//! The calls to EKS, Auto Scaling and EC2, and what their failures mean.
+//!
+//! No type of the AWS SDK leaves this crate.
 
 mod action;
 mod autoscaling;
@@ -32,23 +34,21 @@ pub struct Aws {
 }
 
 impl Aws {
-    /// Finds the region, credentials and endpoints the standard way. Makes no call to a service.
+    /// Finds the region, credentials and endpoints in the standard way. It calls no service.
     pub async fn from_environment(limit: RateLimit, observer: Observer) -> Result<Self, Problem> {
         Self::new(Settings::default(), limit, observer).await
     }
 
+    /// Does the same, but lets `settings` choose the region and the profile.
     pub async fn new(
         settings: Settings,
         limit: RateLimit,
         observer: Observer,
     ) -> Result<Self, Problem> {
         let config = settings.load().await;
-        let Some(region) = config
-            .region()
-            .map(ToString::to_string)
-            .filter(|region| !region.is_empty())
-        else {
-            let message = "No AWS region is set. Set AWS_REGION (the chart value `region`) to the cluster's region.";
+        let Some(region) = settings::region_of(&config) else {
+            let message = "No AWS region is set. \
+                           Set AWS_REGION (the chart value `region`) to the cluster's region.";
             return Err(Problem::new(Reason::NoRegion, message));
         };
         let credentials = CachedCredentials::new(config.credentials_provider());
@@ -56,19 +56,21 @@ impl Aws {
             .into_builder()
             // The gate retries, so that every attempt takes a token and is counted.
             .retry_config(RetryConfig::disabled())
+            // `credentials` is the only cache.
             .identity_cache(IdentityCache::no_cache())
             .credentials_provider(SharedCredentialsProvider::new(credentials.clone()))
             .build();
-        let gate = || Gate::new(limit, credentials.clone(), observer.clone());
+        // AWS limits the rate of each service separately, so each gets a gate of its own.
+        let new_gate = || Gate::new(limit, credentials.clone(), observer.clone());
         Ok(Self {
             autoscaling: AutoScaling {
                 client: aws_sdk_autoscaling::Client::new(&config),
-                gate: gate(),
+                gate: new_gate(),
             },
-            ec2: Ec2::new(&config, &region, credentials.clone(), gate()).await?,
+            ec2: Ec2::new(&config, &region, credentials.clone(), new_gate()).await?,
             eks: Eks {
                 client: aws_sdk_eks::Client::new(&config),
-                gate: gate(),
+                gate: new_gate(),
                 region,
             },
         })

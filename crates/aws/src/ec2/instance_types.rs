@@ -1,32 +1,32 @@
-//! Instance types. No table of them is compiled in, so a new one needs no new release.
+//! Reads instance types. No table of them is compiled in, so a new type needs no new release.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::TryFutureExt;
 use nodegroup_tagger_core::{inventory::InstanceType, report::Read};
 use serde::Deserialize;
 
 use super::{
     client::Ec2,
-    wire::{List, filtered, items},
+    wire::{Filter, List, items, page_request},
 };
-use crate::action::Action;
+use crate::{action::Action, error::Fault};
 
 pub const TYPES_PER_CALL: usize = 100;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Page {
-    instance_type_set: Option<List<Info>>,
+    instance_type_set: Option<List<TypeInfo>>,
     next_token: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Info {
+struct TypeInfo {
     instance_type: String,
     processor_info: Processor,
-    v_cpu_info: Cpus,
+    #[serde(rename = "vCpuInfo")]
+    cpu_info: Cpus,
     memory_info: Memory,
     instance_storage_info: Storage,
     network_info: Network,
@@ -41,21 +41,24 @@ struct Processor {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Cpus {
-    default_v_cpus: u32,
+    #[serde(rename = "defaultVCpus")]
+    count: u32,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Memory {
-    size_in_mi_b: u32,
+    #[serde(rename = "sizeInMiB")]
+    mib: u32,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Storage {
-    total_size_in_g_b: u32,
+    #[serde(rename = "totalSizeInGB")]
+    total_gb: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,6 +94,7 @@ struct Neuron {
 struct Device {
     manufacturer: String,
     count: u16,
+    /// A type with a fraction of a GPU has a `count` of 0, and counts that fraction here.
     logical_gpu_count: u16,
     core_info: Cores,
 }
@@ -101,69 +105,82 @@ struct Cores {
     count: u8,
 }
 
-impl Info {
-    fn named(self) -> (String, Arc<InstanceType>) {
-        let (gpus, neurons) = (
-            items(self.gpu_info.gpus).collect::<Vec<_>>(),
-            items(self.neuron_info.neuron_devices).collect::<Vec<_>>(),
-        );
-        let gpus_by = |maker: &str, count: fn(&Device) -> u16| {
-            gpus.iter()
-                .filter(|it| it.manufacturer.eq_ignore_ascii_case(maker))
-                .map(|it| u32::from(count(it)))
-                .sum()
+impl Network {
+    /// A type with several network cards gives pods addresses on its default card only.
+    fn interfaces_of_default_card(self) -> u32 {
+        for card in items(self.network_cards) {
+            if card.network_card_index == self.default_network_card_index {
+                return card.maximum_network_interfaces;
+            }
+        }
+        self.maximum_network_interfaces
+    }
+}
+
+impl From<TypeInfo> for InstanceType {
+    fn from(info: TypeInfo) -> Self {
+        let mut architectures = items(info.processor_info.supported_architectures);
+        let mut instance_type = Self {
+            cpus: info.cpu_info.count,
+            memory_mib: info.memory_info.mib.into(),
+            is_arm: architectures.any(|name| name.starts_with("arm64")),
+            instance_store_gb: info.instance_storage_info.total_gb.into(),
+            addresses_per_interface: info.network_info.ipv4_addresses_per_interface,
+            interfaces: info.network_info.interfaces_of_default_card(),
+            whole_nvidia_gpus: 0,
+            nvidia_gpus: 0,
+            amd_gpus: 0,
+            neuron_devices: 0,
+            neuron_cores: 0,
         };
-        let network = self.network_info;
-        let card = items(network.network_cards)
-            .find(|card| card.network_card_index == network.default_network_card_index);
-        let facts = InstanceType {
-            cpus: self.v_cpu_info.default_v_cpus,
-            memory_mib: self.memory_info.size_in_mi_b.into(),
-            is_arm: items(self.processor_info.supported_architectures)
-                .any(|it| it.starts_with("arm64")),
-            instance_store_gb: self.instance_storage_info.total_size_in_g_b.into(),
-            interfaces: card.map_or(network.maximum_network_interfaces, |card| {
-                card.maximum_network_interfaces
-            }),
-            addresses_per_interface: network.ipv4_addresses_per_interface,
-            whole_nvidia_gpus: gpus_by("NVIDIA", |it| it.count),
-            nvidia_gpus: gpus_by("NVIDIA", |it| it.count.max(it.logical_gpu_count)),
-            amd_gpus: gpus_by("AMD", |it| it.count),
-            neuron_devices: neurons.iter().map(|it| u32::from(it.count)).sum(),
-            neuron_cores: neurons
-                .iter()
-                .map(|it| u32::from(it.count) * u32::from(it.core_info.count))
-                .sum(),
-        };
-        (self.instance_type, Arc::new(facts))
+        for gpu in items(info.gpu_info.gpus) {
+            let count = u32::from(gpu.count);
+            if gpu.manufacturer.eq_ignore_ascii_case("NVIDIA") {
+                instance_type.whole_nvidia_gpus += count;
+                instance_type.nvidia_gpus += count.max(gpu.logical_gpu_count.into());
+            } else if gpu.manufacturer.eq_ignore_ascii_case("AMD") {
+                instance_type.amd_gpus += count;
+            }
+        }
+        for device in items(info.neuron_info.neuron_devices) {
+            let count = u32::from(device.count);
+            instance_type.neuron_devices += count;
+            instance_type.neuron_cores += count * u32::from(device.core_info.count);
+        }
+        instance_type
     }
 }
 
 impl Ec2 {
-    /// By a filter, since one unknown name in a list would fail the call. Such a name is missing from the result.
+    /// Returns the types by name. A name that EC2 does not know is missing from the result.
     pub async fn describe_instance_types(
         &self,
         names: &[String],
     ) -> Read<BTreeMap<String, Arc<InstanceType>>> {
-        let names = names.iter().map(String::as_str).collect::<Vec<_>>();
-        let page = |token| {
-            let reply = self.send(
-                Action::DescribeInstanceTypes,
-                filtered(&[("instance-type", &names)], TYPES_PER_CALL, token),
-            );
-            reply.map_ok(|page: Page| {
-                (
-                    items(page.instance_type_set).map(Info::named).collect(),
-                    page.next_token,
-                )
-            })
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let send = |token| self.page_of_instance_types(&names, token);
+        let mut by_name = BTreeMap::new();
+        for info in self.gate.pages(Action::DescribeInstanceTypes, send).await? {
+            let name = info.instance_type.clone();
+            by_name.insert(name, Arc::new(InstanceType::from(info)));
+        }
+        Ok(by_name)
+    }
+
+    /// Returns one page of types, and the token of the next page.
+    async fn page_of_instance_types(
+        &self,
+        names: &[&str],
+        token: Option<String>,
+    ) -> Result<(Vec<TypeInfo>, Option<String>), Fault> {
+        // A filter ignores an unknown name. In a list of types, that name would fail the call.
+        let filter = Filter {
+            name: "instance-type",
+            values: names,
         };
-        Ok(self
-            .gate
-            .pages(Action::DescribeInstanceTypes, page)
-            .await?
-            .into_iter()
-            .collect())
+        let form = page_request(&[filter], TYPES_PER_CALL, token);
+        let page: Page = self.send(Action::DescribeInstanceTypes, form).await?;
+        Ok((items(page.instance_type_set).collect(), page.next_token))
     }
 }
 
@@ -171,11 +188,14 @@ impl Ec2 {
 mod tests {
     use super::*;
 
-    /// The sandbox's catalogue has no such type.
+    /// The sandbox's catalogue has no type with AMD GPUs, so no end-to-end test covers this.
     #[test]
     fn amd_gpus_are_not_taken_for_nvidias() {
-        let xml = "<item><gpuInfo><gpus><item><manufacturer>AMD</manufacturer><count>2</count></item></gpus></gpuInfo></item>";
-        let (_, facts) = quick_xml::de::from_str::<Info>(xml).unwrap().named();
-        assert_eq!((facts.amd_gpus, facts.nvidia_gpus), (2, 0));
+        let gpu = "<item><manufacturer>AMD</manufacturer><count>2</count></item>";
+        let xml = format!("<item><gpuInfo><gpus>{gpu}</gpus></gpuInfo></item>");
+        let info: TypeInfo = quick_xml::de::from_str(&xml).unwrap();
+        let instance_type = InstanceType::from(info);
+        assert_eq!(instance_type.amd_gpus, 2);
+        assert_eq!(instance_type.nvidia_gpus, 0);
     }
 }

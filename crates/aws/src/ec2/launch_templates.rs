@@ -1,4 +1,4 @@
-//! Launch templates.
+//! Reads launch templates.
 
 use nodegroup_tagger_core::{
     inventory::{LaunchTemplate, UserData},
@@ -8,23 +8,26 @@ use serde::Deserialize;
 
 use super::{
     client::Ec2,
-    wire::{List, Tag, items},
+    wire::{Form, List, Tag, items},
 };
 use crate::action::Action;
 
 /// One version of a launch template, as a group names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TemplateVersion {
+    /// The request's parameter that takes `template`, which is either an id or a name.
     parameter: &'static str,
     template: String,
     version: String,
 }
 
 impl TemplateVersion {
+    /// Returns `None` if there is neither an id nor a name.
     pub fn new(id: Option<String>, name: Option<String>, version: Option<String>) -> Option<Self> {
-        let (parameter, template) = id
-            .map(|id| ("LaunchTemplateId", id))
-            .or(name.map(|n| ("LaunchTemplateName", n)))?;
+        let (parameter, template) = match id {
+            Some(id) => ("LaunchTemplateId", id),
+            None => ("LaunchTemplateName", name?),
+        };
         Some(Self {
             parameter,
             template,
@@ -32,9 +35,23 @@ impl TemplateVersion {
         })
     }
 
-    /// `$Latest` and `$Default` move; a numbered version never changes.
+    /// A numbered version never changes, whereas `$Latest` and `$Default` can move to another.
     pub fn is_numbered(&self) -> bool {
         !self.version.starts_with('$')
+    }
+
+    fn request(&self) -> Form {
+        vec![
+            (self.parameter.to_owned(), self.template.clone()),
+            ("LaunchTemplateVersion.1".to_owned(), self.version.clone()),
+        ]
+    }
+
+    fn problem(&self, reason: Reason, cause: &str) -> Problem {
+        let template = &self.template;
+        let version = &self.version;
+        let message = format!("launch template {template}, version {version}: {cause}");
+        Problem::new(reason, message)
     }
 }
 
@@ -55,7 +72,7 @@ struct Version {
 #[serde(rename_all = "camelCase")]
 struct Data {
     instance_type: Option<String>,
-    block_device_mapping_set: Option<List<Mapping>>,
+    block_device_mapping_set: Option<List<BlockDevice>>,
     tag_specification_set: Option<List<TagSpecification>>,
     metadata_options: Option<MetadataOptions>,
     network_interface_set: Option<List<Interface>>,
@@ -70,7 +87,7 @@ struct Interface {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Mapping {
+struct BlockDevice {
     device_name: Option<String>,
     ebs: Option<Ebs>,
 }
@@ -99,59 +116,66 @@ impl Ec2 {
         &self,
         wanted: &TemplateVersion,
     ) -> Result<LaunchTemplate, Problem> {
-        let TemplateVersion {
-            parameter,
-            template,
-            version,
-        } = wanted;
-        let problem = |reason, cause| {
-            Problem::new(
-                reason,
-                format!("launch template {template}, version {version}: {cause}"),
-            )
-        };
-        let form = vec![
-            (parameter.to_string(), template.clone()),
-            ("LaunchTemplateVersion.1".to_owned(), version.clone()),
-        ];
         let action = Action::DescribeLaunchTemplateVersions;
-        let reply = self
-            .gate
-            .call(action, || self.send::<Reply>(action, form.clone()))
-            .await;
-        let reply = reply.map_err(|error| problem(error.fault.reason(), error.to_string()))?;
-        let found = items(reply.launch_template_version_set).next();
-        let found = found
-            .ok_or_else(|| problem(Reason::AwsError, "EC2 has no such version.".to_owned()))?;
-        Ok(found.launch_template_data.into())
+        let send = || self.send::<Reply>(action, wanted.request());
+        let reply = match self.gate.call(action, send).await {
+            Ok(reply) => reply,
+            Err(error) => return Err(wanted.problem(error.fault.reason(), &error.to_string())),
+        };
+        match items(reply.launch_template_version_set).next() {
+            Some(version) => Ok(version.launch_template_data.into()),
+            None => Err(wanted.problem(Reason::AwsError, "EC2 has no such version.")),
+        }
     }
 }
 
 impl From<Data> for LaunchTemplate {
     fn from(data: Data) -> Self {
-        let for_instances = items(data.tag_specification_set)
-            .filter(|s| s.resource_type.as_deref() == Some("instance"));
+        let instance_tags = items(data.tag_specification_set)
+            .filter(TagSpecification::is_for_instances)
+            .flat_map(|specification| items(specification.tag_set))
+            .map(|tag| (tag.key, tag.value))
+            .collect();
+        let disks = items(data.block_device_mapping_set)
+            .filter_map(BlockDevice::name_and_size)
+            .collect();
+        let efa_interfaces = items(data.network_interface_set).filter(Interface::is_efa);
+        let user_data = match &data.user_data {
+            Some(encoded) => UserData::from_base64(encoded),
+            None => UserData::default(),
+        };
         Self {
-            instance_tags: for_instances
-                .flat_map(|spec| items(spec.tag_set))
-                .map(|tag| (tag.key, tag.value))
-                .collect(),
-            disks: items(data.block_device_mapping_set)
-                .filter_map(|mapping| Some((mapping.device_name?, mapping.ebs?.volume_size)))
-                .collect(),
+            instance_tags,
+            disks,
             instance_type: data.instance_type,
-            efa_interfaces: items(data.network_interface_set)
-                .filter(|it| matches!(it.interface_type.as_deref(), Some("efa" | "efa-only")))
-                .count() as u32,
-            user_data: data
-                .user_data
-                .as_deref()
-                .map(UserData::from_base64)
-                .unwrap_or_default(),
-            metadata_tags: data
-                .metadata_options
-                .and_then(|o| o.instance_metadata_tags)
-                .is_some_and(|s| s == "enabled"),
+            efa_interfaces: efa_interfaces.count() as u32,
+            user_data,
+            metadata_tags: data.metadata_options.is_some_and(|it| it.exposes_tags()),
         }
+    }
+}
+
+impl TagSpecification {
+    fn is_for_instances(&self) -> bool {
+        self.resource_type.as_deref() == Some("instance")
+    }
+}
+
+impl BlockDevice {
+    /// Returns `None` unless the device is an EBS volume. The size is in GiB, if it is set.
+    fn name_and_size(self) -> Option<(String, Option<u32>)> {
+        Some((self.device_name?, self.ebs?.volume_size))
+    }
+}
+
+impl Interface {
+    fn is_efa(&self) -> bool {
+        matches!(self.interface_type.as_deref(), Some("efa" | "efa-only"))
+    }
+}
+
+impl MetadataOptions {
+    fn exposes_tags(&self) -> bool {
+        self.instance_metadata_tags.as_deref() == Some("enabled")
     }
 }

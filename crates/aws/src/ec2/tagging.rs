@@ -1,4 +1,4 @@
-//! Tags instances, volumes and network interfaces in place.
+//! Writes tags to existing instances, volumes and network interfaces.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::{client::Ec2, wire::Form};
 use crate::action::Action;
 
+/// A successful reply holds nothing that we need.
 #[derive(Deserialize)]
-struct Done {}
+struct Reply {}
 
 impl Ec2 {
     pub async fn create_tags(
@@ -17,22 +18,16 @@ impl Ec2 {
         ids: &[String],
         tags: &BTreeMap<String, String>,
     ) -> Result<(), Failure> {
-        let mut form: Form = ids
-            .iter()
-            .zip(1..)
-            .map(|(id, n)| (format!("ResourceId.{n}"), id.clone()))
-            .collect();
-        for ((key, value), n) in tags.iter().zip(1..) {
-            form.extend([
-                (format!("Tag.{n}.Key"), key.clone()),
-                (format!("Tag.{n}.Value"), value.clone()),
-            ]);
+        let mut form = Form::new();
+        for (id, number) in ids.iter().zip(1..) {
+            form.push((format!("ResourceId.{number}"), id.clone()));
         }
-        self.gate
-            .call(Action::CreateTags, || {
-                self.send::<Done>(Action::CreateTags, form.clone())
-            })
-            .await?;
+        for ((key, value), number) in tags.iter().zip(1..) {
+            form.push((format!("Tag.{number}.Key"), key.clone()));
+            form.push((format!("Tag.{number}.Value"), value.clone()));
+        }
+        let send = || self.send::<Reply>(Action::CreateTags, form.clone());
+        self.gate.call(Action::CreateTags, send).await?;
         Ok(())
     }
 }

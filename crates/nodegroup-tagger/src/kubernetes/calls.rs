@@ -1,62 +1,34 @@
-//! Calls to the API server: each has a time limit, and a failure says what to do about it.
+//! What all calls to the API server share: a time limit, and failures that say what to do.
 
 use std::{error::Error, fmt::Debug, time::Duration};
 
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},
+    core::Status,
 };
 use nodegroup_tagger_core::report::{Problem, Reason, clip};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-/// Names the controller as a field manager, as the source of Events and as its Lease.
+/// The controller's name as a field manager and as the source of Events, and the name of its Lease.
 pub const CONTROLLER: &str = "nodegroup-tagger";
 
-/// Objects in one page of a list. A page is held whole while it is parsed.
+/// The number of objects in one page of a list. A whole page is in memory while it is parsed.
 pub const PAGE: u32 = 100;
 
-/// kube's client retries some failures many times, and has no limit of its own.
+/// The time limit of one call. kube's client has none, and retries some failures many times.
 pub const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// The API server's own message is cut to this length.
+const LONGEST_QUOTE: usize = 600;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiFailure {
     #[error("the API server did not answer in time.")]
     TimedOut,
-    #[error("{}", explain(.0))]
+    #[error("{}", describe(.0))]
     Failed(kube::Error),
-}
-
-fn explain(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => {
-            let remedy = match status.code {
-                401 => " Renew the credentials.",
-                403 => " Grant it: the chart's RBAC has what is needed.",
-                // A missing object is named in the details; a missing kind is not.
-                404 if status
-                    .details
-                    .as_ref()
-                    .is_none_or(|details| details.name.is_empty()) =>
-                {
-                    " Install the CRDs, with the chart or from manifests/crds.yaml."
-                }
-                _ => "",
-            };
-            format!(
-                "{}.{remedy}",
-                clip(status.message.trim().trim_end_matches('.'), 600)
-            )
-        }
-        error => {
-            let root =
-                std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last();
-            format!(
-                "the API server cannot be reached or understood ({}).",
-                root.unwrap_or(error)
-            )
-        }
-    }
 }
 
 impl ApiFailure {
@@ -75,36 +47,73 @@ impl ApiFailure {
         self.code() == Some(409)
     }
 
-    /// Someone else wrote or deleted the object since it was read.
+    /// Whether someone else has written or deleted the object since we read it.
     pub fn is_overtaken(&self) -> bool {
         self.is_conflict() || self.is_not_found()
     }
 
+    /// `doing` completes the words "cannot ...", as "write the Lease" does.
     pub fn problem(&self, doing: &str) -> Problem {
         Problem::new(Reason::KubernetesError, format!("cannot {doing}: {self}"))
     }
 }
 
+fn describe(error: &kube::Error) -> String {
+    let kube::Error::Api(status) = error else {
+        let cause = root_cause(error);
+        return format!("the API server cannot be reached or understood ({cause}).");
+    };
+    let message = clip(status.message.trim().trim_end_matches('.'), LONGEST_QUOTE);
+    match remedy(status) {
+        Some(remedy) => format!("{message}. {remedy}"),
+        None => format!("{message}."),
+    }
+}
+
+fn root_cause(mut error: &dyn Error) -> &dyn Error {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
+}
+
+fn remedy(status: &Status) -> Option<&'static str> {
+    // A 404 for a missing object names the object. A 404 for a missing CRD names nothing.
+    let details = status.details.as_ref();
+    let names_an_object = details.is_some_and(|details| !details.name.is_empty());
+    match status.code {
+        401 => Some("Renew the credentials."),
+        403 => Some("Grant it: the chart's RBAC has what is needed."),
+        404 if !names_an_object => {
+            Some("Install the CRDs, with the chart or from manifests/crds.yaml.")
+        }
+        _ => None,
+    }
+}
+
+/// Makes a call under the usual [`TIME_LIMIT`].
 pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiFailure> {
     within(TIME_LIMIT, call).await
 }
 
+/// Makes a call under a time limit of its own.
 pub async fn within<T>(
     limit: Duration,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiFailure> {
-    timeout(limit, call)
-        .await
-        .map_err(|_| ApiFailure::TimedOut)?
-        .map_err(ApiFailure::Failed)
+    match timeout(limit, call).await {
+        Ok(reply) => reply.map_err(ApiFailure::Failed),
+        Err(_) => Err(ApiFailure::TimedOut),
+    }
 }
 
-/// Untyped, so that one object which does not deserialize cannot fail a whole list or watch.
+/// Returns an API that leaves the objects of kind `K` as JSON, so that one object which does not
+/// deserialize cannot fail a whole list or watch.
 pub fn untyped<K: Resource<DynamicType = ()>>(client: &Client) -> Api<DynamicObject> {
     Api::all_with(client.clone(), &ApiResource::erase::<K>(&()))
 }
 
-/// Lists page by page, and keeps only what `keep` makes of each object.
+/// Lists page by page. To save memory, it keeps only what `keep` makes of each object.
 pub async fn list<K: Clone + Debug + DeserializeOwned, T>(
     api: &Api<K>,
     mut parameters: ListParams,
@@ -114,10 +123,12 @@ pub async fn list<K: Clone + Debug + DeserializeOwned, T>(
     parameters.limit.get_or_insert(PAGE);
     loop {
         let page = limited(api.list(&parameters)).await?;
-        kept.extend(page.items.into_iter().map(&mut keep));
-        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if parameters.continue_token.is_none() {
-            return Ok(kept);
+        for object in page.items {
+            kept.push(keep(object));
+        }
+        match page.metadata.continue_ {
+            Some(token) if !token.is_empty() => parameters.continue_token = Some(token),
+            _ => return Ok(kept),
         }
     }
 }

@@ -10,25 +10,28 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-/// kube's usual client but for Nagle's algorithm, which stalls the first request of each connection by 40 ms.
+/// Builds kube's usual client, but with Nagle's algorithm turned off. That algorithm delays the
+/// first request on each connection by 40 ms.
 pub fn connect(config: Config) -> kube::Result<Client> {
+    // The connector below cannot go through a proxy, and kube's own can.
     if config.proxy_url.is_some() {
         return Client::try_from(config);
     }
+
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let connector = config.rustls_https_connector_with_connector(tcp)?;
+    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let http = legacy::Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(tls);
+
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .retry(RetryPolicy::server_retry())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(
-            legacy::Builder::new(TokioExecutor::new())
-                .pool_timer(TokioTimer::new())
-                .build(connector),
-        );
+        .service(http);
     Ok(Client::new(service, config.default_namespace))
 }

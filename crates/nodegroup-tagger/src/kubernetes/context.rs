@@ -1,6 +1,6 @@
-//! What a kubeconfig context says of its EKS cluster.
+//! Finds the EKS cluster's name, region and AWS profile in a kubeconfig context.
 
-use kube::config::Kubeconfig;
+use kube::config::{Context, ExecConfig, Kubeconfig};
 use nodegroup_tagger_aws::Hints;
 
 pub struct EksContext {
@@ -8,72 +8,99 @@ pub struct EksContext {
     pub aws: Hints,
 }
 
-/// `None` unless the context is as `aws eks update-kubeconfig` or eksctl write it.
+/// Reads the context called `name`, or else the current one. Returns `None` unless the context has
+/// the form that `aws eks update-kubeconfig` or eksctl gives it.
 pub fn eks(config: &Kubeconfig, name: Option<&str>) -> Option<EksContext> {
     let name = name.or(config.current_context.as_deref())?;
-    let context = config
-        .contexts
-        .iter()
-        .find(|it| it.name == name)?
-        .context
-        .as_ref()?;
-    let user = config
-        .auth_infos
-        .iter()
-        .find(|it| Some(&it.name) == context.user.as_ref());
-    let exec = user.and_then(|user| user.auth_info.as_ref()?.exec.as_ref());
+    let named = config.contexts.iter().find(|named| named.name == name)?;
+    let context = named.context.as_ref()?;
+    let command = TokenCommand::of(config, context).unwrap_or_default();
 
-    let words = exec
-        .and_then(|exec| exec.args.as_ref())
-        .into_iter()
-        .flatten();
-    let words = words
-        .flat_map(|word| word.splitn(2, '='))
-        .collect::<Vec<_>>();
-    let after = |flag| {
-        words
-            .windows(2)
-            .find(|pair| pair[0] == flag)
-            .map(|pair| pair[1])
-    };
-    let variable = |name: &str| {
-        let mut variables = exec?.env.as_ref()?.iter();
-        variables
-            .find(|it| it.get("name").is_some_and(|it| it == name))?
-            .get("value")
-            .map(String::as_str)
-    };
-    let of_exec = match () {
-        () if words.contains(&"get-token") => after("--cluster-name"),
-        () if words.contains(&"token") => after("-i"),
-        () => None,
-    };
-    let (cluster_name, region) = match of_entry(&context.cluster) {
+    let (cluster_name, region) = match name_and_region(&context.cluster) {
         Some((name, region)) => (name, Some(region)),
-        None => (
-            of_exec?,
-            after("--region")
-                .or(variable("AWS_REGION"))
-                .or(variable("AWS_DEFAULT_REGION")),
-        ),
-    };
-    let profile = after("--profile").or(variable("AWS_PROFILE"));
-    let aws = Hints {
-        region: region.map(str::to_owned),
-        profile: profile.map(str::to_owned),
+        None => (command.cluster_name()?, command.region()),
     };
     Some(EksContext {
         cluster_name: cluster_name.to_owned(),
-        aws,
+        aws: Hints {
+            region: region.map(str::to_owned),
+            profile: command.profile().map(str::to_owned),
+        },
     })
 }
 
-/// The name and region in the name of a cluster entry.
-fn of_entry(entry: &str) -> Option<(&str, &str)> {
-    match entry.split(':').collect::<Vec<_>>()[..] {
-        ["arn", _, "eks", region, _, resource] => {
-            Some((resource.strip_prefix("cluster/")?, region))
+/// Parses the name of a kubeconfig's cluster entry. The AWS CLI uses the cluster's ARN there, and
+/// eksctl uses `NAME.REGION.eksctl.io`.
+fn name_and_region(entry: &str) -> Option<(&str, &str)> {
+    let parts: Vec<&str> = entry.split(':').collect();
+    if let ["arn", _partition, "eks", region, _account, resource] = parts[..] {
+        let name = resource.strip_prefix("cluster/")?;
+        return Some((name, region));
+    }
+    entry.strip_suffix(".eksctl.io")?.split_once('.')
+}
+
+/// The command that a kubeconfig's user runs to get a token. It is only read here, never run.
+#[derive(Default)]
+struct TokenCommand<'a> {
+    /// The arguments, with each `--flag=value` split in two.
+    words: Vec<&'a str>,
+    /// The name and value of each environment variable.
+    variables: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> TokenCommand<'a> {
+    fn of(config: &'a Kubeconfig, context: &Context) -> Option<Self> {
+        let name = context.user.as_ref()?;
+        let user = config.auth_infos.iter().find(|user| user.name == *name)?;
+        let exec = user.auth_info.as_ref()?.exec.as_ref()?;
+        Some(Self::new(exec))
+    }
+
+    fn new(exec: &'a ExecConfig) -> Self {
+        let mut command = Self::default();
+        for argument in exec.args.iter().flatten() {
+            command.words.extend(argument.splitn(2, '='));
         }
-        _ => entry.strip_suffix(".eksctl.io")?.split_once('.'),
+        for variable in exec.env.iter().flatten() {
+            if let Some(name) = variable.get("name")
+                && let Some(value) = variable.get("value")
+            {
+                command.variables.push((name, value));
+            }
+        }
+        command
+    }
+
+    fn cluster_name(&self) -> Option<&'a str> {
+        if self.words.contains(&"get-token") {
+            // This is `aws eks get-token`.
+            self.flag("--cluster-name")
+        } else if self.words.contains(&"token") {
+            // This is `aws-iam-authenticator token`.
+            self.flag("-i")
+        } else {
+            None
+        }
+    }
+
+    fn region(&self) -> Option<&'a str> {
+        self.flag("--region")
+            .or(self.variable("AWS_REGION"))
+            .or(self.variable("AWS_DEFAULT_REGION"))
+    }
+
+    fn profile(&self) -> Option<&'a str> {
+        self.flag("--profile").or(self.variable("AWS_PROFILE"))
+    }
+
+    fn flag(&self, flag: &str) -> Option<&'a str> {
+        let position = self.words.iter().position(|word| *word == flag)?;
+        self.words.get(position + 1).copied()
+    }
+
+    fn variable(&self, wanted: &str) -> Option<&'a str> {
+        let (_, value) = self.variables.iter().find(|(name, _)| *name == wanted)?;
+        Some(value)
     }
 }

@@ -1,14 +1,32 @@
-//! A watch that mends itself, and logs each new kind of failure once.
+//! Watches Kubernetes objects for as long as the process runs, and recovers from failures.
+//!
+//! kube's `watcher` lists the objects, and then follows their changes. It sends `Init` when a list
+//! begins, `InitApply` for each listed object, and `InitDone` when the list is complete. After
+//! that it sends `Apply` or `Delete` for each change. If it is polled after an error, it tries
+//! again. This wrapper passes the events on, and closes four gaps:
+//!
+//! - The watcher has no time limit for a page of its list, so one request that hangs would stop it
+//!   for ever. The wrapper gives up on the page, and starts a new watcher.
+//! - The watcher tries again without a pause, and kube's optional back-off grows to a minute. That
+//!   is too long for leader election, where a standby replica must see each renewal of a 15-second
+//!   Lease. The wrapper always pauses for one to three seconds.
+//! - The watcher resumes a broken watch without listing again. If every watch breaks, as it can
+//!   behind a proxy, no change ever arrives. The wrapper then starts a new watcher from time to
+//!   time, so that the changes arrive through its list.
+//! - The watcher reports a lasting failure at every attempt. The wrapper logs it only once.
 
 use std::{
     fmt::Debug,
     time::{Duration, Instant},
 };
 
-use futures::{Stream, StreamExt, stream};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use kube::{
     Api, Resource,
-    runtime::watcher::{self, Config, Error, Event},
+    runtime::watcher::{self, Config, Error, Event, watcher},
 };
 use nodegroup_tagger_core::report::{Problem, Read};
 use serde::de::DeserializeOwned;
@@ -17,103 +35,202 @@ use tokio::time::{sleep, timeout};
 use super::calls::{ApiFailure, PAGE, TIME_LIMIT};
 use crate::telemetry::logs::LoggedProblem;
 
-/// The API server ends each watch after this long, and the watcher takes a longer silence for a dead connection.
+/// The API server ends each watch request after this long, and the watcher then makes a new one.
+/// The watcher treats a longer silence as a dead connection.
 const WATCH_SECONDS: u32 = 60;
-/// A watch that keeps breaking brings no changes, so they are fetched by listing this often.
+
+/// While watches keep breaking, the objects are listed again this often.
 const RELIST_EVERY: Duration = Duration::from_secs(15);
+
+/// An outage is over once no watch has broken for as long as a healthy watch lasts.
+const OUTAGE_ENDS_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64);
+
+/// A watch resumes from the last resource version that it saw. With this HTTP status, the API
+/// server says that the version is too old.
 const GONE: u16 = 410;
 
-/// Failures in mid-stream. A new list or a few events between them are no recovery.
-#[derive(Default)]
-struct Breaks {
-    logged: LoggedProblem,
-    /// Since the last list, and the latest.
-    times: Option<(Instant, Instant)>,
-}
-
-impl Breaks {
-    /// Returns whether it is time to list again.
-    fn add(&mut self, problem: &Problem) -> bool {
-        let now = Instant::now();
-        if self
-            .times
-            .take_if(|(_, latest)| now - *latest > Duration::from_secs(WATCH_SECONDS.into()))
-            .is_some()
-        {
-            self.logged = LoggedProblem::default();
-        }
-        self.logged.raise(problem);
-        let first = self.times.map_or(now, |(first, _)| first);
-        let is_time = now - first >= RELIST_EVERY;
-        self.times = Some((if is_time { now } else { first }, now));
-        is_time
-    }
-}
-
-/// An error means that the objects cannot be listed or watched just now. It is logged already.
-pub fn watch<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
+/// Returns an endless stream of the watcher's events. `what` names the objects in messages.
+///
+/// Each item is a [`Read`], which is a `Result` whose error is a [`Problem`] to show to the user.
+/// An error means that a list failed or timed out, or that a watch could not be started. The error
+/// has been logged already, and the stream tries again when it is next polled. A watch that breaks
+/// after it has started is only logged, and gives no item.
+///
+/// A new list can begin at any time. The caller must then replace the objects that it holds with
+/// the listed ones, because no `Delete` is sent for an object that went in the meantime.
+pub fn watch<K>(
     api: Api<K>,
     config: Config,
     what: &'static str,
-) -> impl Stream<Item = Read<Event<K>>> {
-    let start = move || {
-        watcher::watcher(
-            api.clone(),
-            config.clone().page_size(PAGE).timeout(WATCH_SECONDS),
-        )
-        .boxed()
-    };
-    let state = (
-        start(),
-        start,
-        LoggedProblem::default(),
-        Breaks::default(),
-        true,
-        false,
-    );
-    stream::unfold(
-        state,
-        move |(mut events, start, mut logged, mut breaks, mut is_listing, mut failed)| async move {
-            let problem = |failure: ApiFailure| failure.problem(&format!("watch {what}"));
-            let item = loop {
-                if std::mem::take(&mut failed) {
-                    // kube's own back-off grows to a minute, which would outlast a Lease.
-                    sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
+) -> impl Stream<Item = Read<Event<K>>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    // The stream keeps an unfinished call of `next` between polls. So a caller can stop waiting for
+    // an item, as `select!` does, without restarting a pause or a time limit.
+    stream::unfold(Watch::new(api, config, what), |mut watch| async move {
+        let item = watch.next().await?;
+        Some((item, watch))
+    })
+}
+
+struct Watch<K> {
+    api: Api<K>,
+    config: Config,
+    /// Names the objects in messages.
+    what: &'static str,
+    /// The events of kube's watcher.
+    events: BoxStream<'static, watcher::Result<Event<K>>>,
+    phase: Phase,
+    /// Remembers the last error that the caller was given, so that a repeat is not logged.
+    logged: LoggedProblem,
+    /// The latest series of broken watches, if a watch has ever broken.
+    outage: Option<Outage>,
+}
+
+/// Decides how to wait for the watcher's next event.
+enum Phase {
+    /// The watcher is listing, so its next event is due within [`TIME_LIMIT`].
+    Listing,
+    /// The list is complete. The next event comes when an object changes, however late that is.
+    Watching,
+    /// The watcher returned an error, so the wait begins with a pause. No time limit is needed: the
+    /// watcher either resumes its watch, or sends `Init` at once, which leads to `Listing`.
+    BackingOff,
+}
+
+impl<K> Watch<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    fn new(api: Api<K>, config: Config, what: &'static str) -> Self {
+        let config = config.page_size(PAGE).timeout(WATCH_SECONDS);
+        Self {
+            events: watcher(api.clone(), config.clone()).boxed(),
+            api,
+            config,
+            what,
+            phase: Phase::Listing,
+            logged: LoggedProblem::default(),
+            outage: None,
+        }
+    }
+
+    /// Waits for an event, or for a failure that the caller should know of. Returns `None` only if
+    /// kube's stream ends, which it is not meant to do.
+    async fn next(&mut self) -> Option<Read<Event<K>>> {
+        loop {
+            let result = match self.phase {
+                Phase::Listing => {
+                    let Ok(result) = timeout(TIME_LIMIT, self.events.next()).await else {
+                        self.restart_watcher();
+                        return Some(Err(self.log_failure(ApiFailure::TimedOut)));
+                    };
+                    result
                 }
-                // The watcher would wait for a page of its list for ever.
-                let next = if is_listing {
-                    timeout(TIME_LIMIT, events.next()).await
-                } else {
-                    Ok(events.next().await)
-                };
-                let Ok(next) = next else {
-                    events = start();
-                    break Err(problem(ApiFailure::TimedOut));
-                };
-                failed = next.as_ref()?.is_err();
-                let in_mid_stream = match next? {
-                    Ok(event) => break Ok(event),
-                    Err(Error::InitialListFailed(error) | Error::WatchStartFailed(error)) => {
-                        break Err(problem(ApiFailure::Failed(error)));
-                    }
-                    Err(Error::WatchError(status)) if status.code != GONE => {
-                        kube::Error::Api(status)
-                    }
-                    Err(Error::WatchFailed(error)) => error,
-                    // A watch that expires is routine.
-                    Err(_) => continue,
-                };
-                if breaks.add(&problem(ApiFailure::Failed(in_mid_stream))) {
-                    (events, is_listing) = (start(), true);
+                Phase::Watching => self.events.next().await,
+                Phase::BackingOff => {
+                    sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
+                    self.events.next().await
                 }
             };
-            if let Ok(event) = &item {
-                is_listing = matches!(event, Event::Init | Event::InitApply(_));
+            match result? {
+                Ok(event) => {
+                    self.on_event(&event);
+                    return Some(Ok(event));
+                }
+                Err(error) => {
+                    if let Some(problem) = self.on_error(error) {
+                        return Some(Err(problem));
+                    }
+                }
             }
-            if !matches!(item, Ok(Event::Init)) {
-                logged.set(item.as_ref().err());
+        }
+    }
+
+    fn on_event(&mut self, event: &Event<K>) {
+        self.phase = match event {
+            Event::Init | Event::InitApply(_) => Phase::Listing,
+            Event::InitDone | Event::Apply(_) | Event::Delete(_) => Phase::Watching,
+        };
+        // The watcher sends `Init` before it makes a request, so `Init` proves no recovery.
+        if !matches!(event, Event::Init) {
+            self.logged.clear();
+        }
+    }
+
+    /// Returns a problem if the caller should know of this error.
+    fn on_error(&mut self, error: Error) -> Option<Problem> {
+        self.phase = Phase::BackingOff;
+        match error {
+            Error::InitialListFailed(error) | Error::WatchStartFailed(error) => {
+                Some(self.log_failure(ApiFailure::Failed(error)))
             }
-            Some((item, (events, start, logged, breaks, is_listing, failed)))
-        },
-    )
+            Error::WatchFailed(error) => {
+                self.on_broken_watch(error);
+                None
+            }
+            Error::WatchError(status) if status.code != GONE => {
+                self.on_broken_watch(kube::Error::Api(status));
+                None
+            }
+            // The watcher has no version to resume from. That is routine, and it lists again.
+            Error::WatchError(_) | Error::NoResourceVersion => None,
+        }
+    }
+
+    /// Handles a watch that started well and failed later. The watcher resumes such a watch by
+    /// itself, so it is restarted only when the breaks have gone on for [`RELIST_EVERY`].
+    fn on_broken_watch(&mut self, error: kube::Error) {
+        let problem = self.problem(ApiFailure::Failed(error));
+        let now = Instant::now();
+        let mut outage = match self.outage.take() {
+            Some(outage) if now - outage.last_break <= OUTAGE_ENDS_AFTER => outage,
+            _ => Outage::starting_at(now),
+        };
+        outage.last_break = now;
+        outage.logged.raise(&problem);
+        if now >= outage.relist_at {
+            outage.relist_at = now + RELIST_EVERY;
+            self.restart_watcher();
+        }
+        self.outage = Some(outage);
+    }
+
+    /// Replaces the watcher with a new one, which begins by listing all the objects.
+    fn restart_watcher(&mut self) {
+        self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+    }
+
+    /// Logs the failure unless it repeats the last one, and returns it in the caller's form.
+    fn log_failure(&mut self, failure: ApiFailure) -> Problem {
+        let problem = self.problem(failure);
+        self.logged.raise(&problem);
+        problem
+    }
+
+    fn problem(&self, failure: ApiFailure) -> Problem {
+        failure.problem(&format!("watch {}", self.what))
+    }
+}
+
+/// A series of broken watches, each within [`OUTAGE_ENDS_AFTER`] of the one before.
+///
+/// Only time ends an outage. A list or a few events between two breaks do not show that watches
+/// work again, so an outage keeps its own record of what was logged, which no event clears.
+struct Outage {
+    last_break: Instant,
+    /// The first break at or after this time restarts the watcher.
+    relist_at: Instant,
+    logged: LoggedProblem,
+}
+
+impl Outage {
+    fn starting_at(now: Instant) -> Self {
+        Self {
+            last_break: now,
+            relist_at: now + RELIST_EVERY,
+            logged: LoggedProblem::default(),
+        }
+    }
 }

@@ -6,6 +6,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
+/// Gauges with `N` labels, each a name and a value.
 type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge>;
 
 #[derive(Default)]
@@ -18,55 +19,58 @@ pub(super) struct GroupGauges {
 
 impl GroupGauges {
     pub fn register(registry: &mut Registry) -> Self {
-        let it = Self::default();
+        let gauges = Self::default();
         registry.register(
             "node_group_state",
             "1 for a selected node group's state",
-            it.state.clone(),
+            gauges.state.clone(),
         );
         registry.register(
             "tags_used",
             "How many of its 50 tags a selected node group's ASG has",
-            it.tags_used.clone(),
+            gauges.tags_used.clone(),
         );
         registry.register(
             "findings",
             "A node group's findings, by reason",
-            it.findings.clone(),
+            gauges.findings.clone(),
         );
         registry.register(
             "required_tags",
             "1 for the verdict on a node group's required key",
-            it.required_tags.clone(),
+            gauges.required_tags.clone(),
         );
-        it
+        gauges
     }
 
-    pub fn replace<'a>(&self, reports: impl IntoIterator<Item = &'a Report>) {
+    /// Removes every series, so that a group or a finding that is gone leaves none behind.
+    pub fn clear(&self) {
         self.state.clear();
         self.tags_used.clear();
         self.findings.clear();
         self.required_tags.clear();
-        for report in reports {
-            let group = || ("node_group", report.node_group.clone());
-            self.state
-                .get_or_create(&[group(), ("state", format!("{:?}", report.state()))])
-                .set(1);
-            if report.asg.is_some() {
-                self.tags_used
-                    .get_or_create(&[group()])
-                    .set(report.tags_used as i64);
+    }
+
+    pub fn add(&self, report: &Report) {
+        let group = ("node_group", report.node_group.clone());
+        let state = ("state", format!("{:?}", report.state()));
+        self.state.get_or_create(&[group.clone(), state]).set(1);
+
+        if report.asg.is_some() {
+            let labels = [group.clone()];
+            let count = report.tags_used as i64;
+            self.tags_used.get_or_create(&labels).set(count);
+        }
+        for part in report.parts.values() {
+            for problem in &part.problems {
+                let labels = [group.clone(), ("reason", problem.reason.to_string())];
+                self.findings.get_or_create(&labels).inc();
             }
-            for problem in report.parts.values().flat_map(|part| &part.problems) {
-                self.findings
-                    .get_or_create(&[group(), ("reason", problem.reason.to_string())])
-                    .inc();
-            }
-            for it in report.parts.values().flat_map(|part| &part.required) {
+            for required in &part.required {
                 let labels = [
-                    group(),
-                    ("key", it.key.clone()),
-                    ("verdict", it.verdict.to_string()),
+                    group.clone(),
+                    ("key", required.key.clone()),
+                    ("verdict", required.verdict.to_string()),
                 ];
                 self.required_tags.get_or_create(&labels).set(1);
             }

@@ -1,6 +1,11 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    io::{self, ErrorKind},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Instant,
+};
 
 use axum::{
     Router,
@@ -13,39 +18,35 @@ use super::{health::Health, metrics::Metrics};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Binds `address`. `[::]` accepts both IPv6 and IPv4, and becomes `0.0.0.0` if the host has no
+/// IPv6.
+pub async fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let is_any_ipv6 = address.ip() == Ipv6Addr::UNSPECIFIED;
+    match TcpListener::bind(address).await {
+        Err(error) if is_any_ipv6 && error.kind() != ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        result => result,
+    }
+}
+
 pub async fn serve(listener: TcpListener, health: Arc<Health>, metrics: Arc<Metrics>) {
-    let readiness = health.clone();
+    let health_for_readiness = health.clone();
+    let liveness = async move || probe_reply(health.live(Instant::now()));
+    let readiness = async move || probe_reply(health_for_readiness.ready());
+    let scrape = async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.encode());
     let routes = Router::new()
-        .route(
-            "/healthz",
-            get(async move || probe(health.live(Instant::now()))),
-        )
-        .route("/readyz", get(async move || probe(readiness.ready())))
-        .route(
-            "/metrics",
-            get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.encode())),
-        );
+        .route("/healthz", get(liveness))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(scrape));
     if let Err(error) = axum::serve(listener, routes).await {
         tracing::error!(%error, "the HTTP server stopped");
     }
 }
 
-fn probe(result: Result<(), &str>) -> (StatusCode, String) {
+fn probe_reply(result: Result<(), &str>) -> (StatusCode, String) {
     match result {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
-    }
-}
-
-/// `[::]` takes IPv4 too, and IPv4 alone on a host without IPv6.
-pub async fn listen(address: std::net::SocketAddr) -> std::io::Result<TcpListener> {
-    match TcpListener::bind(address).await {
-        Err(error)
-            if address.ip() == std::net::Ipv6Addr::UNSPECIFIED
-                && error.kind() != std::io::ErrorKind::AddrInUse =>
-        {
-            TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await
-        }
-        bound => bound,
     }
 }

@@ -1,4 +1,4 @@
-//! Log lines.
+//! Sets up the log, and keeps a lasting problem from filling it.
 
 use std::io::IsTerminal;
 
@@ -12,28 +12,28 @@ pub enum LogFormat {
     Text,
 }
 
+/// The libraries are silenced, because they would log at every retry what we report ourselves.
+const DEFAULT_FILTER: &str = "off,nodegroup_tagger=info";
+
 pub fn start(format: LogFormat) {
-    // The libraries log what the controller reports itself, and would do so at every retry.
-    let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("off,nodegroup_tagger=info"));
-    let logs = tracing_subscriber::fmt()
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_FILTER.into());
+    let subscriber = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_target(false);
     match format {
-        LogFormat::Json => logs
+        LogFormat::Json => subscriber
             .json()
             .flatten_event(true)
             .with_current_span(false)
             .with_span_list(false)
             .init(),
-        LogFormat::Text => {
-            logs.with_ansi(
-                std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
-            )
-            .init();
-        }
+        LogFormat::Text => subscriber.with_ansi(wants_colour()).init(),
     }
+}
+
+fn wants_colour() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
 
 /// Logs a problem when it is new, and not again while it lasts.
@@ -41,6 +41,7 @@ pub fn start(format: LogFormat) {
 pub struct LoggedProblem(Option<Problem>);
 
 impl LoggedProblem {
+    /// Logs the problem, unless it is the one that was logged last.
     pub fn raise(&mut self, problem: &Problem) {
         if self.0.as_ref() != Some(problem) {
             tracing::warn!(reason = %problem.reason, problem = problem.message(), "cannot go on");
@@ -48,6 +49,7 @@ impl LoggedProblem {
         }
     }
 
+    /// Logs a recovery, if there was a problem.
     pub fn clear(&mut self) {
         if let Some(problem) = self.0.take() {
             tracing::info!(reason = %problem.reason, "recovered");

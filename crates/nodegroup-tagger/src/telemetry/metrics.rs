@@ -1,4 +1,4 @@
-//! Prometheus metrics.
+//! The Prometheus metrics. Their names and labels are released, so they must not change.
 
 use std::{
     collections::BTreeMap,
@@ -16,12 +16,15 @@ use nodegroup_tagger_core::{
 use prometheus_client::{
     encoding::text::encode,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
-    registry::{Metric, Registry},
+    registry::Registry,
 };
 
 use super::group_gauges::GroupGauges;
 
+/// `N` labels, each a name and a value.
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+const PASS_SECONDS_BUCKETS: [f64; 10] = [0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
 
 pub struct Metrics {
     registry: Registry,
@@ -33,81 +36,72 @@ pub struct Metrics {
     aws_calls: Family<Labels<2>, Counter>,
     pass_duration: Histogram,
     last_good_pass: Gauge,
-    /// Locked so that no scrape sees them half replaced.
+    /// The lock keeps a scrape from seeing these gauges while they are being replaced.
     by_group: Mutex<GroupGauges>,
-}
-
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
 }
 
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("nodegroup_tagger");
-        let to = &mut registry;
-        to.register(
-            "build",
-            "The controller's version",
-            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
-        );
-        let durations = Histogram::new([0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0]);
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("build", "The controller's version", version);
+
+        let leader = Gauge::default();
+        let help = "1 while this replica holds the Lease";
+        registry.register("leader", help, leader.clone());
+
+        let node_groups = Family::default();
+        let help = "Selected node groups, by their worst state";
+        registry.register("node_groups", help, node_groups.clone());
+
+        let policies = Family::default();
+        registry.register("policies", "Policies, by state", policies.clone());
+
+        let drift = Family::default();
+        let help = "Wanted changes that are not made, by the policy's mode";
+        registry.register("drift", help, drift.clone());
+
+        let repairs = Counter::default();
+        let help = "Tags that someone else changed and that were restored";
+        registry.register("repairs", help, repairs.clone());
+
+        let aws_calls = Family::default();
+        let help = "Attempts at an AWS call, by action and result";
+        registry.register("aws_calls", help, aws_calls.clone());
+
+        let pass_duration = Histogram::new(PASS_SECONDS_BUCKETS);
+        let help = "How long a pass took";
+        registry.register("pass_duration_seconds", help, pass_duration.clone());
+
+        let last_good_pass = Gauge::default();
+        let name = "last_good_pass_timestamp_seconds";
+        let help = "When a pass last listed the node groups and their states; 0 if none has";
+        registry.register(name, help, last_good_pass.clone());
+
+        let by_group = Mutex::new(GroupGauges::register(&mut registry));
         Self {
-            leader: add(
-                to,
-                "leader",
-                "1 while this replica holds the Lease",
-                Gauge::default(),
-            ),
-            node_groups: add(
-                to,
-                "node_groups",
-                "Selected node groups, by their worst state",
-                Family::default(),
-            ),
-            policies: add(to, "policies", "Policies, by state", Family::default()),
-            drift: add(
-                to,
-                "drift",
-                "Wanted changes that are not made, by the policy's mode",
-                Family::default(),
-            ),
-            repairs: add(
-                to,
-                "repairs",
-                "Tags that someone else changed and that were restored",
-                Counter::default(),
-            ),
-            aws_calls: add(
-                to,
-                "aws_calls",
-                "Attempts at an AWS call, by action and result",
-                Family::default(),
-            ),
-            pass_duration: add(
-                to,
-                "pass_duration_seconds",
-                "How long a pass took",
-                durations,
-            ),
-            last_good_pass: add(
-                to,
-                "last_good_pass_timestamp_seconds",
-                "When a pass last listed the node groups and their states; 0 if none has",
-                Gauge::default(),
-            ),
-            by_group: Mutex::new(GroupGauges::register(to)),
             registry,
+            leader,
+            node_groups,
+            policies,
+            drift,
+            repairs,
+            aws_calls,
+            pass_duration,
+            last_good_pass,
+            by_group,
         }
     }
 
-    fn by_group(&self) -> MutexGuard<'_, GroupGauges> {
+    fn lock_group_gauges(&self) -> MutexGuard<'_, GroupGauges> {
         self.by_group.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Returns all metrics as OpenMetrics text.
     pub fn encode(&self) -> String {
-        let (mut text, _whole) = (String::new(), self.by_group());
-        encode(&mut text, &self.registry).expect("a String takes any text");
+        let _lock = self.lock_group_gauges();
+        let mut text = String::new();
+        encode(&mut text, &self.registry).expect("writing to a String cannot fail");
         text
     }
 
@@ -118,19 +112,19 @@ impl Metrics {
     /// A standby knows nothing of the groups, and must not add stale figures to the leader's.
     pub fn stop_leading(&self) {
         self.leader.set(0);
-        self.by_group().replace([]);
-        [&self.node_groups, &self.policies, &self.drift]
-            .into_iter()
-            .for_each(Family::clear);
+        self.lock_group_gauges().clear();
+        self.node_groups.clear();
+        self.policies.clear();
+        self.drift.clear();
     }
 
     pub fn aws_call(&self, action: Action, failure: Option<Reason>) {
-        self.aws_calls
-            .get_or_create(&[
-                ("action", action.into()),
-                ("result", failure.map_or("Ok", Into::into)),
-            ])
-            .inc();
+        let result = match failure {
+            Some(reason) => reason.into(),
+            None => "Ok",
+        };
+        let labels = [("action", action.into()), ("result", result)];
+        self.aws_calls.get_or_create(&labels).inc();
     }
 
     pub fn repaired(&self, tags: usize) {
@@ -142,58 +136,75 @@ impl Metrics {
     }
 
     pub fn policies_were_summarised(&self, summaries: &BTreeMap<String, Summary>) {
-        let state = |summary: &Summary| match summary.verdict.reason {
-            Reason::InvalidSpec => "Stalled",
-            _ if summary.is_ready() => "Ready",
-            _ => "NotReady",
-        };
-        count(
-            &self.policies,
-            "state",
-            &["Ready", "NotReady", "Stalled"],
-            summaries.values().map(|s| (state(s), 1)),
-        );
+        let mut policies = Totals::new("state", &["Ready", "NotReady", "Stalled"]);
+        for summary in summaries.values() {
+            policies.add(policy_state(summary), 1);
+        }
+        policies.publish(&self.policies);
     }
 
     pub fn groups_were_read(&self, reports: &[&Report]) {
         self.last_good_pass.set(Timestamp::now().as_second());
-        let state = |report: &Report| match report.state() {
-            GroupState::InSync => "InSync",
-            GroupState::Drifted => "Drifted",
-            GroupState::Pending => "Pending",
-            GroupState::Failed => "Failed",
-        };
-        let selected = reports.iter().filter(|report| report.is_selected());
-        self.by_group().replace(selected.clone().copied());
-        count(
-            &self.node_groups,
-            "state",
-            &["InSync", "Drifted", "Pending", "Failed"],
-            selected.map(|r| (state(r), 1)),
-        );
-        let parts = reports.iter().flat_map(|report| report.parts.values());
-        let drift = parts.map(|part| {
-            (
-                if part.enforced { "Enforce" } else { "Audit" },
-                part.drift_count(),
-            )
-        });
-        count(&self.drift, "mode", &["Enforce", "Audit"], drift);
+
+        let mut node_groups = Totals::new("state", &["InSync", "Drifted", "Pending", "Failed"]);
+        let mut drift = Totals::new("mode", &["Enforce", "Audit"]);
+        let by_group = self.lock_group_gauges();
+        by_group.clear();
+        for report in reports {
+            if report.is_selected() {
+                by_group.add(report);
+                node_groups.add(group_state(report), 1);
+            }
+            for part in report.parts.values() {
+                let mode = if part.enforced { "Enforce" } else { "Audit" };
+                drift.add(mode, part.drift_count());
+            }
+        }
+        node_groups.publish(&self.node_groups);
+        drift.publish(&self.drift);
     }
 }
 
-/// Sets the gauge of each of `values`, also of those with nothing to count.
-fn count(
-    gauges: &Family<Labels<1>, Gauge>,
-    label: &'static str,
-    values: &[&'static str],
-    amounts: impl Iterator<Item = (&'static str, usize)>,
-) {
-    let mut totals: BTreeMap<_, _> = values.iter().map(|value| (*value, 0)).collect();
-    for (value, amount) in amounts {
-        *totals.entry(value).or_default() += amount;
+fn policy_state(summary: &Summary) -> &'static str {
+    if summary.verdict.reason == Reason::InvalidSpec {
+        "Stalled"
+    } else if summary.is_ready() {
+        "Ready"
+    } else {
+        "NotReady"
     }
-    for (value, total) in totals {
-        gauges.get_or_create(&[(label, value)]).set(total as i64);
+}
+
+fn group_state(report: &Report) -> &'static str {
+    match report.state() {
+        GroupState::InSync => "InSync",
+        GroupState::Drifted => "Drifted",
+        GroupState::Pending => "Pending",
+        GroupState::Failed => "Failed",
+    }
+}
+
+/// A total for each value of one label.
+struct Totals {
+    label: &'static str,
+    by_value: BTreeMap<&'static str, usize>,
+}
+
+impl Totals {
+    /// Each of `values` starts at zero, so that it has a series even with nothing to count.
+    fn new(label: &'static str, values: &[&'static str]) -> Self {
+        let by_value = values.iter().map(|value| (*value, 0)).collect();
+        Self { label, by_value }
+    }
+
+    fn add(&mut self, value: &'static str, amount: usize) {
+        *self.by_value.entry(value).or_default() += amount;
+    }
+
+    fn publish(self, gauges: &Family<Labels<1>, Gauge>) {
+        for (value, total) in self.by_value {
+            let labels = [(self.label, value)];
+            gauges.get_or_create(&labels).set(total as i64);
+        }
     }
 }

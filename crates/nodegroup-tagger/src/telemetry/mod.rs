@@ -1,5 +1,4 @@
-//! Logs, metrics and probes.
-//! Nothing here decides anything.
+//! Logs, metrics and health probes. They report on the controller, and decide nothing for it.
 
 mod group_gauges;
 pub mod health;
