@@ -1,4 +1,4 @@
-//! What a state remembers of nodes.
+//! What a state remembers of a group's nodes, for the time when the group is at zero.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,8 @@
-//! The two custom resources: `NodeGroupTagPolicy`, which users write, and `NodeGroupTagState`, which the controller
-//! writes. Doc comments on fields become the text of `kubectl explain`.
+//! The two custom resources: `NodeGroupTagPolicy`, which users write, and `NodeGroupTagState`,
+//! which the controller writes.
+//!
+//! The doc comments of their types and fields go into the CRDs, line breaks included, and become
+//! the text of `kubectl explain`.
 
 // Clippy takes the printer columns of one `#[kube]` attribute for duplicates.
 #![allow(clippy::duplicated_attributes)]
@@ -19,19 +22,20 @@ pub use policy::*;
 pub use state::*;
 pub use status::*;
 
-/// Holds a policy with `deletionPolicy: Delete` until its tags are released.
+/// This finalizer keeps a policy with `deletionPolicy: Delete` until its tags are released.
 pub const FINALIZER: &str = "nodegroup-tagger.dev/release-tags";
 
 /// A new value in this annotation of a policy makes the controller read everything afresh.
 pub const RECONCILE_REQUESTED_AT: &str = "nodegroup-tagger.dev/reconcile-requested-at";
 
-/// While this annotation is `"true"`, an enforcing policy releases the tags that it left on groups it no longer selects.
+/// While this annotation is `"true"`, an enforcing policy releases the tags that it left on groups
+/// that it no longer selects.
 pub const RELEASE_RETAINED: &str = "nodegroup-tagger.dev/release-retained";
 
 /// The label that names a state's node group, if the name is a valid label value.
 pub const NODE_GROUP_LABEL: &str = "nodegroup-tagger.dev/node-group";
 
-/// Both definitions, ready to install.
+/// Returns the CRDs of both resources, ready to install.
 pub fn crds() -> [CustomResourceDefinition; 2] {
     let mut policy = NodeGroupTagPolicy::crd();
     schema::default_the_status(&mut policy);

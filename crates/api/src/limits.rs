@@ -1,31 +1,32 @@
 //! The bounds and patterns that the schema and the controller's own check share.
 
-/// Tags on one ASG or EC2 resource, not counting `aws:` ones. Also bounds every map in a policy.
+/// The most tags on one ASG or EC2 resource, not counting `aws:` ones. It is also the most entries
+/// in any map of a policy.
 pub const TAGS: usize = 50;
-/// Characters in a tag key.
+/// The most characters in a tag key.
 pub const KEY: usize = 128;
-/// Characters in a tag value.
+/// The most characters in a tag value.
 pub const VALUE: usize = 256;
-/// Items in any list of a policy.
+/// The most items in any list of a policy.
 pub const LIST: usize = 100;
-/// Characters in a glob, or in a name that a selector refers to.
+/// The most characters in a glob, or in a name that a selector refers to.
 pub const NAME: usize = 317;
-/// Characters in a label or taint name: what its tag key leaves.
+/// The most characters in a label or taint name. Its prefix takes the rest of the tag key.
 pub const LABEL_NAME: usize = 82;
-/// Characters in a resource name: what its tag key leaves.
+/// The most characters in a resource name. Its prefix takes the rest of the tag key.
 pub const RESOURCE_NAME: usize = 78;
-/// Characters in a label or taint value.
+/// The most characters in a label or taint value.
 pub const LABEL_VALUE: usize = 63;
-/// Characters in a quantity.
+/// The most characters in a quantity.
 pub const QUANTITY: usize = 32;
-/// Entries in a status's `drift` and `findings`.
+/// The most entries in a status's `drift`, and in its `findings`.
 pub const REPORTED: usize = 50;
-/// Entries in a status's `recentRepairs`.
+/// The most entries in a status's `recentRepairs`.
 pub const REPAIRS: usize = 20;
-/// Characters in a message.
+/// The most characters in a message.
 pub const MESSAGE: usize = 2048;
 
-/// Starts every key that Cluster Autoscaler reads.
+/// The prefix of every key that Cluster Autoscaler reads.
 pub const AUTOSCALER_PREFIX: &str = "k8s.io/cluster-autoscaler/";
 /// Keys that belong to AWS or EKS.
 pub const RESERVED_KEY_PATTERN: &str = r"^[aA][wW][sS]:|eks:|^kubernetes\.io/cluster/";

@@ -1,7 +1,7 @@
-//! What users write.
+//! `NodeGroupTagPolicy`, the resource that users write.
 //!
-//! Unknown fields are refused, so that a controller older than the installed CRD stalls a policy instead of acting on
-//! part of it.
+//! Unknown fields are refused. So a controller that is older than the installed CRD stalls a
+//! policy, instead of acting on a part of it.
 
 use std::collections::BTreeMap;
 
@@ -96,7 +96,10 @@ pub struct PolicySpec {
     /// Keys that every selected group must have a value for. The value is looked for in the launch template, on the
     /// node group and on the ASG, and written to the ASG. The condition `Compliant` says whether all have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = limits::TAGS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key"]))]
+    #[schemars(
+        length(max = limits::TAGS),
+        extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key"])
+    )]
     pub required_tags: Vec<RequiredTag>,
 
     /// Globs over keys to remove from the ASG, unless a policy wants them. They come back when the glob is dropped.
@@ -315,7 +318,7 @@ pub struct Taint {
     pub effect: Effect,
 }
 
-// Ordered from the mildest to the strictest.
+// The derived order runs from the mildest effect to the strictest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]

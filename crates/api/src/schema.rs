@@ -1,34 +1,37 @@
-//! The parts of the policy's schema that attributes cannot say: bounds on map entries, and CEL rules.
+//! The parts of the policy's schema that attributes cannot express: bounds on the entries of a
+//! map, and validation rules in CEL, the API server's expression language.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSON,
+    CustomResourceDefinition, CustomResourceDefinitionVersion, JSON, JSONSchemaProps,
 };
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::limits::*;
 
-const UNKNOWN_PLACEHOLDER: &str = "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $(";
+const UNKNOWN_PLACEHOLDER: &str = "unknown placeholder: use $(cluster), $(nodeGroup), \
+                                   $(label:NAME) or $(tag:KEY), or $$( for a literal $(";
 
-/// Refuses a map in which some key `k` satisfies `bad`, and names that key.
-fn no_key_where(bad: &str, problem: &str) -> Value {
+/// Returns a rule that refuses a map if the CEL expression `is_bad` holds for some key `k`. The
+/// rule's message names that key, and continues with `problem`.
+fn no_key_where(is_bad: &str, problem: &str) -> Value {
     json!({
-        "rule": format!("!self.exists(k, {bad})"),
+        "rule": format!("!self.exists(k, {is_bad})"),
         "message": format!("a key {problem}"),
-        "messageExpression": format!("'key %s {problem}'.format([self.filter(k, {bad})[0]])"),
+        "messageExpression": format!("'key %s {problem}'.format([self.filter(k, {is_bad})[0]])"),
     })
 }
 
-fn key_length(most: usize) -> Value {
+fn key_length_rule(longest: usize) -> Value {
     no_key_where(
-        &format!("size(k) < 1 || size(k) > {most}"),
-        &format!("must have 1 to {most} characters"),
+        &format!("size(k) < 1 || size(k) > {longest}"),
+        &format!("must have 1 to {longest} characters"),
     )
 }
 
 fn tag_map(extra_key_rules: &[Value]) -> Schema {
-    let mut rules = vec![
-        key_length(KEY),
+    let mut key_rules = vec![
+        key_length_rule(KEY),
         no_key_where(
             &format!("k.matches(r'{RESERVED_KEY_PATTERN}')"),
             "is reserved: aws:*, *eks:* and kubernetes.io/cluster/* belong to AWS and EKS",
@@ -38,22 +41,27 @@ fn tag_map(extra_key_rules: &[Value]) -> Schema {
             "is reserved for discovery: use autoscaler.discovery",
         ),
     ];
-    rules.extend_from_slice(extra_key_rules);
+    key_rules.extend_from_slice(extra_key_rules);
+    let value_rules = json!([
+        {
+            "rule": format!("size(self) <= {VALUE}"),
+            "message": format!("must have at most {VALUE} characters"),
+        },
+        {
+            "rule": format!("self.matches(r'{PLACEHOLDERS_PATTERN}')"),
+            "message": UNKNOWN_PLACEHOLDER,
+        },
+    ]);
     json_schema!({
         "type": "object",
         "maxProperties": TAGS,
-        "x-kubernetes-validations": rules,
+        "x-kubernetes-validations": key_rules,
         "additionalProperties": {
             "type": "string",
-            // Only bounds the cost of the rules: the API server's own message would speak of bytes.
+            // This only bounds the cost of the rules. A rule checks the real limit, because the API
+            // server's message for `maxLength` speaks of bytes and not of characters.
             "maxLength": 4 * VALUE,
-            "x-kubernetes-validations": [
-                {"rule": format!("size(self) <= {VALUE}"), "message": format!("must have at most {VALUE} characters")},
-                {
-                    "rule": format!("self.matches(r'{PLACEHOLDERS_PATTERN}')"),
-                    "message": UNKNOWN_PLACEHOLDER,
-                },
-            ],
+            "x-kubernetes-validations": value_rules,
         },
     })
 }
@@ -70,22 +78,33 @@ pub fn group_only_tags(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub fn required_tag_rules() -> Value {
+    let key_is_not_reserved = format!(
+        "!self.key.matches(r'{RESERVED_KEY_PATTERN}') \
+         && !self.key.startsWith('{AUTOSCALER_PREFIX}')"
+    );
+    let placeholders_are_known =
+        format!("!has(self.default) || self.default.matches(r'{PLACEHOLDERS_PATTERN}')");
+    // A full match of each glob would exceed the API server's cost limit for CEL. So this rule
+    // compares only a glob's two ends and its length.
+    let default_is_allowed = "!has(self.default) || !has(self.allowed) \
+                              || self.default.contains('$(') \
+                              || self.allowed.exists(g, \
+                              self.default.startsWith(g.find('^[^*?]*')) \
+                              && self.default.endsWith(g.find('[^*?]*$')) \
+                              && (g.contains('*') || size(g) == size(self.default)))";
     json!([
         {
-            "rule": format!("!self.key.matches(r'{RESERVED_KEY_PATTERN}') && !self.key.startsWith('{AUTOSCALER_PREFIX}')"),
+            "rule": key_is_not_reserved,
             "fieldPath": ".key",
             "message": "is reserved for AWS, EKS or Cluster Autoscaler",
         },
         {
-            "rule": format!("!has(self.default) || self.default.matches(r'{PLACEHOLDERS_PATTERN}')"),
+            "rule": placeholders_are_known,
             "fieldPath": ".default",
             "message": UNKNOWN_PLACEHOLDER,
         },
         {
-            // CEL cannot afford a whole match. This compares a glob's two ends and its length.
-            "rule": "!has(self.default) || !has(self.allowed) || self.default.contains('$(') \
-                     || self.allowed.exists(g, self.default.startsWith(g.find('^[^*?]*')) \
-                     && self.default.endsWith(g.find('[^*?]*$')) && (g.contains('*') || size(g) == size(self.default)))",
+            "rule": default_is_allowed,
             "fieldPath": ".default",
             "message": "matches nothing in allowed",
         },
@@ -110,17 +129,19 @@ pub fn remove_tags(_: &mut SchemaGenerator) -> Schema {
 pub fn spec_rules() -> Value {
     json!([
         {
-            "rule": "!has(self.tags) || !has(self.groupOnlyTags) || !self.tags.exists(k, k in self.groupOnlyTags)",
+            "rule": "!has(self.tags) || !has(self.groupOnlyTags) \
+                     || !self.tags.exists(k, k in self.groupOnlyTags)",
             "fieldPath": ".groupOnlyTags",
             "message": "a key is also in tags: keep it in one of them",
-            "messageExpression":
-                "'key %s is also in tags: keep it in one of them'.format([self.tags.filter(k, k in self.groupOnlyTags)[0]])",
+            "messageExpression": "'key %s is also in tags: keep it in one of them'\
+                                  .format([self.tags.filter(k, k in self.groupOnlyTags)[0]])",
         },
         {
             "rule": "!has(self.autoscaler) || !has(self.autoscaler.discovery) \
                      || self.autoscaler.discovery != 'Disabled' || self.deletionPolicy == 'Delete'",
             "fieldPath": ".autoscaler.discovery",
-            "message": "Disabled requires deletionPolicy: Delete, so that deleting the policy brings discovery back",
+            "message": "Disabled requires deletionPolicy: Delete, \
+                        so that deleting the policy brings discovery back",
         },
     ])
 }
@@ -137,48 +158,58 @@ pub fn selector_map(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "maxProperties": TAGS,
-        "x-kubernetes-validations": [key_length(NAME)],
+        "x-kubernetes-validations": [key_length_rule(NAME)],
         "additionalProperties": {"type": "string", "maxLength": VALUE},
     })
 }
 
-fn named_map(longest_name: usize, values: Value) -> Schema {
+fn map_by_kubernetes_name(longest_name: usize, value_schema: Value) -> Schema {
     json_schema!({
         "type": "object",
         "maxProperties": TAGS,
         "x-kubernetes-validations": [
-            key_length(longest_name),
+            key_length_rule(longest_name),
             no_key_where(
                 &format!("!k.matches(r'{QUALIFIED_NAME_PATTERN}')"),
                 "must be a Kubernetes name, such as example.com/rack",
             ),
         ],
-        "additionalProperties": values,
+        "additionalProperties": value_schema,
     })
 }
 
 pub fn labels(_: &mut SchemaGenerator) -> Schema {
-    named_map(
-        LABEL_NAME,
-        json!({"type": "string", "maxLength": LABEL_VALUE, "pattern": LABEL_VALUE_PATTERN}),
-    )
+    let label_value = json!({
+        "type": "string",
+        "maxLength": LABEL_VALUE,
+        "pattern": LABEL_VALUE_PATTERN,
+    });
+    map_by_kubernetes_name(LABEL_NAME, label_value)
 }
 
 pub fn resources(_: &mut SchemaGenerator) -> Schema {
-    // A pattern, because Kubernetes 1.32 finds CEL's isQuantity too costly on an int-or-string.
-    let quantity = json!({"x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": QUANTITY, "pattern": QUANTITY_PATTERN});
-    named_map(RESOURCE_NAME, quantity)
+    let quantity = json!({
+        "x-kubernetes-int-or-string": true,
+        "minimum": 0,
+        "maxLength": QUANTITY,
+        // CEL has `isQuantity`, but Kubernetes 1.32 finds it too costly on an int-or-string.
+        "pattern": QUANTITY_PATTERN,
+    });
+    map_by_kubernetes_name(RESOURCE_NAME, quantity)
 }
 
-/// Gives a new policy `observedGeneration: -1`, so that Flux does not take it for ready before its first pass.
+/// Gives a new policy `observedGeneration: -1`. Without a status, Flux would report the policy as
+/// ready before the controller has seen it.
 pub fn default_the_status(crd: &mut CustomResourceDefinition) {
-    let schemas = crd
-        .spec
-        .versions
-        .iter_mut()
-        .filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for status in schemas.filter_map(|schema| schema.properties.as_mut()?.get_mut("status")) {
-        status.nullable = None;
-        status.default = Some(JSON(json!({"observedGeneration": -1})));
+    for version in &mut crd.spec.versions {
+        if let Some(status) = status_schema(version) {
+            status.nullable = None;
+            status.default = Some(JSON(json!({"observedGeneration": -1})));
+        }
     }
+}
+
+fn status_schema(version: &mut CustomResourceDefinitionVersion) -> Option<&mut JSONSchemaProps> {
+    let root = version.schema.as_mut()?.open_api_v3_schema.as_mut()?;
+    root.properties.as_mut()?.get_mut("status")
 }

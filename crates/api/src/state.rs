@@ -1,4 +1,4 @@
-//! What the controller stores about one ASG.
+//! `NodeGroupTagState`, in which the controller stores what it knows about one ASG.
 
 use std::collections::BTreeMap;
 
@@ -32,9 +32,11 @@ use crate::{
         json_path = ".metadata.creationTimestamp"
     )
 )]
-// A controller that does not know a field would drop it at its next write, so it refuses the state instead.
+// A controller that does not know a field would drop that field at its next write, so it refuses
+// the state instead.
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-// Atomic, or the API server would track an owner for each field of each entry, at much cost in CPU and bytes.
+// The spec is atomic. Otherwise the API server would track an owner for each field of each entry,
+// which costs much CPU time and storage.
 #[schemars(!deny_unknown_fields, extend("x-kubernetes-map-type" = "atomic"))]
 pub struct StateSpec {
     /// The node group's name.
@@ -128,12 +130,11 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether `live`, absence included, is something that the controller may have put there.
+    /// Whether one of the controller's writes may have left the key as `live`, the tag that is on
+    /// the ASG now. `None` means that the key is absent, which matches a recorded removal.
     pub fn is_ours(&self, live: Option<&Tag>) -> bool {
-        self.confirmed
-            .iter()
-            .chain(&self.unconfirmed)
-            .any(|written| written.tag.as_ref() == live)
+        let mut writes = self.confirmed.iter().chain(&self.unconfirmed);
+        writes.any(|written| written.tag.as_ref() == live)
     }
 }
 
@@ -185,7 +186,7 @@ pub struct StateStatus {
     pub findings: Vec<OfPolicy<Finding>>,
 }
 
-// Ordered from the best to the worst.
+// The derived order runs from the best state to the worst.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
