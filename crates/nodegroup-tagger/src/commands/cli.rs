@@ -1,8 +1,10 @@
-//! Chooses the command.
+//! Parses the command line, and runs the command that it names.
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use nodegroup_tagger_core::report::printable;
 
 use super::{
@@ -12,7 +14,8 @@ use super::{
 };
 use crate::kubernetes::calls::CONTROLLER;
 
-/// Keeps the Auto Scaling groups (ASGs) of EKS node groups tagged, as NodeGroupTagPolicy objects say.
+/// Keeps the Auto Scaling groups (ASGs) of EKS node groups tagged, as NodeGroupTagPolicy objects
+/// say.
 #[derive(Parser)]
 #[command(name = "nodegroup-tagger", version, max_term_width = 120)]
 struct Cli {
@@ -42,7 +45,7 @@ enum Command {
     #[command(after_help = explain::EXAMPLES)]
     Explain(explain::Options),
 
-    /// List the node groups, or show one with its tags and the node that Cluster Autoscaler imagines
+    /// List the node groups, or show one with its tags and Cluster Autoscaler's template node
     #[command(after_help = show::EXAMPLES)]
     Show(show::Options),
 
@@ -56,11 +59,21 @@ enum Command {
 
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(nodegroup-tagger completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: Shell },
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    match execute(Cli::parse().command) {
+        Ok(code) => code,
+        Err(error) => {
+            anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
+            ExitCode::from(ERROR)
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
         Command::Run(options) => block_on(run::run(options)),
         Command::Init(options) => block_on(init::run(options)),
         Command::Validate(options) => validate::run(options),
@@ -68,33 +81,28 @@ pub fn main() -> ExitCode {
         Command::Explain(options) => block_on(explain::run(options)),
         Command::Report(options) => block_on(report::run(options)),
         Command::Show(options) => block_on(show::run(options)),
-        Command::IamPolicy(options) => print(
-            &format!("{:#}\n", iam_policy::document(options)),
-            ExitCode::SUCCESS,
-        ),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), CONTROLLER, &mut script);
-            // For bash, clap_complete spells a hyphen in the program's name in two ways, and completes no flag.
-            let script = String::from_utf8_lossy(&script)
-                .replace("nodegroup__subcmd__tagger", "nodegroup__tagger");
-            print(&script, ExitCode::SUCCESS)
-        }
-    };
-    outcome.unwrap_or_else(|error| {
-        anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
-        ExitCode::from(ERROR)
-    })
+        Command::IamPolicy(options) => iam_policy::run(options),
+        Command::Completions { shell } => print(&completion_script(shell), ExitCode::SUCCESS),
+    }
 }
 
-/// The command runs on this thread. One worker serves connections and probes, however many cores the node has.
-fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+fn completion_script(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), CONTROLLER, &mut script);
+    // For bash, clap_complete spells the hyphen in the program's name in two different ways.
+    // Unless they agree, the script completes no flag.
+    String::from_utf8_lossy(&script).replace("nodegroup__subcmd__tagger", "nodegroup__tagger")
+}
+
+/// Runs the command on this thread. One worker thread serves connections and probes, however many
+/// cores the machine has.
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(Box::pin(command));
-    // A name lookup that hangs must not hold up the exit.
+    // A DNS lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }

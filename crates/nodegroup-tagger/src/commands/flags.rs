@@ -7,7 +7,7 @@ use nodegroup_tagger_aws::RateLimit;
 
 use super::values;
 
-/// Where things are in the cluster, and how hard AWS may be asked about it.
+/// The flags of both the controller and the commands that only read.
 #[derive(Args)]
 pub struct Target {
     /// Go on even if Kubernetes is another EKS cluster than --cluster-name
@@ -15,7 +15,13 @@ pub struct Target {
     pub allow_other_cluster: bool,
 
     /// The namespace of Cluster Autoscaler's priority ConfigMap
-    #[arg(long, env = "NODEGROUP_TAGGER_AUTOSCALER_NAMESPACE", default_value = "kube-system", value_name = "NAMESPACE", value_parser = values::namespace)]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_AUTOSCALER_NAMESPACE",
+        default_value = "kube-system",
+        value_name = "NAMESPACE",
+        value_parser = values::namespace
+    )]
     pub autoscaler_namespace: String,
 
     /// Calls a second to each AWS service, once the burst is spent
@@ -46,12 +52,17 @@ impl Target {
     }
 }
 
-/// For the commands that only read.
+/// The flags of the commands that only read.
 #[derive(Args)]
 #[command(next_help_heading = "What to read")]
 pub struct ReadFlags {
     /// The EKS cluster's name [default: that of the kubeconfig context]
-    #[arg(long, env = "NODEGROUP_TAGGER_CLUSTER_NAME", value_name = "NAME", value_parser = values::cluster_name)]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_CLUSTER_NAME",
+        value_name = "NAME",
+        value_parser = values::cluster_name
+    )]
     pub cluster_name: Option<String>,
 
     /// The AWS region [default: as the AWS CLI finds it, else that of the context]

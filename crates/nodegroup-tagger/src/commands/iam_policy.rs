@@ -1,22 +1,28 @@
-//! The `iam-policy` command.
+//! The `iam-policy` command: the permissions of the controller's role, or its trust policy.
 
+use std::process::ExitCode;
+
+use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum};
 use nodegroup_tagger_aws::iam::{Place, Uses};
 use nodegroup_tagger_core::api::ResourceKind;
 use serde_json::Value;
 
-use super::values;
+use super::{output::print, values};
 use crate::kubernetes::calls::CONTROLLER;
 
 pub const EXAMPLES: &str = "\
 Examples:
   nodegroup-tagger iam-policy --cluster-name prod --region eu-west-1 --account-id 111122223333
-  nodegroup-tagger iam-policy --cluster-name prod --region eu-west-1 --account-id 111122223333 --also-tag
+  nodegroup-tagger iam-policy --cluster-name prod --region eu-west-1 --account-id 111122223333 \\
+      --also-tag
   nodegroup-tagger iam-policy --cluster-name prod --region eu-west-1 --account-id 111122223333 \\
       --trust --oidc-issuer https://oidc.eks.eu-west-1.amazonaws.com/id/EXAMPLE";
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("identity").args(["oidc_issuer", "pod_identity"]).requires("trust"))]
+#[command(
+    group = ArgGroup::new("identity").args(["oidc_issuer", "pod_identity"]).requires("trust")
+)]
 pub struct Options {
     /// The EKS cluster's name
     #[arg(long, value_name = "NAME", value_parser = values::cluster_name)]
@@ -35,7 +41,8 @@ pub struct Options {
     #[arg(default_missing_values = ["Instances", "Volumes", "NetworkInterfaces"])]
     also_tag: Vec<Kind>,
 
-    /// Allow only these keys on volumes and network interfaces, which IAM cannot tie to the cluster
+    /// Allow only these keys on volumes and network interfaces, which IAM cannot tie to the
+    /// cluster
     #[arg(
         long,
         value_name = "KEYS",
@@ -61,7 +68,13 @@ pub struct Options {
     trust: bool,
 
     /// For IRSA: the cluster's identity.oidc.issuer
-    #[arg(long, value_name = "URL", value_parser = values::issuer, requires = "account_id", help_heading = "Trust policy")]
+    #[arg(
+        long,
+        value_name = "URL",
+        value_parser = values::issuer,
+        requires = "account_id",
+        help_heading = "Trust policy"
+    )]
     oidc_issuer: Option<String>,
 
     /// For EKS Pod Identity
@@ -69,15 +82,27 @@ pub struct Options {
     pod_identity: bool,
 
     /// The controller's namespace
-    #[arg(long, default_value = CONTROLLER, value_parser = values::namespace, help_heading = "Trust policy")]
+    #[arg(
+        long,
+        default_value = CONTROLLER,
+        value_parser = values::namespace,
+        help_heading = "Trust policy"
+    )]
     namespace: String,
 
     /// The controller's service account
-    #[arg(long, value_name = "NAME", default_value = CONTROLLER, value_parser = values::object_name, help_heading = "Trust policy")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = CONTROLLER,
+        value_parser = values::object_name,
+        help_heading = "Trust policy"
+    )]
     service_account: String,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+/// A [`ResourceKind`] as `--also-tag` takes it. The API crate does not depend on clap.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 #[value(rename_all = "PascalCase")]
 enum Kind {
     Instances,
@@ -85,11 +110,26 @@ enum Kind {
     NetworkInterfaces,
 }
 
-pub fn document(options: Options) -> Value {
+impl From<Kind> for ResourceKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Instances => Self::Instances,
+            Kind::Volumes => Self::Volumes,
+            Kind::NetworkInterfaces => Self::NetworkInterfaces,
+        }
+    }
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let document = document(options);
+    print(&format!("{document:#}\n"), ExitCode::SUCCESS)
+}
+
+fn document(options: Options) -> Value {
     let place = Place {
-        cluster: options.cluster_name,
-        region: options.region,
-        account: options.account_id,
+        cluster: options.cluster_name.clone(),
+        region: options.region.clone(),
+        account: options.account_id.clone(),
     };
     if let Some(issuer) = &options.oidc_issuer {
         return place.trust_by_irsa(issuer, &options.namespace, &options.service_account);
@@ -97,41 +137,38 @@ pub fn document(options: Options) -> Value {
     if options.pod_identity {
         return place.trust_by_pod_identity(&options.namespace, &options.service_account);
     }
-    if place.region.is_none() || place.account.is_none() {
+
+    print_ways_to_narrow(&options);
+    place.permissions(&Uses {
+        also_tag: options.also_tag.into_iter().map(Kind::into).collect(),
+        tag_keys: options.tag_keys,
+        vpc: options.vpc_id,
+        self_managed: options.self_managed,
+        read_only: options.read_only,
+    })
+}
+
+/// Names on standard error the flags that would make the role's permissions narrower.
+fn print_ways_to_narrow(options: &Options) {
+    if options.region.is_none() || options.account_id.is_none() {
         anstream::eprintln!("note: give both --region and --account-id for the narrowest policy");
     }
-    let reaches_any = options.also_tag.iter().any(|kind| match kind {
-        Kind::Instances => false,
-        Kind::Volumes => true,
-        Kind::NetworkInterfaces => options.vpc_id.is_none(),
-    });
-    if reaches_any && options.tag_keys.is_empty() && !options.read_only {
-        let reached = if options.vpc_id.is_some() {
+    if options.read_only || !options.tag_keys.is_empty() {
+        return;
+    }
+
+    // IAM can tie an instance to the cluster and a network interface to a VPC, but not a volume.
+    let tags_any_volume = options.also_tag.contains(&Kind::Volumes);
+    let tags_any_interface =
+        options.also_tag.contains(&Kind::NetworkInterfaces) && options.vpc_id.is_none();
+    if tags_any_volume || tags_any_interface {
+        let resource = if options.vpc_id.is_some() {
             "volume"
         } else {
             "volume or network interface"
         };
         anstream::eprintln!(
-            "note: this allows tagging any {reached}; limit the keys with --tag-keys"
+            "note: this allows tagging any {resource}; limit the keys with --tag-keys"
         );
     }
-    let kind = |kind: &Kind| match kind {
-        Kind::Instances => ResourceKind::Instances,
-        Kind::Volumes => ResourceKind::Volumes,
-        Kind::NetworkInterfaces => ResourceKind::NetworkInterfaces,
-    };
-    let Options {
-        tag_keys,
-        vpc_id,
-        self_managed,
-        read_only,
-        ..
-    } = options;
-    place.permissions(&Uses {
-        also_tag: options.also_tag.iter().map(kind).collect(),
-        tag_keys,
-        vpc: vpc_id,
-        self_managed,
-        read_only,
-    })
 }

@@ -12,6 +12,7 @@ mod markdown;
 mod output;
 mod place;
 mod plan;
+mod policy_files;
 mod report;
 mod run;
 mod show;

@@ -1,34 +1,33 @@
-//! Columns of text.
+//! Lays out text in columns.
 
 use nodegroup_tagger_core::report::printable;
 
-/// The first row is the heading.
+/// The first row is the heading. An empty cell is shown as `-`.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = rows
-        .into_iter()
-        .map(|row| {
-            row.map(|cell| {
-                if cell.is_empty() {
-                    "-".to_owned()
-                } else {
-                    printable(&cell)
-                }
-            })
-        })
-        .collect::<Vec<_>>();
-    let widths: [usize; N] = std::array::from_fn(|n| {
-        rows.iter()
-            .map(|row| row[n].chars().count())
-            .max()
-            .unwrap_or_default()
-    });
-    let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-    };
-    rows.iter()
-        .map(|row| format!("{}\n", line(row).trim_end()))
-        .collect()
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(shown_cell)).collect();
+
+    let mut widths = [0; N];
+    for row in &rows {
+        for (column, cell) in row.iter().enumerate() {
+            widths[column] = widths[column].max(cell.chars().count());
+        }
+    }
+
+    let mut text = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += &format!("{cell:width$}  ");
+        }
+        text += line.trim_end();
+        text += "\n";
+    }
+    text
+}
+
+fn shown_cell(cell: String) -> String {
+    if cell.is_empty() {
+        return "-".to_owned();
+    }
+    printable(&cell)
 }

@@ -1,22 +1,22 @@
 //! The `init` command: first policies that fit the fleet, and change no value in it.
 
+mod draft;
 mod spellings;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{fmt::Write, process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use clap::Args;
 use nodegroup_tagger_core::{
     plan::FleetPlan,
-    report::{Change, counted, printable_json},
+    report::{Change, counted},
 };
-use serde_json::{Value, json};
 
-use self::spellings::Spellings;
+use self::draft::{Draft, Subject};
 use super::{
     flags::ReadFlags,
     fleet::{Connection, Fleet, Scope},
-    output::{print, write_notes},
+    output::{print, print_notes_to_stderr},
 };
 use crate::kubernetes::policies;
 
@@ -32,112 +32,65 @@ pub struct Options {
     read: ReadFlags,
 }
 
-const SCALE_FROM_ZERO: &str =
-    "  # Tells Cluster Autoscaler the labels, taints and resources of an empty group's nodes.
-  autoscaler:
-    nodeTemplate: {}
-";
-
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let fleet = Connection::open(&options.read)
-        .await?
-        .read(Scope::Survey)
-        .await?;
-    let selector = match &options.read.node_groups[..] {
-        [] => "{} # every managed node group".to_owned(),
-        globs => format!("{{names: {}}}", quoted(json!(globs))),
-    };
-    let common = format!(
-        "  selector: {selector}\n  # A value that someone else set stays, and is reported if it differs.\n  existingTags: Keep\n"
-    );
-    let documents = [
-        ("cost-tags", cost_tags(&fleet)),
-        ("scale-from-zero", SCALE_FROM_ZERO.to_owned()),
-    ]
-    .map(|(name, own)| document(&fleet, name, format!("{common}{own}")));
-    let mut notes = String::new();
-    write_notes(&mut notes, &fleet.notes)?;
-    anstream::eprint!("{}", notes.trim_start());
+    let connection = Connection::open(&options.read).await?;
+    let fleet = connection.read(Scope::Survey).await?;
+    print_notes_to_stderr(&fleet.notes);
 
-    let (groups, cluster) = (
-        counted(fleet.snapshot.groups.len(), "node group"),
-        &fleet.snapshot.cluster.name,
+    let groups = counted(fleet.snapshot.groups.len(), "node group");
+    let cluster = &fleet.snapshot.cluster.name;
+    let mut yaml = format!(
+        "# For the {groups} of {cluster}. \
+         To see what they would add, use `nodegroup-tagger plan -f`.\n"
     );
-    let heading = format!(
-        "# For the {groups} of {cluster}. To see what they would add, use `nodegroup-tagger plan -f`.\n"
-    );
-    print(
-        &(heading + &documents.into_iter().collect::<Result<String>>()?),
-        ExitCode::SUCCESS,
-    )
-}
-
-/// JSON is YAML in which no text can be taken for anything else.
-fn quoted(value: Value) -> String {
-    printable_json(&value.to_string())
-}
-
-fn cost_tags(fleet: &Fleet) -> String {
-    let mut text =
-        "  # Copies each node group's own tags to its ASG and to new instances.\n  inherit: {nodeGroupTags: true}\n"
-            .to_owned();
-    let found = spellings::of_cost_tags(&fleet.snapshot);
-    text += if found.is_empty() {
-        "  # No cost tag was found. To have the groups that lack one reported:\n  # requiredTags: [{key: CostCenter}]\n"
-    } else {
-        "  # `nodegroup-tagger report` lists the groups that lack one. Each may also have `allowed` and a `default`.\n  requiredTags:\n"
-    };
-    for Spellings {
-        key,
-        aliases,
-        groups,
-    } in found
-    {
-        text += &format!(
-            "    - key: {} # found on {}\n",
-            quoted(json!(key)),
-            counted(groups, "node group")
-        );
-        text.extend(
-            (!aliases.is_empty()).then(|| format!("      aliases: {}\n", quoted(json!(aliases)))),
-        );
+    let cost_tags = spellings::of_cost_tags(&fleet.snapshot);
+    for subject in [Subject::CostTags(cost_tags), Subject::ScaleFromZero] {
+        let mut draft = Draft {
+            name: unused_name(&fleet, subject.usual_name()),
+            node_groups: &options.read.node_groups,
+            subject,
+            is_audit: false,
+        };
+        draft.is_audit = would_change_a_value(&fleet, &draft)?;
+        write!(yaml, "{draft}")?;
     }
-    text + "  # To reach running instances and their volumes too, with a role from `iam-policy --also-tag`:\n  # alsoTag: [Instances, Volumes]\n"
+    print(&yaml, ExitCode::SUCCESS)
 }
 
-fn document(fleet: &Fleet, name: &str, mut spec: String) -> Result<String> {
-    // Under an installed policy's name, it would replace that policy.
-    let mut names = (1..).map(|n| {
-        if n == 1 {
-            name.to_owned()
-        } else {
-            format!("{name}-{n}")
-        }
-    });
-    let name = names
-        .find(|name| !fleet.policies.0.contains_key(name))
-        .unwrap_or_default();
+/// Under the name of an installed policy, the draft would replace that policy.
+fn unused_name(fleet: &Fleet, usual_name: &str) -> String {
+    let mut name = usual_name.to_owned();
+    let mut number = 1;
+    while fleet.policies.0.contains_key(&name) {
+        number += 1;
+        name = format!("{usual_name}-{number}");
+    }
+    name
+}
 
-    // `Keep` spares other tools' tags, but not those that another policy wrote.
-    let policy = policies::parse(&name, &serde_saphyr::from_str(&spec)?)?;
-    let policies = fleet.policies.clone().with(Arc::new(policy));
-    let replaces = |it: Change| {
-        it.policy == name
-            && it
-                .found
-                .is_some_and(|old| it.want.is_none_or(|new| new.value != old.value))
-    };
+/// `existingTags: Keep` spares the tags of other tools, but not those that another policy wrote.
+/// So this plans the fleet with the draft added.
+fn would_change_a_value(fleet: &Fleet, draft: &Draft) -> Result<bool> {
+    let policy = policies::parse(&draft.name, &draft.spec())?;
+    let with_draft = fleet.policies.clone().with(Arc::new(policy));
     let plan = FleetPlan {
-        policies: &policies,
+        policies: &with_draft,
         ..fleet.plan()
     };
-    if plan
-        .for_each_asg()
-        .any(|plan| plan.changes.all().any(replaces))
-    {
-        spec += "  # Enforce would change values that another policy wrote. Read the plan before you remove this.\n  mode: Audit\n";
+    for asg_plan in plan.for_each_asg() {
+        for change in asg_plan.changes.all() {
+            if change.policy == draft.name && loses_a_value(&change) {
+                return Ok(true);
+            }
+        }
     }
-    Ok(format!(
-        "---\napiVersion: nodegroup-tagger.dev/v1alpha1\nkind: NodeGroupTagPolicy\nmetadata:\n  name: {name}\nspec:\n{spec}"
-    ))
+    Ok(false)
+}
+
+fn loses_a_value(change: &Change) -> bool {
+    match (&change.found, &change.want) {
+        (None, _) => false,
+        (Some(_), None) => true,
+        (Some(found), Some(want)) => found.value != want.value,
+    }
 }

@@ -1,4 +1,4 @@
-//! Finds the cost tags that a fleet has, and the ways in which each is spelt.
+//! Finds the cost tags that a fleet has, and the ways in which each is spelled.
 
 use std::{
     cmp::Reverse,
@@ -10,7 +10,7 @@ use nodegroup_tagger_core::{
     inventory::{Observed, Snapshot, keys},
 };
 
-/// In lower case, without separators. Those of one line mean the same.
+/// The usual cost tags, in lower case and without separators. Names on one line mean the same.
 const COST_TAGS: &[&[&str]] = &[
     &["costcenter", "costcentre"],
     &["businessunit"],
@@ -24,55 +24,68 @@ const COST_TAGS: &[&[&str]] = &[
     &["environment", "env"],
 ];
 
+/// One cost tag, in all the spellings that the fleet has for it.
 pub struct Spellings<'a> {
+    /// The spelling to require.
     pub key: &'a str,
     pub aliases: Vec<&'a str>,
-    /// How many have it, in any spelling.
+    /// How many node groups have the tag, in any spelling.
     pub groups: usize,
 }
 
+/// The names of the node groups that have each tag key.
+type GroupsByKey<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
 pub fn of_cost_tags(snapshot: &Snapshot) -> Vec<Spellings<'_>> {
-    let mut groups_by_key = BTreeMap::<&str, BTreeSet<&str>>::new();
+    let groups_by_key = groups_by_key(snapshot);
+    COST_TAGS
+        .iter()
+        .filter_map(|names| spellings_of(names, &groups_by_key))
+        .collect()
+}
+
+/// Looks at the tags of each node group, its ASG and its launch template.
+fn groups_by_key(snapshot: &Snapshot) -> GroupsByKey<'_> {
+    let mut groups_by_key = GroupsByKey::new();
     for observed in &snapshot.groups {
         let Observed::Read { group, asg } = observed else {
             continue;
         };
-        let of_template = group
-            .launch_template
-            .iter()
-            .flatten()
-            .flat_map(|template| template.instance_tags.keys());
-        for key in group
-            .tags
-            .keys()
-            .chain(asg.tags.keys())
-            .chain(of_template)
-            .filter(|key| keys::refusal(key, "").is_none())
-        {
-            groups_by_key.entry(key).or_default().insert(&group.name);
+        let mut tag_keys: Vec<&String> = group.tags.keys().chain(asg.tags.keys()).collect();
+        if let Some(Ok(template)) = &group.launch_template {
+            tag_keys.extend(template.instance_tags.keys());
+        }
+        for key in tag_keys {
+            let can_be_written = keys::refusal(key, "").is_none();
+            if can_be_written {
+                groups_by_key.entry(key).or_default().insert(&group.name);
+            }
         }
     }
-    let plain = |key: &str| key.to_lowercase().replace([' ', '-', '_', '.'], "");
-    let spellings = |names: &&[&str]| {
-        let mut found = groups_by_key
-            .iter()
-            .filter(|(key, _)| names.contains(&plain(key).as_str()))
-            .collect::<Vec<_>>();
-        // The commonest, unless an instance could fail to launch with it.
-        found.sort_by_key(|(key, groups)| {
-            (!keys::fits_instance_metadata(key), Reverse(groups.len()))
-        });
-        let groups = found
-            .iter()
-            .flat_map(|(_, groups)| *groups)
-            .collect::<BTreeSet<_>>()
-            .len();
-        let mut keys = found.into_iter().map(|(key, _)| *key);
-        Some(Spellings {
-            key: keys.next()?,
-            aliases: keys.take(limits::LIST).collect(),
-            groups,
-        })
-    };
-    COST_TAGS.iter().filter_map(spellings).collect()
+    groups_by_key
+}
+
+/// Takes one line of [`COST_TAGS`]. Returns `None` if no group has that tag.
+fn spellings_of<'a>(names: &[&str], groups_by_key: &GroupsByKey<'a>) -> Option<Spellings<'a>> {
+    let mut spellings = Vec::new();
+    let mut groups = BTreeSet::<&str>::new();
+    for (&key, groups_with_key) in groups_by_key {
+        let normalised = key.to_lowercase().replace([' ', '-', '_', '.'], "");
+        if names.contains(&normalised.as_str()) {
+            spellings.push(key);
+            groups.extend(groups_with_key);
+        }
+    }
+
+    // The commonest spelling becomes the key, unless an instance could fail to launch with it.
+    spellings.sort_by_key(|key| {
+        let could_fail_a_launch = !keys::fits_instance_metadata(key);
+        (could_fail_a_launch, Reverse(groups_by_key[key].len()))
+    });
+    let (key, aliases) = spellings.split_first()?;
+    Some(Spellings {
+        key,
+        aliases: aliases.iter().copied().take(limits::LIST).collect(),
+        groups: groups.len(),
+    })
 }

@@ -3,52 +3,63 @@
 use anstream::adapter::strip_str;
 use nodegroup_tagger_core::report::counted;
 
-use super::{text::Diff, view::View};
+use super::{text, view::View};
 use crate::commands::markdown;
 
-/// GitHub's limit, in characters. Bytes are counted here, of which there are never fewer.
-const LONGEST: usize = 65_536;
-/// For the words around the diff.
-const SPARE: usize = 256;
-const FOLDED_PAST_LINES: usize = 30;
+/// GitHub's limit is this many characters. A text never has fewer bytes than characters.
+const MOST_BYTES: usize = 65_536;
+/// This much is kept free for the words and the HTML around the diff.
+const BYTES_AROUND_DIFF: usize = 256;
+/// A longer diff is folded.
+const MOST_UNFOLDED_LINES: usize = 30;
 
 pub fn comment(view: &View) -> String {
-    let text = strip_str(&Diff(view).to_string()).to_string();
-    let mut lines = text.lines().collect::<Vec<_>>();
-    let total = format!("**{}**\n", lines.pop().unwrap_or_default());
-    // What qualifies the whole plan must not be what is cut.
-    let (notes, lines): (Vec<_>, Vec<_>) = lines
-        .into_iter()
-        .partition(|line| line.starts_with("Note: "));
-    let changes = lines
-        .into_iter()
-        .filter(|line| !line.is_empty())
-        .map(|line| line.strip_prefix("  ").unwrap_or(line));
-    let all = notes.into_iter().chain(changes).collect::<Vec<_>>();
-    if all.is_empty() {
-        return total;
+    let heading = format!("**{}**\n", strip_str(&text::total_line(view)));
+    let lines = diff_lines(view);
+    if lines.is_empty() {
+        return heading;
     }
-    let fence = format!("``{}", markdown::fence(&text));
-    let mut room = LONGEST.saturating_sub(total.len() + 2 * fence.len() + SPARE);
-    let fits = |line: &&&str| {
-        room.checked_sub(line.len() + 1)
-            .inspect(|left| room = *left)
-            .is_some()
-    };
-    let shown = all.iter().take_while(fits).copied().collect::<Vec<_>>();
 
+    // The fence of a code block has at least three backticks.
+    let fence = format!("``{}", markdown::fence(&lines.join("\n")));
+    let room = MOST_BYTES.saturating_sub(heading.len() + 2 * fence.len() + BYTES_AROUND_DIFF);
+    let shown = lines_that_fit(&lines, room);
     let mut diff = format!("{fence}diff\n{}\n{fence}\n", shown.join("\n"));
-    if all.len() > FOLDED_PAST_LINES {
-        diff = format!(
-            "<details><summary>{}</summary>\n\n{diff}\n</details>\n",
-            counted(shown.len(), "line")
-        );
+    if lines.len() > MOST_UNFOLDED_LINES {
+        let summary = counted(shown.len(), "line");
+        diff = format!("<details><summary>{summary}</summary>\n\n{diff}\n</details>\n");
     }
-    match all.len() - shown.len() {
-        0 => format!("{total}\n{diff}"),
-        cut => format!(
-            "{total}\nThe plan is cut to fit a comment, by {}. `-o text` prints it all.\n\n{diff}",
-            counted(cut, "line")
-        ),
+
+    if shown.len() == lines.len() {
+        return format!("{heading}\n{diff}");
     }
+    let cut = counted(lines.len() - shown.len(), "line");
+    format!(
+        "{heading}\nThe plan is cut to fit a comment, by {cut}. `-o text` prints it all.\n\n{diff}"
+    )
+}
+
+fn diff_lines(view: &View) -> Vec<String> {
+    // The notes qualify the whole plan, so they come first, where they are not cut.
+    let mut lines: Vec<String> = view.notes.iter().map(|it| text::note_line(it)).collect();
+    for group in &view.node_groups {
+        for mut line in text::group_lines(group) {
+            // GitHub colours a line only if its + or - is in the first column.
+            line.depth = line.depth.saturating_sub(1);
+            lines.push(strip_str(&line.to_string()).to_string());
+        }
+    }
+    lines
+}
+
+/// The first lines that fit in `room` bytes, with a line break after each.
+fn lines_that_fit(lines: &[String], room: usize) -> &[String] {
+    let mut bytes = 0;
+    for (index, line) in lines.iter().enumerate() {
+        bytes += line.len() + 1;
+        if bytes > room {
+            return &lines[..index];
+        }
+    }
+    lines
 }

@@ -1,21 +1,22 @@
-//! The `plan` command: the controller's snapshot and planner, stopping before anything is written.
+//! The `plan` command. It reads and plans as the controller does, and prints the changes instead
+//! of making them.
 
 mod comment;
 mod text;
 mod view;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use nodegroup_tagger_core::policy::Globs;
 
 use self::view::View;
 use super::{
     flags::ReadFlags,
-    fleet::{Connection, Scope},
-    input::{files, manifest},
+    fleet::Fleet,
     output::{ERROR, print, print_json},
+    policy_files::{self, FleetWithFiles},
 };
 
 pub const EXAMPLES: &str = "\
@@ -29,7 +30,8 @@ Examples:
 
 #[derive(Args)]
 pub struct Options {
-    /// A file or folder of policies, or - for standard input. They replace the cluster's of the same name. Repeatable
+    /// A file or folder of policies, or - for standard input. They replace the cluster's of the
+    /// same name. Repeatable
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -53,25 +55,30 @@ enum Format {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let from_files = manifest::policies(files::read(&options.files))?;
-    ensure!(
-        !options.read.no_cluster || !from_files.is_empty(),
-        "with --no-cluster, --filename is required"
-    );
-    let in_files = from_files
-        .iter()
-        .map(|found| found.policy.name.clone())
-        .collect::<Vec<_>>();
-    let mut fleet = Connection::open(&options.read)
-        .await?
-        .read(Scope::Policies(from_files))
-        .await?;
-    for (name, stored) in fleet
-        .policies
-        .0
-        .iter_mut()
-        .filter(|(name, _)| options.prune && !in_files.contains(name))
-    {
+    let FleetWithFiles {
+        mut fleet,
+        names_in_files,
+    } = policy_files::read_fleet(&options.files, &options.read).await?;
+    if options.prune {
+        count_others_as_deleted(&mut fleet, &names_in_files);
+    }
+
+    let chosen_groups = Globs::new(&options.read.node_groups);
+    let view = View::new(fleet.plan(), fleet.notes.clone(), &chosen_groups);
+    let code = exit_code(&view);
+    match options.output {
+        Format::Text => print(&text::diff(&view), code),
+        Format::Markdown => print(&comment::comment(&view), code),
+        Format::Json => print_json(&view, code),
+    }
+}
+
+/// Does `--prune`: the plan goes on as if each policy that the files lack were being deleted.
+fn count_others_as_deleted(fleet: &mut Fleet, names_in_files: &BTreeSet<String>) {
+    for (name, stored) in &mut fleet.policies.0 {
+        if names_in_files.contains(name) {
+            continue;
+        }
         stored.deleting = true;
         let outcome = if stored.is_releasing() {
             "are released"
@@ -82,19 +89,14 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             "Policy {name} is not in the files, so it counts as deleted. Its tags {outcome}."
         ));
     }
-    let view = View::new(
-        fleet.plan(),
-        fleet.notes.clone(),
-        &Globs::new(&options.read.node_groups),
-    );
-    let code = ExitCode::from(if view.complete {
-        u8::from(view.total.any())
+}
+
+fn exit_code(view: &View) -> ExitCode {
+    if !view.complete {
+        ExitCode::from(ERROR)
+    } else if view.total.has_changes() {
+        ExitCode::FAILURE
     } else {
-        ERROR
-    });
-    match options.output {
-        Format::Text => print(&text::Diff(&view).to_string(), code),
-        Format::Markdown => print(&comment::comment(&view), code),
-        Format::Json => print_json(&view, code),
+        ExitCode::SUCCESS
     }
 }

@@ -1,4 +1,4 @@
-//! A plan as a diff. Colours are always written; printing strips them where they are not wanted.
+//! A plan as a diff. Colours are always written, and printing strips them where they are unwanted.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -9,157 +9,174 @@ use nodegroup_tagger_core::{
     report::{counted, plain_or_quoted, printable, some_of},
 };
 
-use super::view::{Action, Entry, Finding, Total, View};
+use super::view::{Action, Entry, Group, View};
 use crate::commands::output::{BOLD, DIM, WARNING};
 
-pub struct Diff<'a>(pub &'a View);
+/// One line of the diff. It is displayed with two spaces for each level of depth.
+pub struct Line {
+    pub depth: usize,
+    text: String,
+}
 
-impl fmt::Display for Diff<'_> {
+impl Line {
+    fn new(depth: usize, text: impl Into<String>) -> Self {
+        Self {
+            depth,
+            text: text.into(),
+        }
+    }
+}
+
+impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let View {
-            node_groups,
-            notes,
-            total,
-            complete,
-            ..
-        } = self.0;
-        for group in node_groups
-            .iter()
-            .filter(|it| it.changes.len() + it.audited.len() + it.findings.len() > 0)
-        {
-            let asg = group
-                .asg
-                .as_ref()
-                .map(|asg| format!(" (ASG {})", plain_or_quoted(asg)))
-                .unwrap_or_default();
-            writeln!(
-                f,
-                "{BOLD}node group {}{BOLD:#}{asg}",
-                plain_or_quoted(&group.name)
-            )?;
-            entries(f, &group.changes, "  ")?;
-            if !group.audited.is_empty() {
-                writeln!(f, "  in Audit, so not written:")?;
-                entries(f, &group.audited, "    ")?;
-            }
-            for Finding {
-                policy,
-                reason,
-                message,
-            } in &group.findings
-            {
-                writeln!(f, "  {WARNING}! {reason}{WARNING:#} ({policy}): {message}")?;
-            }
-            writeln!(f)?;
-        }
-        notes
-            .iter()
-            .try_for_each(|note| writeln!(f, "Note: {}\n", printable(note)))?;
+        write!(f, "{}{}", "  ".repeat(self.depth), self.text)
+    }
+}
 
-        let Total {
-            add,
-            change,
-            remove,
-            audited,
-            blocked,
-        } = total;
-        let (changed, all) = (
-            node_groups
-                .iter()
-                .filter(|it| !it.changes.is_empty())
-                .count(),
-            counted(node_groups.len(), "node group"),
-        );
-        if total.any() {
-            write!(
-                f,
-                "{BOLD}Plan:{BOLD:#} {add} to add, {change} to change, {remove} to remove, in {changed} of {all}."
-            )?;
-        } else {
-            write!(f, "{BOLD}No changes{BOLD:#} in {all}.")?
+pub fn diff(view: &View) -> String {
+    let mut text = String::new();
+    for group in &view.node_groups {
+        let lines = group_lines(group);
+        for line in &lines {
+            text += &format!("{line}\n");
         }
-        if *blocked > 0 {
-            write!(
-                f,
-                " Wanted tags cannot be written: see {}.",
-                counted(*blocked, "finding")
-            )?;
+        if !lines.is_empty() {
+            text += "\n";
         }
-        if *audited > 0 {
-            write!(f, " Audit holds back {}.", counted(*audited, "change"))?;
-        }
-        writeln!(
-            f,
-            "{}",
-            if *complete {
-                ""
-            } else {
-                " The plan is incomplete: see the findings."
-            }
+    }
+    for note in &view.notes {
+        text += &format!("{}\n\n", note_line(note));
+    }
+    format!("{text}{}\n", total_line(view))
+}
+
+pub fn note_line(note: &str) -> String {
+    format!("Note: {}", printable(note))
+}
+
+pub fn total_line(view: &View) -> String {
+    let total = &view.total;
+    let all_groups = counted(view.node_groups.len(), "node group");
+    let mut line = if total.has_changes() {
+        let changed_groups = view.node_groups.iter().filter(|it| !it.changes.is_empty());
+        format!(
+            "{BOLD}Plan:{BOLD:#} {} to add, {} to change, {} to remove, in {} of {all_groups}.",
+            total.add,
+            total.change,
+            total.remove,
+            changed_groups.count()
         )
-    }
-}
-
-/// The ASG's own first. Resources that get the very same changes are shown together.
-fn entries(f: &mut fmt::Formatter<'_>, entries: &[Entry], indent: &str) -> fmt::Result {
-    let mut alike: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
-    for entries in entries.chunk_by(|a, b| a.resource == b.resource) {
-        let lines: Vec<_> = entries.iter().map(line).collect();
-        match &entries[0].resource {
-            None => lines
-                .iter()
-                .try_for_each(|line| writeln!(f, "{indent}{line}"))?,
-            Some(resource) => alike.entry(lines).or_default().push(resource),
-        }
-    }
-    for (lines, resources) in alike {
-        match resources[..] {
-            [PRIORITY_CONFIG_MAP] => writeln!(f, "{indent}in ConfigMap {PRIORITY_CONFIG_MAP}:")?,
-            _ => writeln!(f, "{indent}on {}:", some_of(resources))?,
-        }
-        lines
-            .iter()
-            .try_for_each(|line| writeln!(f, "{indent}  {line}"))?;
-    }
-    Ok(())
-}
-
-fn line(
-    Entry {
-        action,
-        resource,
-        key,
-        before,
-        after,
-        policy,
-        source,
-        release,
-    }: &Entry,
-) -> String {
-    let (sign, colour) = match action {
-        Action::Add => ('+', AnsiColor::Green),
-        Action::Change => ('~', AnsiColor::Yellow),
-        Action::Remove => ('-', AnsiColor::Red),
+    } else {
+        format!("{BOLD}No changes{BOLD:#} in {all_groups}.")
     };
-    let mut values: Vec<_> = before
-        .iter()
-        .chain(after)
-        .map(|tag| format!("{:?}", tag.value))
-        .collect();
-    values.dedup();
-    let propagation = match (
-        before.as_ref().map(|tag| tag.propagate),
-        after.as_ref().map(|tag| tag.propagate),
-    ) {
-        _ if resource.is_some() => "",
+    if total.blocked > 0 {
+        let findings = counted(total.blocked, "finding");
+        line += &format!(" Wanted tags cannot be written: see {findings}.");
+    }
+    if total.audited > 0 {
+        line += &format!(" Audit holds back {}.", counted(total.audited, "change"));
+    }
+    if !view.complete {
+        line += " The plan is incomplete: see the findings.";
+    }
+    line
+}
+
+/// A group with no change and no finding has no lines, not even a heading.
+pub fn group_lines(group: &Group) -> Vec<Line> {
+    if group.changes.is_empty() && group.audited.is_empty() && group.findings.is_empty() {
+        return Vec::new();
+    }
+    let mut heading = format!("{BOLD}node group {}{BOLD:#}", plain_or_quoted(&group.name));
+    if let Some(asg) = &group.asg {
+        heading += &format!(" (ASG {})", plain_or_quoted(asg));
+    }
+
+    let mut lines = vec![Line::new(0, heading)];
+    lines.extend(entry_lines(&group.changes, 1));
+    if !group.audited.is_empty() {
+        lines.push(Line::new(1, "in Audit, so not written:"));
+        lines.extend(entry_lines(&group.audited, 2));
+    }
+    for finding in &group.findings {
+        let text = format!(
+            "{WARNING}! {}{WARNING:#} ({}): {}",
+            finding.reason, finding.policy, finding.message
+        );
+        lines.push(Line::new(1, text));
+    }
+    lines
+}
+
+/// The ASG's own changes come first. Resources that get the very same changes are shown together.
+fn entry_lines(entries: &[Entry], depth: usize) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut resources_by_changes: BTreeMap<Vec<String>, Vec<&str>> = BTreeMap::new();
+    for of_one_resource in entries.chunk_by(|a, b| a.resource == b.resource) {
+        let changes: Vec<String> = of_one_resource.iter().map(entry_text).collect();
+        match &of_one_resource[0].resource {
+            None => lines.extend(changes.into_iter().map(|text| Line::new(depth, text))),
+            Some(id) => resources_by_changes.entry(changes).or_default().push(id),
+        }
+    }
+    for (changes, resources) in resources_by_changes {
+        let heading = if resources == [PRIORITY_CONFIG_MAP] {
+            format!("in ConfigMap {PRIORITY_CONFIG_MAP}:")
+        } else {
+            format!("on {}:", some_of(resources))
+        };
+        lines.push(Line::new(depth, heading));
+        lines.extend(changes.into_iter().map(|text| Line::new(depth + 1, text)));
+    }
+    lines
+}
+
+/// For example, `~ Team = "old" -> "ml"  # cost: tags, now propagated`.
+fn entry_text(entry: &Entry) -> String {
+    let (sign, colour) = match entry.action {
+        Action::Add => ('+', AnsiColor::Green.on_default()),
+        Action::Change => ('~', AnsiColor::Yellow.on_default()),
+        Action::Remove => ('-', AnsiColor::Red.on_default()),
+    };
+    let change = format!("{sign} {} = {}", plain_or_quoted(&entry.key), values(entry));
+    let comment = format!("# {}: {}{}", entry.policy, cause(entry), propagation(entry));
+    format!("{colour}{change}{colour:#}  {DIM}{comment}{DIM:#}")
+}
+
+fn values(entry: &Entry) -> String {
+    match (&entry.before, &entry.after) {
+        (Some(before), Some(after)) if before.value != after.value => {
+            format!("{:?} -> {:?}", before.value, after.value)
+        }
+        (Some(tag), _) | (None, Some(tag)) => format!("{:?}", tag.value),
+        (None, None) => String::new(),
+    }
+}
+
+fn propagation(entry: &Entry) -> &'static str {
+    // Only an ASG's tags can propagate.
+    if entry.resource.is_some() {
+        return "";
+    }
+    let before = entry.before.as_ref().map(|tag| tag.propagate);
+    let after = entry.after.as_ref().map(|tag| tag.propagate);
+    match (before, after) {
         (Some(false), Some(true)) => ", now propagated",
         (Some(true), Some(false)) => ", no longer propagated",
         (_, Some(true)) => ", propagated",
         _ => "",
-    };
-    let source = match source {
-        _ if *release && after.is_some() => "no longer wanted, so the earlier tag is put back",
-        _ if *release => "no longer wanted",
+    }
+}
+
+/// Why the policy makes this change.
+fn cause(entry: &Entry) -> &'static str {
+    if entry.release {
+        return match entry.after {
+            Some(_) => "no longer wanted, so the earlier tag is put back",
+            None => "no longer wanted",
+        };
+    }
+    match entry.source {
         Source::Tags => "tags",
         Source::GroupOnlyTags => "groupOnlyTags",
         Source::NodeGroupTags => "the node group's tags",
@@ -170,19 +187,11 @@ fn line(
         Source::Misplaced => "a template tag on the node group",
         Source::Learned => "learned from nodes",
         Source::UserData => "from user data",
-        Source::Shared => "shared by a like group or another type",
+        Source::Shared => "shared by a similar group or another type",
         Source::Derived => "derived",
         Source::Required => "required",
         Source::Default => "a required tag's default",
         Source::Removed => "removeTags",
         Source::Pruned => "stale, so pruned",
-    };
-    let (colour, key, values) = (
-        colour.on_default(),
-        plain_or_quoted(key),
-        values.join(" -> "),
-    );
-    format!(
-        "{colour}{sign} {key} = {values}{colour:#}  {DIM}# {policy}: {source}{propagation}{DIM:#}"
-    )
+    }
 }

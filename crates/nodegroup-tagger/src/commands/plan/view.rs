@@ -1,7 +1,8 @@
-//! A plan as users see it. Serialized, this is `-o json`, whose fields keep their names and meaning.
+//! A plan as users see it. Serialized, this is `-o json`, whose fields keep their names and
+//! meaning.
 
 use nodegroup_tagger_core::{
-    api::{Source, Tag},
+    api::{DriftKind, Source, Tag},
     plan::{FleetPlan, StrayLine, summarise},
     policy::Globs,
     report::{Change, Part, Purpose, Reason, Report, Severity},
@@ -13,7 +14,7 @@ use serde::Serialize;
 pub struct View {
     format_version: u32,
     cluster: String,
-    /// False if something that a policy needs could not be read.
+    /// It is false if something that a policy needs could not be read.
     pub complete: bool,
     pub node_groups: Vec<Group>,
     pub notes: Vec<String>,
@@ -37,16 +38,18 @@ pub enum Action {
     Remove,
 }
 
+/// One change of one tag.
 #[derive(Serialize)]
 pub struct Entry {
     pub action: Action,
+    /// An EC2 id or the priority ConfigMap's name. `None` means the ASG.
     pub resource: Option<String>,
     pub key: String,
     pub before: Option<Tag>,
     pub after: Option<Tag>,
     pub policy: String,
     pub source: Source,
-    /// The policy gives the key up, and `after` is what was there before it.
+    /// If true, the policy gives the key up, and `after` is the tag from before the policy.
     pub release: bool,
 }
 
@@ -57,170 +60,182 @@ pub struct Finding {
     pub message: String,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Total {
     pub add: usize,
     pub change: usize,
     pub remove: usize,
     pub audited: usize,
-    /// Findings that keep a wanted tag from being written.
+    /// How many findings keep a wanted tag from being written.
     pub blocked: usize,
 }
 
-impl Total {
-    pub fn any(&self) -> bool {
-        self.add + self.change + self.remove > 0
+impl View {
+    /// `chosen_groups` are the globs of `--node-group`. If there are any, the snapshot holds only
+    /// the groups that they match.
+    pub fn new(plan: FleetPlan, mut notes: Vec<String>, chosen_groups: &Globs) -> Self {
+        let is_whole_fleet = chosen_groups.is_empty();
+        let mut node_groups = Vec::new();
+        let mut reports = Vec::new();
+        for unplanned in plan.unplanned() {
+            if is_whole_fleet || chosen_groups.matches(&unplanned.report.node_group) {
+                node_groups.push(Group::without_changes(&unplanned.report));
+                reports.push(unplanned.report);
+            }
+        }
+        for asg_plan in plan.for_each_asg() {
+            let afterwards = asg_plan.changes.afterwards.clone();
+            node_groups.push(Group {
+                changes: sorted_entries(asg_plan.changes.all().chain(afterwards)),
+                audited: sorted_entries(asg_plan.audited()),
+                ..Group::without_changes(&asg_plan.report)
+            });
+            reports.push(asg_plan.report);
+        }
+        // The priority lines of groups that were left out of the snapshot would all look stray.
+        if is_whole_fleet {
+            node_groups.extend(plan.stray_lines().into_iter().map(Group::of_stray_line));
+        }
+        node_groups.sort_by(|a, b| (&a.name, &a.asg).cmp(&(&b.name, &b.asg)));
+
+        let mut complete = !reports.iter().any(has_an_error);
+        if plan.policies.0.is_empty() {
+            notes.push("There is no policy. Name a file of them with -f.".to_owned());
+        }
+        if let Some(problem) = &plan.snapshot.self_managed_problem
+            && plan.policies.need_self_managed()
+        {
+            notes.push(problem.to_string());
+            complete = false;
+        }
+        notes.extend(notes_on_idle_policies(plan, &reports, is_whole_fleet));
+
+        Self {
+            format_version: 1,
+            cluster: plan.snapshot.cluster.name.clone(),
+            complete,
+            total: Total::new(&node_groups, &reports),
+            node_groups,
+            notes,
+        }
     }
 }
 
-fn entries(changes: impl Iterator<Item = Change>) -> Vec<Entry> {
-    let entry = |Change {
-                     resource,
-                     key,
-                     policy,
-                     source,
-                     found,
-                     want,
-                     purpose,
-                 }: Change| {
-        let action = match (&found, &want) {
-            (None, _) => Action::Add,
-            (_, None) => Action::Remove,
-            _ => Action::Change,
+fn has_an_error(report: &Report) -> bool {
+    let mut problems = report.parts.values().flat_map(|part| &part.problems);
+    problems.any(|problem| problem.reason.is_fault())
+}
+
+/// Names each policy that does nothing, because it is invalid or selects no group.
+fn notes_on_idle_policies(
+    plan: FleetPlan,
+    reports: &[Report],
+    is_whole_fleet: bool,
+) -> Vec<String> {
+    let reports: Vec<&Report> = reports.iter().collect();
+    let mut notes = Vec::new();
+    for (policy, summary) in summarise(plan.policies, Ok((plan.snapshot, &reports))) {
+        let is_idle = match summary.verdict.reason {
+            Reason::InvalidSpec => true,
+            // The policy may select groups that --node-group leaves out.
+            Reason::NoNodeGroups => is_whole_fleet,
+            _ => false,
         };
-        Entry {
-            action,
-            resource,
-            key,
-            before: found,
-            after: want,
-            policy,
-            source,
-            release: purpose == Purpose::Release,
+        if is_idle {
+            notes.push(format!("Policy {policy}: {}", summary.verdict));
         }
-    };
-    let mut entries: Vec<_> = changes.map(entry).collect();
+    }
+    notes
+}
+
+impl Group {
+    fn without_changes(report: &Report) -> Self {
+        let mut findings = Vec::new();
+        for (policy, part) in &report.parts {
+            for problem in &part.problems {
+                findings.push(Finding {
+                    policy: policy.clone(),
+                    reason: problem.reason.into(),
+                    message: problem.message(),
+                });
+            }
+        }
+        Self {
+            name: report.node_group.clone(),
+            asg: report.asg.clone(),
+            changes: Vec::new(),
+            audited: Vec::new(),
+            findings,
+        }
+    }
+
+    /// Shows the removal of a priority line whose ASG is gone. If no state tells which group the
+    /// line was for, the line's pattern stands in for the name.
+    fn of_stray_line(line: StrayLine) -> Self {
+        let (name, asg) = match line.was_for {
+            Some((node_group, asg)) => (node_group, Some(asg)),
+            None => (line.pattern, None),
+        };
+        Self {
+            name,
+            asg,
+            changes: vec![Entry::from(line.change)],
+            audited: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
+}
+
+fn sorted_entries(changes: impl Iterator<Item = Change>) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = changes.map(Entry::from).collect();
     entries.sort_by(|a, b| (&a.resource, &a.key).cmp(&(&b.resource, &b.key)));
     entries
 }
 
-impl Group {
-    fn new(report: &Report, changes: Vec<Entry>, audited: Vec<Entry>) -> Self {
-        let problems = report
-            .parts
-            .iter()
-            .flat_map(|(policy, part)| part.problems.iter().map(move |it| (policy, it)));
-        let findings = problems.map(|(policy, it)| Finding {
-            policy: policy.clone(),
-            reason: it.reason.into(),
-            message: it.message(),
-        });
+impl From<Change> for Entry {
+    fn from(change: Change) -> Self {
+        let action = match change.kind() {
+            DriftKind::Missing => Action::Add,
+            DriftKind::Changed | DriftKind::Propagation => Action::Change,
+            DriftKind::Stale => Action::Remove,
+        };
         Self {
-            name: report.node_group.clone(),
-            asg: report.asg.clone(),
-            changes,
-            audited,
-            findings: findings.collect(),
+            action,
+            resource: change.resource,
+            key: change.key,
+            before: change.found,
+            after: change.want,
+            policy: change.policy,
+            source: change.source,
+            release: change.purpose == Purpose::Release,
         }
     }
 }
 
-impl View {
-    /// If `only` has globs, the snapshot holds just the groups that they match.
-    pub fn new(plan: FleetPlan, mut notes: Vec<String>, only: &Globs) -> Self {
-        let FleetPlan {
-            policies, snapshot, ..
-        } = plan;
-        let mut reports = plan
-            .unplanned()
-            .into_iter()
-            .map(|it| it.report)
-            .collect::<Vec<_>>();
-        reports.retain(|report| only.is_empty() || only.matches(&report.node_group));
-        let mut node_groups: Vec<_> = reports
-            .iter()
-            .map(|report| Group::new(report, vec![], vec![]))
-            .collect();
-        for plan in plan.for_each_asg() {
-            let changes = plan.changes.all().chain(plan.changes.afterwards.clone());
-            node_groups.push(Group::new(
-                &plan.report,
-                entries(changes),
-                entries(plan.audited()),
-            ));
-            reports.push(plan.report);
+impl Total {
+    fn new(node_groups: &[Group], reports: &[Report]) -> Self {
+        let mut total = Self::default();
+        for group in node_groups {
+            for entry in &group.changes {
+                match entry.action {
+                    Action::Add => total.add += 1,
+                    Action::Change => total.change += 1,
+                    Action::Remove => total.remove += 1,
+                }
+            }
+            total.audited += group.audited.len();
         }
-        for StrayLine {
-            pattern,
-            was_for,
-            change,
-        } in plan.stray_lines().into_iter().filter(|_| only.is_empty())
-        {
-            let (name, asg) = was_for.map_or((pattern, None), |(name, asg)| (name, Some(asg)));
-            node_groups.push(Group {
-                name,
-                asg,
-                changes: entries([change].into_iter()),
-                audited: vec![],
-                findings: vec![],
-            });
+        for report in reports {
+            for problem in report.parts.values().flat_map(Part::blockers) {
+                if problem.reason.severity() == Severity::Blocked {
+                    total.blocked += 1;
+                }
+            }
         }
-        node_groups.sort_by(|a, b| (&a.name, &a.asg).cmp(&(&b.name, &b.asg)));
+        total
+    }
 
-        notes.extend(
-            policies
-                .0
-                .is_empty()
-                .then(|| "There is no policy. Name a file of them with -f.".to_owned()),
-        );
-        let unlisted = snapshot
-            .self_managed_problem
-            .as_ref()
-            .filter(|_| policies.need_self_managed());
-        notes.extend(unlisted.map(ToString::to_string));
-        let verdicts = summarise(policies, Ok((snapshot, &Vec::from_iter(&reports))))
-            .into_iter()
-            .map(|(policy, summary)| (policy, summary.verdict));
-        let idle = verdicts.filter(|(_, verdict)| {
-            verdict.reason == Reason::InvalidSpec
-                || (verdict.reason == Reason::NoNodeGroups && only.is_empty())
-        });
-        notes.extend(idle.map(|(policy, verdict)| format!("Policy {policy}: {verdict}")));
-
-        let count = |action| {
-            node_groups
-                .iter()
-                .flat_map(|group| &group.changes)
-                .filter(|it| it.action == action)
-                .count()
-        };
-        let audited = node_groups.iter().map(|group| group.audited.len()).sum();
-        let blockers = reports
-            .iter()
-            .flat_map(|report| report.parts.values())
-            .flat_map(Part::blockers);
-        let blocked = blockers
-            .filter(|problem| problem.reason.severity() == Severity::Blocked)
-            .count();
-        let total = Total {
-            add: count(Action::Add),
-            change: count(Action::Change),
-            remove: count(Action::Remove),
-            audited,
-            blocked,
-        };
-        let mut problems = reports
-            .iter()
-            .flat_map(|report| report.parts.values())
-            .flat_map(|part| &part.problems);
-        let complete = unlisted.is_none() && !problems.any(|problem| problem.reason.is_fault());
-        Self {
-            format_version: 1,
-            cluster: snapshot.cluster.name.clone(),
-            complete,
-            node_groups,
-            notes,
-            total,
-        }
+    pub fn has_changes(&self) -> bool {
+        self.add + self.change + self.remove > 0
     }
 }

@@ -1,18 +1,18 @@
-//! The `report` command: the verdict on each group's required tags.
+//! The `report` command: whether each group has the tags that policies require.
 
 mod formats;
 mod view;
 
-use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use self::view::View;
 use super::{
     flags::ReadFlags,
-    fleet::{Connection, Scope},
-    input::{files, manifest},
-    output::{ERROR, print, print_json, write_notes},
+    output::{ERROR, print, print_json, print_notes_to_stderr},
+    policy_files::{self, FleetWithFiles},
 };
 
 pub const EXAMPLES: &str = "\
@@ -24,7 +24,8 @@ Examples:
 
 #[derive(Args)]
 pub struct Options {
-    /// A file or folder of policies to report on instead of the cluster's, or - for standard input. Repeatable
+    /// A file or folder of policies to report on instead of the cluster's, or - for standard
+    /// input. Repeatable
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -45,36 +46,32 @@ enum Format {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let from_files = manifest::policies(files::read(&options.files))?;
-    ensure!(
-        !options.read.no_cluster || !from_files.is_empty(),
-        "with --no-cluster, --filename is required"
-    );
-    let in_files = from_files
-        .iter()
-        .map(|found| found.policy.name.clone())
-        .collect::<BTreeSet<_>>();
-    let fleet = Connection::open(&options.read)
-        .await?
-        .read(Scope::Policies(from_files))
-        .await?;
-    let view = view::view(&fleet, |name| {
-        in_files.is_empty() || in_files.contains(name)
-    })?;
-    let code = if view.complete {
-        u8::from(view.rows.iter().any(|row| !row.verdict.is_met()))
-    } else {
-        ERROR
-    };
+    let FleetWithFiles {
+        fleet,
+        names_in_files,
+    } = policy_files::read_fleet(&options.files, &options.read).await?;
+
+    // Without files, the report is on all of the cluster's policies.
+    let is_reported = |name: &str| names_in_files.is_empty() || names_in_files.contains(name);
+    let view = View::new(&fleet, is_reported)?;
+    let code = exit_code(&view);
     match options.output {
-        Format::Table => print(&formats::table(&view)?, code.into()),
-        Format::Markdown => print(&formats::markdown(&view), code.into()),
-        Format::Json => print_json(&view, code.into()),
+        Format::Table => print(&formats::table(&view)?, code),
+        Format::Markdown => print(&formats::markdown(&view), code),
+        Format::Json => print_json(&view, code),
         Format::Csv => {
-            let mut notes = String::new();
-            write_notes(&mut notes, &view.notes)?;
-            anstream::eprint!("{}", notes.trim_start());
-            print(&formats::csv(&view)?, code.into())
+            print_notes_to_stderr(&view.notes);
+            print(&formats::csv(&view)?, code)
         }
+    }
+}
+
+fn exit_code(view: &View) -> ExitCode {
+    if !view.complete {
+        ExitCode::from(ERROR)
+    } else if view.rows.iter().all(|row| row.verdict.is_met()) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
     }
 }
