@@ -1,6 +1,6 @@
 //! Which cluster, region and credentials are used, and the guard against the wrong cluster.
 
-use std::{fs, path::PathBuf};
+use std::{fs, io::Write, path::PathBuf, thread};
 
 use sandbox::{Sandbox, binary, wait_for_equal};
 use serde_json::{Value, json};
@@ -143,4 +143,19 @@ fn a_session_of_aws_login_is_looked_for() {
         .env_remove("AWS_ACCESS_KEY_ID")
         .env_remove("AWS_SECRET_ACCESS_KEY"));
     assert!(code == 2 && error.contains(".aws/login/cache/"), "{error}");
+}
+
+#[test]
+fn the_kubeconfig_is_read_once_so_it_may_be_a_pipe() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let content = fs::read(&it.kubeconfig).unwrap();
+    let writing = thread::spawn(move || writer.write_all(&content));
+
+    let mut show = command(&it, "show");
+    let (code, text, error) = ran(show.env("KUBECONFIG", "/dev/stdin").stdin(reader));
+    assert_eq!(code, 0, "{error}");
+    assert_mentions(text, &["web"]);
+    writing.join().unwrap().unwrap();
 }
