@@ -223,3 +223,9 @@ fn a_long_read_shows_progress_on_standard_error() {
         true
     );
 }
+
+#[test]
+fn the_help_has_no_space_after_its_sentences() {
+    let (_, help, _) = ran(Command::new(binary()).env_clear().args(["plan", "--help"]));
+    assert_mentions(help, &["and writes nothing.\nExits with 0"]);
+}

@@ -20,7 +20,7 @@ use super::{
 };
 
 pub const EXAMPLES: &str = "\
-Needs only read access, and writes nothing. 
+Needs only read access, and writes nothing.
 Exits with 0 for no change, 1 for changes and 2 for an error.
 
 Examples:
