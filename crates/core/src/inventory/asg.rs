@@ -25,7 +25,8 @@ impl Tags {
     }
 }
 
-/// The hash of an ASG's ARN, which ends its state's name. An ASG that is made again has another.
+/// The hash of an ASG's ARN. The name of the ASG's state ends with it. An ASG that is made again
+/// under the same name gets a new id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AsgId(String);
 
@@ -35,22 +36,26 @@ impl AsgId {
     }
 
     pub fn of_state(name: &str) -> Self {
-        Self(name.rsplit('-').next().unwrap_or_default().to_owned())
+        let hash = name.rsplit_once('-').map_or(name, |(_, hash)| hash);
+        Self(hash.to_owned())
     }
 
     /// The name for a new state. A state keeps its name if its group is renamed.
     pub fn state_name(&self, node_group: &str) -> String {
-        let lower = |c: char| {
+        const LONGEST_STEM: usize = 50;
+        let mut stem = String::new();
+        for c in node_group.chars().take(LONGEST_STEM) {
             if c.is_ascii_alphanumeric() {
-                c.to_ascii_lowercase()
+                stem.push(c.to_ascii_lowercase());
             } else {
-                '-'
+                stem.push('-');
             }
-        };
-        let stem: String = node_group.chars().map(lower).take(50).collect();
-        format!("{}-{}", stem.trim_end_matches('-'), self.0)
-            .trim_start_matches('-')
-            .to_owned()
+        }
+        // The name of a Kubernetes object cannot start with a hyphen.
+        match stem.trim_matches('-') {
+            "" => self.0.clone(),
+            stem => format!("{stem}-{}", self.0),
+        }
     }
 }
 
@@ -59,14 +64,15 @@ pub struct Asg {
     pub name: String,
     pub arn: String,
     pub tags: Tags,
-    /// The one that launches, where it is needed. For a managed group, EKS copies the user's into it.
+    /// The template that the ASG launches from. It is read only if a policy needs it. For a managed
+    /// group, this is EKS's own template, into which EKS copies the user's.
     pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
-    /// In the order in which Auto Scaling gives them.
+    /// The zones are in the order in which Auto Scaling gives them.
     pub zones: Vec<String>,
     pub min_size: u32,
     pub desired_size: u32,
     pub max_size: u32,
-    /// Auto Scaling's words for why it launches nothing, if it does not.
+    /// If launches are suspended, this is the reason that Auto Scaling gives.
     pub launch_suspended: Option<String>,
     /// Asking for the instances makes the read much more costly, so they are read only if needed.
     pub instance_ids: OptionalRead<Vec<String>>,
@@ -78,16 +84,16 @@ impl Asg {
         AsgId::of_arn(&self.arn)
     }
 
-    fn has(&self, key: &str, value: &str) -> bool {
+    fn has_tag(&self, key: &str, value: &str) -> bool {
         self.tags.get(key).is_some_and(|tag| tag.value == value)
     }
 
     pub fn is_self_managed_in(&self, cluster: &str) -> bool {
-        self.has(&keys::ownership(cluster), "owned")
+        self.has_tag(&keys::ownership(cluster), "owned")
             && !self.tags.contains_key("eks:nodegroup-name")
     }
 
     pub fn belongs_to(&self, cluster: &str) -> bool {
-        self.has("eks:cluster-name", cluster) || self.is_self_managed_in(cluster)
+        self.has_tag("eks:cluster-name", cluster) || self.is_self_managed_in(cluster)
     }
 }

@@ -18,7 +18,7 @@ pub const CUSTOM_AMI: &str = "CUSTOM";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
     pub name: String,
-    /// Empty for a self-managed group.
+    /// It is empty for a self-managed group.
     pub arn: String,
     pub kind: GroupKind,
     pub status: GroupStatus,
@@ -26,7 +26,7 @@ pub struct Group {
     pub taints: Vec<Taint>,
     /// The node group's own AWS tags.
     pub tags: BTreeMap<String, String>,
-    /// Empty when the launch template names the type.
+    /// It is empty when the launch template names the type.
     pub instance_types: Vec<String>,
     pub ami_type: String,
     pub capacity_type: Option<String>,
@@ -39,13 +39,13 @@ pub struct Group {
 pub enum GroupStatus {
     #[default]
     Active,
-    /// With EKS's words for why.
+    /// The text is the reason that EKS gives.
     Degraded(String),
     Changing,
 }
 
 impl Group {
-    /// A label as the group's nodes have it, the two that EKS adds included.
+    /// A label's value on the group's nodes. This includes two labels that EKS adds.
     pub fn label(&self, name: &str) -> Option<&str> {
         match (self.kind, name) {
             (GroupKind::Managed, keys::NODE_GROUP_LABEL) => Some(&self.name),
@@ -63,7 +63,8 @@ impl Group {
         }
     }
 
-    /// The node-template tags on a managed group itself. A self-managed group's are on its ASG already.
+    /// The node-template tags that are on a managed group itself, where the autoscaler does not
+    /// look. A self-managed group has none, because its tags are those of its ASG.
     pub fn misplaced_tags(&self) -> impl Iterator<Item = (Facet, &str, &str)> {
         let own = self.tags.iter().filter(|_| self.kind == GroupKind::Managed);
         own.filter_map(|(key, value)| {
@@ -71,26 +72,30 @@ impl Group {
         })
     }
 
-    /// The types that the group launches; `None` if only a launch template that was not read could tell.
+    /// The types that the group launches. It is `None` if they are in a launch template that was
+    /// not read.
     pub fn known_instance_types(&self) -> Option<&[String]> {
+        if !self.instance_types.is_empty() {
+            return Some(&self.instance_types);
+        }
         match &self.launch_template {
-            _ if !self.instance_types.is_empty() => Some(&self.instance_types),
             None => Some(&[]),
-            Some(template) => Some(template.as_ref().ok()?.instance_type.as_slice()),
+            Some(Ok(template)) => Some(template.instance_type.as_slice()),
+            Some(Err(_)) => None,
         }
     }
 
-    /// Why the user's launch template is not known, if there is one.
+    /// If the group has a launch template that was not read, this says why.
     pub fn launch_template_problem(&self) -> Option<&Problem> {
         self.launch_template.as_ref()?.as_ref().err()
     }
 
     /// A self-managed group has no name or tags but those of its ASG.
     pub fn take_from_asg(&mut self, asg_name: &str, tags: &Tags) {
-        self.name = tags
-            .get(keys::EKSCTL_NAME)
-            .map_or(asg_name, |tag| &tag.value)
-            .to_owned();
+        self.name = match tags.get(keys::EKSCTL_NAME) {
+            Some(tag) => tag.value.clone(),
+            None => asg_name.to_owned(),
+        };
         self.tags = tags
             .iter()
             .map(|(key, tag)| (key.clone(), tag.value.clone()))

@@ -7,37 +7,41 @@ pub const PRIORITY_KEY: &str = "priorities";
 /// An existing ConfigMap is touched only while this annotation is `"true"`.
 pub const MANAGED_ANNOTATION: &str = "nodegroup-tagger.dev/managed";
 
-/// Without it, the autoscaler would not use an unranked group while a ranked one could take the pod.
+/// This pattern is always written, with priority 0. Without it, the autoscaler would not use an
+/// unranked group while a ranked one could take the pod.
 const EVERY_GROUP: &str = ".*";
 
-/// Priorities by regular expression, without the one for every group.
+/// Each priority, by the regular expression for its ASG's name. The line for every group is left
+/// out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PriorityLines(pub(crate) BTreeMap<String, i32>);
 
 impl PriorityLines {
-    /// Matches this name alone, in Go's syntax.
+    /// The regular expression that matches only this name, in Go's syntax.
     pub(crate) fn pattern(asg: &str) -> String {
-        let escaped = asg.chars().flat_map(|c| {
-            r"\.+*?()|[]{}^$"
-                .contains(c)
-                .then_some('\\')
-                .into_iter()
-                .chain([c])
-        });
-        format!("^{}$", escaped.collect::<String>())
+        let mut pattern = String::from("^");
+        for c in asg.chars() {
+            if r"\.+*?()|[]{}^$".contains(c) {
+                pattern.push('\\');
+            }
+            pattern.push(c);
+        }
+        pattern + "$"
     }
 
-    /// Text that the autoscaler could not read either ranks nothing.
+    /// Reads the ConfigMap's text. Invalid text ranks nothing, as the autoscaler cannot read it
+    /// either.
     pub fn parse(text: &str) -> Self {
-        let levels: BTreeMap<i32, Vec<String>> = serde_saphyr::from_str(text).unwrap_or_default();
-        let lines = levels
-            .into_iter()
-            .flat_map(|(level, patterns)| patterns.into_iter().map(move |it| (it, level)));
-        Self(
-            lines
-                .filter(|(pattern, _)| pattern != EVERY_GROUP)
-                .collect(),
-        )
+        let patterns_by_priority: BTreeMap<i32, Vec<String>> =
+            serde_saphyr::from_str(text).unwrap_or_default();
+        let mut lines = BTreeMap::new();
+        for (priority, patterns) in patterns_by_priority {
+            for pattern in patterns {
+                lines.insert(pattern, priority);
+            }
+        }
+        lines.remove(EVERY_GROUP);
+        Self(lines)
     }
 
     pub fn of(&self, asg: &str) -> Option<i32> {
@@ -54,29 +58,32 @@ impl PriorityLines {
 
 impl fmt::Display for PriorityLines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut levels = BTreeMap::from([(0, vec![EVERY_GROUP])]);
-        for (pattern, level) in &self.0 {
-            levels.entry(*level).or_default().push(pattern);
+        let mut patterns_by_priority = BTreeMap::from([(0, vec![EVERY_GROUP])]);
+        for (pattern, &priority) in &self.0 {
+            patterns_by_priority
+                .entry(priority)
+                .or_default()
+                .push(pattern);
         }
-        for (level, patterns) in levels.iter().rev() {
-            writeln!(f, "{level}:")?;
-            // A JSON string is a YAML string.
-            patterns
-                .iter()
-                .try_for_each(|pattern| writeln!(f, "  - {}", serde_json::Value::from(*pattern)))?;
+        for (priority, patterns) in patterns_by_priority.into_iter().rev() {
+            writeln!(f, "{priority}:")?;
+            for pattern in patterns {
+                // A JSON string is also a YAML string.
+                writeln!(f, "  - {}", serde_json::Value::from(pattern))?;
+            }
         }
         Ok(())
     }
 }
 
-/// The default stands for no ConfigMap, or no need to look.
+/// The ConfigMap as it was read. The default means that there is none, or that no policy needs it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Priorities {
     pub lines: PriorityLines,
     pub text: String,
-    /// `None` if there is no ConfigMap.
+    /// The resource version. It is `None` if there is no ConfigMap.
     pub version: Option<String>,
-    /// Its namespace, if it is someone else's.
+    /// If the ConfigMap is someone else's, this is its namespace.
     pub foreign_in: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! An ASG's live instances and what dies with them, as far as `alsoTag` asks for them.
+//! An ASG's live instances, and the volumes and network interfaces that are deleted with them.
+//! Only the kinds that `alsoTag` names are read.
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
@@ -7,9 +8,9 @@ use crate::{api::ResourceKind, report::Read};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resources {
-    /// It may be older than the snapshot, since a slow EC2 is not waited for.
+    /// The read may be older than the snapshot, because a pass does not wait for a slow EC2.
     pub read_began: Option<Instant>,
-    /// Each in the order of the ids.
+    /// Each list is sorted by id.
     pub by_kind: BTreeMap<ResourceKind, Read<Arc<Vec<Resource>>>>,
 }
 

@@ -3,13 +3,16 @@
 use super::{exclusions::Exclusions, parsed::Policy};
 use crate::api::{Source, Tag};
 
+/// What should be at one key of an ASG.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Want {
+    /// Exactly this tag should be there.
     Tag(Tag),
     /// Any tag with the key will do. This one is written if there is none.
     Present(Tag),
+    /// No tag should be there.
     Absent,
-    /// The value depends on a read that failed, so what is there stays.
+    /// What is there stays, because no usable value is known. For example, a read failed.
     AsIs,
     /// Someone else's tag stays, or is put back.
     Theirs,
@@ -24,6 +27,7 @@ impl Want {
     }
 }
 
+/// One policy's wish for one key of one ASG.
 #[derive(Clone, Debug)]
 pub struct Claim<'a> {
     pub key: String,
@@ -38,13 +42,15 @@ impl Claim<'_> {
     }
 
     pub fn is_excluded_by(&self, exclusions: &Exclusions) -> bool {
-        !self.is_spelled_out()
-            && !is_required(self.source)
-            && exclusions.precedence >= self.policy.spec.precedence
-            && exclusions.cover(&self.key)
+        // A policy that names a key means it, so no exclusion applies.
+        if self.is_spelled_out() || is_required(self.source) {
+            return false;
+        }
+        exclusions.precedence >= self.policy.spec.precedence && exclusions.cover(&self.key)
     }
 }
 
+/// Whether the policy itself sets the key, rather than copying or deriving it.
 pub fn is_spelled_out(source: Source) -> bool {
     matches!(
         source,
@@ -52,7 +58,7 @@ pub fn is_spelled_out(source: Source) -> bool {
     )
 }
 
-/// It never replaces someone else's tag.
+/// Whether the value is only an estimate. An estimate never replaces someone else's tag.
 pub fn is_estimate(source: Source) -> bool {
     matches!(source, Source::Shared | Source::Derived)
 }

@@ -7,17 +7,20 @@ use crate::api::{Drift, DriftKind, Source, Tag};
 /// A write that a plan calls for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
-    /// An EC2 id, or the priority ConfigMap's name. `None` is the ASG.
+    /// An EC2 id, or the priority ConfigMap's name. `None` means the ASG.
     pub resource: Option<String>,
     pub key: String,
     pub policy: String,
     pub source: Source,
+    /// The tag that is there now.
     pub found: Option<Tag>,
+    /// `None` removes the tag.
     pub want: Option<Tag>,
     pub purpose: Purpose,
 }
 
-/// For Events and log lines. Keys and values are quoted, so that they cannot pass for anything else.
+/// This text goes into Events and log lines. Keys and values are quoted, so that they cannot pass
+/// for anything else.
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let key = &self.key;
@@ -41,11 +44,11 @@ impl fmt::Display for Change {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
-    /// A first write, or a new value.
+    /// The write sets a new key or a new value.
     Apply,
-    /// Restores a confirmed entry that someone else changed.
+    /// The write restores a tag of ours that someone else changed.
     Repair,
-    /// Gives the key up.
+    /// The policy gives the key up.
     Release,
 }
 
@@ -55,7 +58,7 @@ impl Change {
             (None, _) => DriftKind::Missing,
             (_, None) => DriftKind::Stale,
             (Some(found), Some(want)) if found.value == want.value => DriftKind::Propagation,
-            _ => DriftKind::Changed,
+            (Some(_), Some(_)) => DriftKind::Changed,
         }
     }
 

@@ -4,7 +4,7 @@ use strum::{Display, IntoStaticStr};
 
 use crate::api::Source;
 
-/// Ordered from the worst to the best.
+/// The variants are ordered from the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
 pub enum Compliance {
     NotAllowed,
@@ -20,14 +20,15 @@ impl Compliance {
     }
 }
 
-/// One required key on one ASG.
+/// How one ASG does on one required key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judgement {
     pub key: String,
     pub verdict: Compliance,
-    /// On the ASG now.
+    /// The value that the ASG has now.
     pub value: Option<String>,
-    /// Found for it, allowed or not.
+    /// The value that was found for the key, whether it is allowed or not.
     pub want: Option<String>,
+    /// Where `want` comes from.
     pub source: Option<Source>,
 }

@@ -10,64 +10,86 @@ use super::{
 };
 use crate::api::{Drift, Finding, GroupState, OfPolicy, StateStatus, Wanted, limits};
 
-/// Keeps a state far below the size that etcd takes, however many policies disagree.
+/// Each list in a state's status is cut to this length. That keeps a state far below etcd's limit
+/// on size, however many policies disagree.
 const MOST_IN_A_STATE: usize = 250;
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub node_group: String,
-    /// `None` for a group that could not be planned.
+    /// It is `None` for a group that could not be planned.
     pub asg: Option<String>,
+    /// Each policy's part, by the policy's name.
     pub parts: BTreeMap<String, Part>,
+    /// The tags that policies want, by key.
     pub wanted: BTreeMap<String, Wanted>,
     pub tags_used: usize,
     pub node_seen: bool,
 }
 
-/// One policy's share of a report. A policy that no longer matches has one while it releases its keys.
+/// One policy's share of a report. A policy that no longer selects the group still has a part
+/// while it releases its keys.
 #[derive(Clone, Debug, Default)]
 pub struct Part {
     pub matched: bool,
     pub enforced: bool,
-    /// All of the ASG's, and the first of `drift_elsewhere`.
+    /// All drift on the ASG, and the first few entries of drift on other resources.
     pub drift: Vec<Drift>,
+    /// Counts all drift on other resources than the ASG, whether it is in `drift` or not.
     drift_elsewhere: usize,
     pub problems: Vec<Problem>,
-    /// Empty if the policy requires no tag, or the group could not be judged.
+    /// It is empty if the policy requires no tag, or the group could not be judged.
     pub required: Vec<Judgement>,
 }
 
 impl Part {
     pub fn drift_count(&self) -> usize {
-        self.drift.len() + self.drift_elsewhere.saturating_sub(limits::REPORTED)
+        let unlisted = self.drift_elsewhere.saturating_sub(limits::REPORTED);
+        self.drift.len() + unlisted
     }
 
     /// The problems that keep the policy from being Ready.
     pub fn blockers(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(
-            |problem| match (problem.reason, problem.reason.severity()) {
-                (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
-                (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
-                (_, Severity::Fault | Severity::Waiting) => true,
-                (_, Severity::Warning | Severity::Advice | Severity::Ready) => false,
-            },
-        )
+        self.problems
+            .iter()
+            .filter(|it| self.is_blocked_by(it.reason))
+    }
+
+    fn is_blocked_by(&self, reason: Reason) -> bool {
+        // A policy in Audit writes nothing, so what only holds up a write does not block it.
+        match (reason, reason.severity()) {
+            (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
+            (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
+            (_, Severity::Fault | Severity::Waiting) => true,
+            (_, Severity::Warning | Severity::Advice | Severity::Ready) => false,
+        }
     }
 
     pub fn state(&self) -> GroupState {
-        let has = |reason| self.problems.iter().any(|problem| problem.reason == reason);
-        if self
-            .blockers()
-            .any(|it| it.reason != Reason::Contested && it.reason.severity() != Severity::Waiting)
-        {
+        if self.has_failed() {
             GroupState::Failed
-        } else if has(Reason::Pending) {
+        } else if self.has_finding(Reason::Pending) {
             GroupState::Pending
-        } else if self.drift.is_empty() && !has(Reason::Progressing) {
+        } else if self.drift.is_empty() && !self.has_finding(Reason::Progressing) {
             GroupState::InSync
         } else {
             GroupState::Drifted
         }
+    }
+
+    fn has_failed(&self) -> bool {
+        // A contested key counts as drift, and a wait ends by itself.
+        let mut reasons = self.blockers().map(|problem| problem.reason);
+        reasons.any(|reason| reason != Reason::Contested && reason.severity() != Severity::Waiting)
+    }
+
+    fn has_finding(&self, reason: Reason) -> bool {
+        self.problems.iter().any(|problem| problem.reason == reason)
+    }
+
+    /// Whether the part says only that the policy has left tags behind under `Retain`.
+    fn only_retains(&self) -> bool {
+        self.drift.is_empty() && self.problems.len() == 1 && self.has_finding(Reason::Retained)
     }
 }
 
@@ -90,14 +112,14 @@ impl Report {
         }
     }
 
-    /// Unless the policy has a finding of the reason `told`, which says as much.
-    pub(crate) fn add_finding_unless(&mut self, policy: &str, problem: Problem, told: Reason) {
-        if self
-            .part(policy)
-            .problems
-            .iter()
-            .all(|it| it.reason != told)
-        {
+    /// Adds the finding unless the policy has one with the reason `covered_by`, which says as much.
+    pub(crate) fn add_finding_unless(
+        &mut self,
+        policy: &str,
+        problem: Problem,
+        covered_by: Reason,
+    ) {
+        if !self.part(policy).has_finding(covered_by) {
             self.add_finding(policy, problem);
         }
     }
@@ -106,10 +128,12 @@ impl Report {
         self.add_drift_on(change.resource.as_deref(), change);
     }
 
-    /// For a change that many resources share.
+    /// The resource is given apart from the change, so that many resources can share one change.
     pub(crate) fn add_drift_on(&mut self, resource: Option<&str>, change: &Change) {
         let part = self.parts.entry(change.policy.clone()).or_default();
-        part.drift_elsewhere += usize::from(resource.is_some());
+        if resource.is_some() {
+            part.drift_elsewhere += 1;
+        }
         if resource.is_none() || part.drift_elsewhere <= limits::REPORTED {
             part.drift.push(Drift {
                 resource: resource.map(str::to_owned),
@@ -129,72 +153,78 @@ impl Report {
         }
     }
 
+    /// Adds the finding for every policy that has a part.
     pub(crate) fn tell_all(&mut self, problem: &Problem) {
-        let untold = self
-            .parts
-            .values_mut()
-            .filter(|part| !part.problems.contains(problem));
-        for part in untold {
-            part.problems.push(problem.clone());
+        for part in self.parts.values_mut() {
+            if !part.problems.contains(problem) {
+                part.problems.push(problem.clone());
+            }
         }
     }
 
-    /// A policy selects the group, or still has work there.
+    /// Whether a policy selects the group, or still has work there.
     pub fn is_selected(&self) -> bool {
-        let only_retains = |it: &Part| {
-            it.drift.is_empty() && matches!(&it.problems[..], [it] if it.reason == Reason::Retained)
-        };
-        self.parts
-            .values()
-            .any(|part| part.matched || !only_retains(part))
+        let mut parts = self.parts.values();
+        parts.any(|part| part.matched || !part.only_retains())
     }
 
+    /// The worst state that any policy's part is in.
     pub fn state(&self) -> GroupState {
-        self.parts
-            .values()
-            .map(Part::state)
-            .max()
-            .unwrap_or(GroupState::InSync)
+        let states = self.parts.values().map(Part::state);
+        states.max().unwrap_or(GroupState::InSync)
     }
 
     pub fn finding(&self, problem: &Problem) -> Finding {
-        let (reason, message) = (problem.reason.to_string(), problem.message());
         Finding {
             node_group: self.node_group.clone(),
-            reason,
-            message,
+            reason: problem.reason.to_string(),
+            message: problem.message(),
         }
     }
 
     pub fn status(&self) -> StateStatus {
-        let mut problems: Vec<_> = self
-            .parts
-            .iter()
-            .flat_map(|(policy, part)| part.problems.iter().map(move |p| (p, policy)))
-            .collect();
-        problems.sort();
-        let findings = problems.into_iter().map(|(p, policy)| OfPolicy {
-            policy: policy.clone(),
-            item: self.finding(p),
-        });
-        let drift = self.parts.iter().flat_map(|(policy, part)| {
-            part.drift.iter().map(|drift| OfPolicy {
-                policy: policy.clone(),
-                item: drift.clone(),
-            })
-        });
+        let wanted = self.wanted.clone().into_iter();
         StateStatus {
             state: self.state(),
             tags_used: format!("{}/{}", self.tags_used, limits::TAGS),
             node_seen: self.node_seen,
-            tags: self
-                .wanted
-                .clone()
-                .into_iter()
-                .take(MOST_IN_A_STATE)
-                .collect(),
-            drift: drift.take(MOST_IN_A_STATE).collect(),
-            findings: findings.take(MOST_IN_A_STATE).collect(),
+            tags: wanted.take(MOST_IN_A_STATE).collect(),
+            drift: self.first_drift(),
+            findings: self.worst_findings(),
         }
+    }
+
+    fn first_drift(&self) -> Vec<OfPolicy<Drift>> {
+        let mut listed = Vec::new();
+        for (policy, part) in &self.parts {
+            let room = MOST_IN_A_STATE - listed.len();
+            for drift in part.drift.iter().take(room) {
+                listed.push(OfPolicy {
+                    policy: policy.clone(),
+                    item: drift.clone(),
+                });
+            }
+        }
+        listed
+    }
+
+    fn worst_findings(&self) -> Vec<OfPolicy<Finding>> {
+        let mut worst_first = Vec::new();
+        for (policy, part) in &self.parts {
+            for problem in &part.problems {
+                worst_first.push((problem, policy));
+            }
+        }
+        worst_first.sort();
+        worst_first.truncate(MOST_IN_A_STATE);
+
+        let mut findings = Vec::new();
+        for (problem, policy) in worst_first {
+            findings.push(OfPolicy {
+                policy: policy.clone(),
+                item: self.finding(problem),
+            });
+        }
+        findings
     }
 }

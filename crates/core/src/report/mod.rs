@@ -1,4 +1,4 @@
-//! What is said to users: reasons, findings and drift.
+//! What users are told: reasons, findings and drift.
 //! Users' own text is escaped here, once, on its way into a message.
 
 mod change;

@@ -2,7 +2,7 @@
 
 use strum::{Display, EnumIter, IntoStaticStr};
 
-/// Ordered from the worst to the mildest.
+/// The variants are ordered from the worst to the mildest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumIter, IntoStaticStr,
 )]
@@ -58,13 +58,13 @@ pub enum Severity {
     Fault,
     /// A tag that the policy wins is not there, and will not be until someone acts.
     Blocked,
-    /// It passes by itself.
+    /// The problem goes away by itself.
     Waiting,
-    /// It can keep a group at zero. The policy stays Ready.
+    /// The problem can leave a group stuck at zero. The policy stays Ready.
     Warning,
-    /// The policy stays Ready.
+    /// Something is worth a look. The policy stays Ready.
     Advice,
-    /// Why a policy is Ready.
+    /// Nothing is wrong. The reason says why the policy is Ready.
     Ready,
 }
 

@@ -2,17 +2,28 @@
 
 use std::collections::BTreeSet;
 
-/// Could move a terminal's cursor, break a line, or hide or reorder what is around it.
+/// Whether `c` could move a terminal's cursor, break a line, or hide or reorder the text around it.
 fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+    match c {
+        // These set the direction of text, or have no width.
+        '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}' | '\u{feff}' => true,
+        // These separate lines and paragraphs, or override the direction of text.
+        '\u{2028}'..='\u{202e}' => true,
+        _ => c.is_control(),
+    }
 }
 
-fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
-    // Most text is plain, and this form of the check is vectorised.
-    if text.bytes().fold(true, |is_plain, byte| {
-        is_plain & matches!(byte, b' '..=b'~')
-    }) {
+fn is_printable_ascii(text: &str) -> bool {
+    // The loop has no early return, so that the compiler can check many bytes at once.
+    let mut is_printable = true;
+    for byte in text.bytes() {
+        is_printable &= matches!(byte, b' '..=b'~');
+    }
+    is_printable
+}
+
+fn escape_unprintable(text: &str, escape: impl Fn(char) -> String) -> String {
+    if is_printable_ascii(text) {
         return text.to_owned();
     }
     let mut escaped = String::with_capacity(text.len());
@@ -21,49 +32,47 @@ fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
             escaped += &escape(c);
         } else {
             escaped.push(c);
-        };
+        }
     }
     escaped
 }
 
+/// The same text, safe to print on one line.
 pub fn printable(text: &str) -> String {
-    escaping(text, |c| c.escape_default().to_string())
+    escape_unprintable(text, |c| c.escape_default().to_string())
 }
 
 /// The same JSON, safe to print and to paste.
 pub fn printable_json(json: &str) -> String {
-    // Within a string, a line break is escaped already.
-    escaping(json, |c| {
-        if c == '\n' {
-            c.to_string()
-        } else {
-            format!("\\u{:04x}", u32::from(c))
-        }
-    })
+    escape_unprintable(json, escape_for_json)
 }
 
-/// Quoted unless it is plain, so that no name can pass for another part of the output.
+fn escape_for_json(c: char) -> String {
+    // A line break inside a string is escaped already, so this one belongs to the layout.
+    if c == '\n' {
+        return c.to_string();
+    }
+    format!("\\u{:04x}", u32::from(c))
+}
+
+/// Quotes `text` unless it is plain, so that no name can pass for another part of the output.
 pub fn plain_or_quoted(text: &str) -> String {
-    let is_plain = !text.is_empty()
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_./:@+".contains(c));
-    if is_plain {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
         text.to_owned()
     } else {
         format!("{text:?}")
     }
 }
 
-/// At most `most` bytes of `text`, with the cut marked.
-pub fn clip(text: &str, most: usize) -> String {
-    if text.len() <= most {
+/// At most `most_bytes` of `text`, with the cut marked.
+pub fn clip(text: &str, most_bytes: usize) -> String {
+    const MARK: &str = "...";
+    if text.len() <= most_bytes {
         return text.to_owned();
     }
-    format!(
-        "{}...",
-        &text[..text.floor_char_boundary(most.saturating_sub(3))]
-    )
+    let end = text.floor_char_boundary(most_bytes.saturating_sub(MARK.len()));
+    format!("{}{MARK}", &text[..end])
 }
 
 /// As [`clip`], but a suggested command is kept whole or left out.
@@ -81,47 +90,48 @@ pub fn clip_advice(text: &str, most: usize) -> String {
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;
     let mut names = names.into_iter();
-    let shown: Vec<_> = names
-        .by_ref()
-        .take(SHOWN)
-        .map(|name| format!("{:?}", name.as_ref()))
-        .collect();
+    let mut shown = Vec::new();
+    for name in names.by_ref().take(SHOWN) {
+        shown.push(format!("{:?}", name.as_ref()));
+    }
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
 
-/// `tag "A"`, `tags "A", "B"`.
+/// For example, `tag "A"` or `tags "A", "B"`.
 pub fn named<T: AsRef<str>>(noun: &str, names: &[T]) -> String {
-    format!(
-        "{noun}{} {}",
-        if names.len() == 1 { "" } else { "s" },
-        some_of(names)
-    )
+    format!("{noun}{} {}", plural_ending(names.len()), some_of(names))
 }
 
-/// "1 tag", "2 tags".
+/// For example, "1 tag" or "2 tags".
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    format!("{count} {noun}{}", plural_ending(count))
 }
 
-/// The few of `names` that `typed` may be a slip for, the nearest first.
+fn plural_ending(count: usize) -> &'static str {
+    if count == 1 { "" } else { "s" }
+}
+
+/// The few of `names` that someone who wrote `typed` may have meant, the nearest first.
 pub fn near<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let distance =
-        |name: &str| strsim::damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase());
-    let is_near = |(distance, name): &(usize, &str)| {
-        *distance <= typed.len().div_ceil(4).min(3) || (typed.len() > 2 && name.starts_with(typed))
-    };
-    let names = names
-        .into_iter()
-        .filter(|name| *name != typed)
-        .map(|name| (distance(name), name));
-    names
-        .filter(is_near)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .take(5)
-        .map(|(_, name)| name)
-        .collect()
+    const SHOWN: usize = 5;
+    // A longer word may have more typos: one for every four letters, and three at most.
+    let most_typos = typed.len().div_ceil(4).min(3);
+    let typed_in_lowercase = typed.to_lowercase();
+
+    let mut by_typos = BTreeSet::new();
+    for name in names {
+        if name == typed {
+            continue;
+        }
+        let typos = strsim::damerau_levenshtein(&typed_in_lowercase, &name.to_lowercase());
+        let is_cut_short = typed.len() > 2 && name.starts_with(typed);
+        if typos <= most_typos || is_cut_short {
+            by_typos.insert((typos, name));
+        }
+    }
+    let nearest = by_typos.into_iter().take(SHOWN);
+    nearest.map(|(_, name)| name).collect()
 }

@@ -8,49 +8,59 @@ use crate::{
     policy::{Policy, Want, WantedTag, Wants, is_inherited},
 };
 
-pub(super) fn wants(policy: &Policy, GroupFacts { group, state, .. }: GroupFacts) -> Wants {
-    let Some(inherit) = policy.spec.inherit.as_ref().filter(|_| policy.inherits()) else {
-        return Wants::new();
+pub(super) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {
+    let inherit = match &policy.spec.inherit {
+        Some(inherit) if policy.inherits() => inherit,
+        _ => return Wants::new(),
     };
-    let copyable = |key: &String| !keys::is_reserved(key) && !keys::is_for_autoscaler(key);
-    let of_group = group
-        .tags
-        .iter()
-        .filter(|(key, _)| inherit.node_group_tags && copyable(key));
-
-    let template_tags = match &group.launch_template {
+    let template_tags = match &facts.group.launch_template {
         None => &BTreeMap::new(),
         Some(Ok(template)) => &template.instance_tags,
-        // Any copy may come from the template, or must not propagate because of it.
-        Some(Err(_)) => {
-            let copied = state
-                .ledger
-                .iter()
-                .filter(|(_, entry)| is_inherited(entry.source))
-                .map(|(key, _)| key);
-            let keys = copied.chain(of_group.map(|(key, _)| key));
-            return keys
-                .map(|key| WantedTag::new(key.clone(), Source::NodeGroupTags, Want::AsIs))
-                .collect();
-        }
+        Some(Err(_)) => return leave_copies_as_they_are(facts, inherit.node_group_tags),
     };
-    // A propagated copy of a key that the template sets would beat the template's next version.
-    let of_template = template_tags
-        .iter()
-        .filter(|(key, _)| inherit.launch_template_tags && copyable(key));
-    let of_template = of_template.map(|(key, value)| {
-        WantedTag::new(
-            key.clone(),
-            Source::LaunchTemplateTags,
-            Want::tag(value, false),
-        )
-    });
-    let of_group = of_group.map(|(key, value)| {
-        WantedTag::new(
-            key.clone(),
-            Source::NodeGroupTags,
-            Want::tag(value, !template_tags.contains_key(key)),
-        )
-    });
-    of_template.chain(of_group).collect()
+
+    // A key that the launch template sets is never propagated. On new instances, the copy would
+    // override the value in the template's next version.
+    let mut wants = Wants::new();
+    if inherit.launch_template_tags {
+        for (key, value) in copyable(template_tags) {
+            let want = Want::tag(value, false);
+            wants.push(WantedTag::new(
+                key.clone(),
+                Source::LaunchTemplateTags,
+                want,
+            ));
+        }
+    }
+    if inherit.node_group_tags {
+        for (key, value) in copyable(&facts.group.tags) {
+            let propagate = !template_tags.contains_key(key);
+            let want = Want::tag(value, propagate);
+            wants.push(WantedTag::new(key.clone(), Source::NodeGroupTags, want));
+        }
+    }
+    wants
+}
+
+/// While the launch template cannot be read, no copy changes. The template could set any key, and
+/// so decide the copy's value or whether it propagates.
+fn leave_copies_as_they_are(facts: GroupFacts, copies_group_tags: bool) -> Wants {
+    let as_is = |key: &String| WantedTag::new(key.clone(), Source::NodeGroupTags, Want::AsIs);
+    let mut wants = Wants::new();
+    for (key, entry) in &facts.state.ledger {
+        if is_inherited(entry.source) {
+            wants.push(as_is(key));
+        }
+    }
+    if copies_group_tags {
+        for (key, _) in copyable(&facts.group.tags) {
+            wants.push(as_is(key));
+        }
+    }
+    wants
+}
+
+fn copyable(tags: &BTreeMap<String, String>) -> impl Iterator<Item = (&String, &String)> {
+    tags.iter()
+        .filter(|(key, _)| !keys::is_reserved(key) && !keys::is_for_autoscaler(key))
 }

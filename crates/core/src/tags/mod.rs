@@ -1,11 +1,12 @@
-//! The cost and compliance tags that one policy wants of one group:
-//! those that it spells out, those that it requires, and those that it inherits.
+//! The cost and compliance tags that one policy wants of one group: those that it sets, those that
+//! it requires, and those that it inherits.
 
+mod compliance;
+mod explicit;
 mod inherited;
 mod required;
-mod spelled_out;
 
-pub(crate) use self::required::{judge, report_compliance};
+pub(crate) use self::compliance::{judge, report_compliance};
 
 use crate::{
     inventory::GroupFacts,
@@ -14,7 +15,7 @@ use crate::{
 };
 
 pub(crate) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> Wants {
-    let mut wants = spelled_out::wants(policy, facts, report);
+    let mut wants = explicit::wants(policy, facts, report);
     wants.extend(required::wants(policy, facts, report));
     wants.extend(inherited::wants(policy, facts));
     wants

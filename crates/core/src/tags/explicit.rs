@@ -1,4 +1,4 @@
-//! `tags` and `groupOnlyTags`.
+//! The tags that a policy sets in `tags` and `groupOnlyTags`.
 
 use crate::{
     api::Source,
@@ -13,14 +13,14 @@ pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> 
         (&policy.tags, Source::Tags),
         (&policy.group_only_tags, Source::GroupOnlyTags),
     ] {
+        let propagate = source == Source::Tags;
         for (key, text) in tags {
             match text.expand(&facts.snapshot.cluster.name, facts.group) {
-                Ok(value) => wants.push(WantedTag::new(
-                    key.clone(),
-                    source,
-                    Want::tag(value, source == Source::Tags),
-                )),
-                Err(lacks) => report.add_finding(&policy.name, lacks.problem(key)),
+                Ok(value) => {
+                    let want = Want::tag(value, propagate);
+                    wants.push(WantedTag::new(key.clone(), source, want));
+                }
+                Err(missing) => report.add_finding(&policy.name, missing.problem(key)),
             }
         }
     }

@@ -1,0 +1,121 @@
+//! Judges whether an ASG has the tags that a policy requires, and says what is wrong if not.
+
+use std::collections::BTreeMap;
+
+use super::required::{default_value, find_value, in_launch_template, on_node_group};
+use crate::{
+    inventory::GroupFacts,
+    policy::{Claim, Policy, RequiredTag, Want},
+    report::{Compliance, Judgement, Problem, Reason, Report},
+};
+
+/// `winners` holds the claim that won each key.
+pub(crate) fn report_compliance(
+    policy: &Policy,
+    facts: GroupFacts,
+    winners: &BTreeMap<String, Claim>,
+    report: &mut Report,
+) {
+    for required in &policy.required_tags {
+        let Some(judgement) = judge(required, facts, winners) else {
+            continue;
+        };
+        if let Some(problem) = violation(required, &judgement) {
+            report.add_finding(&policy.name, problem);
+        }
+        if let Some(problem) = disagreement(required, facts) {
+            report.add_finding(&policy.name, problem);
+        }
+        report.part(&policy.name).required.push(judgement);
+    }
+}
+
+/// Returns `None` while the launch template cannot be read, because the value may be in there.
+pub(crate) fn judge(
+    required: &RequiredTag,
+    facts: GroupFacts,
+    winners: &BTreeMap<String, Claim>,
+) -> Option<Judgement> {
+    if facts.group.launch_template_problem().is_some() {
+        return None;
+    }
+    let wanted = if let Some(winner) = winners.get(&required.key)
+        && let Want::Tag(tag) = &winner.want
+    {
+        Some((tag.value.clone(), winner.source))
+    } else {
+        find_value(required, facts)
+    };
+    let (want, source) = wanted.unzip();
+    let value = facts.tags.get(&required.key).map(|tag| tag.value.clone());
+
+    let verdict = if is_refused(required, want.as_deref()) || is_refused(required, value.as_deref())
+    {
+        Compliance::NotAllowed
+    } else if value.as_ref().is_none_or(String::is_empty) {
+        Compliance::Missing
+    } else if value == default_value(required, facts) {
+        Compliance::Defaulted
+    } else {
+        Compliance::Ok
+    };
+    Some(Judgement {
+        key: required.key.clone(),
+        verdict,
+        value,
+        want,
+        source,
+    })
+}
+
+/// An empty value is not refused. It counts as missing.
+fn is_refused(required: &RequiredTag, value: Option<&str>) -> bool {
+    value.is_some_and(|value| !value.is_empty() && !required.allows(value))
+}
+
+fn violation(required: &RequiredTag, judgement: &Judgement) -> Option<Problem> {
+    let key = &judgement.key;
+    let want = judgement.want.as_deref().filter(|want| !want.is_empty());
+    match judgement.verdict {
+        Compliance::NotAllowed => {
+            let message = match want {
+                Some(want) if !required.allows(want) => format!(
+                    "the value {want:?} is not allowed for tag {key:?}. \
+                     Correct it where it is set, or add it to allowed."
+                ),
+                _ => {
+                    let value = judgement.value.as_ref()?;
+                    format!("tag {key:?} is {value:?} on the ASG, which is not allowed.")
+                }
+            };
+            Some(Problem::new(Reason::ValueNotAllowed, message))
+        }
+        Compliance::Missing => {
+            let message = match want {
+                Some(want) => {
+                    format!("tag {key:?} is not on the ASG yet. Its value will be {want:?}.")
+                }
+                None => format!(
+                    "no value was found for tag {key:?}. \
+                     Tag the node group, or give the key an alias or a default."
+                ),
+            };
+            Some(Problem::new(Reason::RequiredTagMissing, message))
+        }
+        Compliance::Defaulted | Compliance::Ok => None,
+    }
+}
+
+fn disagreement(required: &RequiredTag, facts: GroupFacts) -> Option<Problem> {
+    let in_template = in_launch_template(required, facts)?;
+    let on_group = on_node_group(required, facts)?;
+    if in_template == on_group {
+        return None;
+    }
+    let message = format!(
+        "tag {:?} is {in_template:?} in the launch template, which counts, and {on_group:?} on the \
+         node group. Correct one of them.",
+        required.key
+    );
+    Some(Problem::new(Reason::SourcesDisagree, message))
+}
