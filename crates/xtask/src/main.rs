@@ -3,9 +3,10 @@
 mod bench;
 mod demo;
 mod generate;
+mod pods;
 mod schema;
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -33,7 +34,7 @@ enum Task {
         /// How many histories each of its tests plays
         #[arg(long, default_value = "100000")]
         histories: u32,
-        /// Chooses which
+        /// The seed that chooses the histories
         #[arg(long, default_value = "1")]
         seed: u32,
     },
@@ -51,55 +52,56 @@ fn main() -> Result<()> {
             run(cargo().args(["build", "--bin", "nodegroup-tagger"]))?;
             demo::show(keep)
         }
-        Task::Test { only } => {
-            if only.is_empty() {
-                run(launcher().arg("selftest"))?;
-            }
-            run(cargo()
-                .args(["test", "--workspace", "--locked", "--no-fail-fast", "--"])
-                .args(only))
-        }
-        Task::Bench { parts } => {
-            run(cargo().args([
-                "build",
-                "--release",
-                "--locked",
-                "--package",
-                "nodegroup-tagger",
-            ]))?;
-            let target = std::env::current_exe()?
-                .ancestors()
-                .nth(2)
-                .context("not in a target folder")?
-                .to_owned();
-            bench::run(&target.join("release/nodegroup-tagger"), &parts)
-        }
-        Task::Simulate { histories, seed } => run(cargo()
-            .args([
-                "test",
-                "--release",
-                "--package",
-                "nodegroup-tagger-core",
-                "--test",
-                "planner",
-                "simulation",
-            ])
-            .env("SIMULATION_HISTORIES", histories.to_string())
-            .env("SIMULATION_SEED", seed.to_string())),
+        Task::Test { only } => test_everything(&only),
+        Task::Bench { parts } => bench::run(&build_release()?, &parts),
+        Task::Simulate { histories, seed } => simulate(histories, seed),
         Task::Generate { check } => generate::all(check),
     }
+}
+
+fn test_everything(only: &[String]) -> Result<()> {
+    if only.is_empty() {
+        run(launcher().arg("selftest"))?;
+    }
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
+    run(test.arg("--").args(only))
+}
+
+/// Returns the path of the binary.
+fn build_release() -> Result<PathBuf> {
+    let mut build = cargo();
+    build.args(["build", "--release", "--locked"]);
+    run(build.args(["--package", "nodegroup-tagger"]))?;
+
+    // This program is `debug/xtask` in the target folder.
+    let this_program = std::env::current_exe()?;
+    let target = this_program
+        .ancestors()
+        .nth(2)
+        .context("not in a target folder")?;
+    Ok(target.join("release/nodegroup-tagger"))
+}
+
+fn simulate(histories: u32, seed: u32) -> Result<()> {
+    let mut test = cargo();
+    test.args(["test", "--release", "--package", "nodegroup-tagger-core"]);
+    test.args(["--test", "planner", "simulation"]);
+    test.env("SIMULATION_HISTORIES", histories.to_string());
+    test.env("SIMULATION_SEED", seed.to_string());
+    run(&mut test)
 }
 
 fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(repository());
-    // Build scripts watch the variables that `cargo run` set for this program, and would all run again.
-    let of_this_program =
-        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(of_this_program))
-    {
-        cargo.env_remove(name);
+    // `cargo run` set these variables for this program. Build scripts watch them, and would all
+    // run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
     }
     cargo
 }

@@ -4,78 +4,101 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use sandbox::{CLUSTER, Sandbox};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     fleet::{self, GROUPS},
-    median, row,
+    median, print_row,
 };
+use crate::pods;
+
+/// The times are medians of five runs.
+struct Cost {
+    seconds: f64,
+    /// The time after the last reply from AWS. It holds the model, the output, and a few reads of
+    /// Kubernetes.
+    seconds_after_reading: f64,
+    aws_calls: usize,
+}
 
 pub fn many_pods(binary: &Path) -> Result<()> {
-    let it = Sandbox::start();
-    fleet::make(&it, GROUPS);
-    let _ = it.kube.request(
-        "POST",
-        "/api/v1/namespaces/default/serviceaccounts",
-        "application/json",
-        &json!({"metadata": {"name": "default"}}),
-    );
-    let containers = |millicores: usize| json!([{"name": "c", "image": "none", "resources": {"requests": {"cpu": format!("{millicores}m")}}}]);
+    let sandbox = Sandbox::start();
+    fleet::make(&sandbox, GROUPS);
+    pods::add_service_account(&sandbox);
     for n in 0..50 {
-        let labels = json!({"app": format!("agent-{n}")});
-        let template = json!({"metadata": {"labels": labels}, "spec": {"tolerations": [{"operator": "Exists"}], "containers": containers(10)}});
-        let daemon_set = json!({"metadata": {"name": labels["app"]}, "spec": {"selector": {"matchLabels": labels}, "template": template}});
-        it.kube.send(
-            "POST",
-            "/apis/apps/v1/namespaces/default/daemonsets",
-            &daemon_set,
-        );
+        add_daemon_set(&sandbox, n);
     }
-    // The seconds after the last reply from AWS hold the model, the output, and a few reads of Kubernetes.
-    let measure = |pods: std::ops::Range<usize>| -> Result<(f64, f64, usize)> {
-        for n in pods {
-            let spec = json!({"nodeSelector": {"rack": format!("r{}", n % 7)}, "containers": containers(1200 + n)});
-            it.kube.send(
-                "POST",
-                "/api/v1/namespaces/default/pods",
-                &json!({"metadata": {"name": format!("pod-{n}")}, "spec": spec}),
-            );
-        }
-        let (mut totals, mut models) = (Vec::new(), Vec::new());
-        for _ in 0..5 {
-            it.aws.clear_calls();
-            let began = fleet::now();
-            ensure!(
-                it.command(binary)
-                    .args(["explain", "-A", "--cluster-name", CLUSTER])
-                    .output()?
-                    .status
-                    .code()
-                    == Some(1),
-                "explain failed"
-            );
-            let ended = fleet::now();
-            totals.push(ended - began);
-            models.push(
-                ended
-                    - it.aws
-                        .calls()
-                        .iter()
-                        .filter_map(|call| call.ended)
-                        .fold(began, f64::max),
-            );
-        }
-        Ok((median(totals), median(models), it.aws.calls().len()))
-    };
-    let ((.., calls_for_one), (total, model, calls)) = (measure(0..1)?, measure(1..500)?);
+
+    add_pod(&sandbox, 0);
+    let one = measure(&sandbox, binary)?;
+    for n in 1..500 {
+        add_pod(&sandbox, n);
+    }
+    let many = measure(&sandbox, binary)?;
+
     let measured = format!(
-        "{total:.1} s, of which {model:.2} s after the last read of AWS; {calls} AWS calls, against {calls_for_one} for one pod"
+        "{:.1} s, of which {:.2} s after the last read of AWS; \
+         {} AWS calls, against {} for one pod",
+        many.seconds, many.seconds_after_reading, many.aws_calls, one.aws_calls
     );
-    row(
+    print_row(
         "`explain` on 500 unlike pods and 50 DaemonSets",
-        measured,
+        &measured,
         "Under 1 s after reading, and no more calls",
-        model < 1.0 && calls == calls_for_one,
+        many.seconds_after_reading < 1.0 && many.aws_calls == one.aws_calls,
     );
     Ok(())
+}
+
+fn measure(sandbox: &Sandbox, binary: &Path) -> Result<Cost> {
+    let mut times = Vec::new();
+    let mut times_after_reading = Vec::new();
+    for _ in 0..5 {
+        sandbox.aws.clear_calls();
+        let began = fleet::now();
+        let mut explain = sandbox.command(binary);
+        explain.args(["explain", "-A", "--cluster-name", CLUSTER]);
+        // No group has the rack that the pods ask for, so the answer is "no".
+        ensure!(explain.output()?.status.code() == Some(1), "explain failed");
+        let ended = fleet::now();
+
+        let calls = sandbox.aws.calls();
+        let replies = calls.iter().filter_map(|call| call.ended);
+        let last_reply = replies.fold(began, f64::max);
+        times.push(ended - began);
+        times_after_reading.push(ended - last_reply);
+    }
+    Ok(Cost {
+        seconds: median(times),
+        seconds_after_reading: median(times_after_reading),
+        aws_calls: sandbox.aws.calls().len(),
+    })
+}
+
+fn add_daemon_set(sandbox: &Sandbox, n: usize) {
+    let name = format!("agent-{n}");
+    let template = json!({
+        "metadata": {"labels": {"app": name}},
+        "spec": {"tolerations": [{"operator": "Exists"}], "containers": containers(10)},
+    });
+    let daemon_set = json!({
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template},
+    });
+    let path = "/apis/apps/v1/namespaces/default/daemonsets";
+    sandbox.kube.send("POST", path, &daemon_set);
+}
+
+/// No two pods ask for the same CPU, so `explain` must judge each on its own.
+fn add_pod(sandbox: &Sandbox, n: usize) {
+    let spec = json!({
+        "nodeSelector": {"rack": format!("r{}", n % 7)},
+        "containers": containers(1200 + n),
+    });
+    pods::add(sandbox, &format!("pod-{n}"), spec);
+}
+
+fn containers(millicores: usize) -> Value {
+    let requests = json!({"cpu": format!("{millicores}m")});
+    json!([{"name": "c", "image": "none", "resources": {"requests": requests}}])
 }

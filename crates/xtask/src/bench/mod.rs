@@ -1,11 +1,13 @@
-//! Measures the release binary in the sandbox, and prints each target as met or missed. `docs/performance.md` has the
-//! method.
+//! Measures the release binary in the sandbox, and prints each target as met or missed.
+//! `docs/performance.md` has the method.
 
 mod bounds;
+mod churn;
 mod explain;
 mod fleet;
 mod footprint;
 mod rivals;
+mod scale;
 mod speed;
 mod usage;
 
@@ -16,24 +18,31 @@ use clap::ValueEnum;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
+    /// The time from start to all tags, against other tools
     Speed,
+    /// The time from `kubectl apply` to the last tag
     Latency,
+    /// Calls, CPU and memory while nothing changes
     Rest,
+    /// Memory with 5,000 nodes
     Nodes,
+    /// How the costs grow with ten times the groups and policies
     Scale,
+    /// Memory with 3,000 instances under `alsoTag`
     Instances,
+    /// Memory and Events with 300 policies that conflict
     Conflicts,
+    /// Memory with 1,000 groups of 45 long tags
     LongTags,
-    File,
+    /// The time that `explain` takes on 500 pods
     Explain,
+    /// Memory over 20 minutes of changes
     Churn,
 }
 
-fn row(what: &str, measured: String, target: &str, met: bool) {
-    println!(
-        "| {what} | {measured} | {target} | {} |",
-        if met { "met" } else { "MISSED" }
-    );
+fn print_row(what: &str, measured: &str, target: &str, is_met: bool) {
+    let result = if is_met { "met" } else { "MISSED" };
+    println!("| {what} | {measured} | {target} | {result} |");
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {
@@ -41,24 +50,24 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
+/// Runs the named parts, or all of them if none is named.
 pub fn run(binary: &Path, parts: &[Part]) -> Result<()> {
     println!("| What | Measured | Target | |\n|---|---|---|---|");
-    for part in Part::value_variants()
-        .iter()
-        .filter(|part| parts.is_empty() || parts.contains(part))
-    {
+    for part in Part::value_variants() {
+        if !parts.is_empty() && !parts.contains(part) {
+            continue;
+        }
         match part {
             Part::Speed => speed::to_tag_everything(binary)?,
             Part::Latency => speed::from_apply_to_tag(binary),
             Part::Rest => footprint::at_rest(binary)?,
             Part::Nodes => footprint::with_many_nodes(binary)?,
-            Part::Scale => footprint::at_ten_times_the_size(binary)?,
+            Part::Scale => scale::at_ten_times_the_size(binary)?,
             Part::Instances => bounds::many_instances(binary)?,
             Part::Conflicts => bounds::many_conflicts(binary)?,
             Part::LongTags => bounds::long_tags(binary)?,
-            Part::File => bounds::large_file(binary)?,
             Part::Explain => explain::many_pods(binary)?,
-            Part::Churn => footprint::under_churn(binary)?,
+            Part::Churn => churn::memory_over_time(binary)?,
         }
     }
     Ok(())

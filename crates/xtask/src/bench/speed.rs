@@ -7,108 +7,122 @@ use sandbox::{Kubernetes, Sandbox, output, wait_until};
 use serde_json::json;
 
 use super::{
-    fleet::{self, GROUPS},
-    median, rivals, row,
+    fleet::{self, Calls, GROUPS, Tagging},
+    median, print_row, rivals,
 };
 
 const RUNS: usize = 5;
 
-/// The seconds and the calls from process start.
-fn controller(it: &Sandbox, binary: &Path, policies: usize) -> (f64, [usize; 2]) {
-    fleet::make(it, GROUPS);
-    for n in 0..policies {
-        it.kube
-            .apply(&format!("cost-{n}"), &fleet::spec(json!({})).to_string());
-    }
-    let began = fleet::now();
-    let _controller = fleet::launch(it, binary).start();
-    fleet::wait_until_ready(it, "cost-0");
-    fleet::finished(it, began)
-}
-
 pub fn to_tag_everything(binary: &Path) -> Result<()> {
-    let it = Sandbox::start();
-    let (mut ours, mut custodian, mut floor, mut calls) =
-        (Vec::new(), Vec::new(), Vec::new(), [0; 2]);
+    let sandbox = Sandbox::start();
+    let mut our_times = Vec::new();
+    let mut custodian_times = Vec::new();
+    let mut floor_times = Vec::new();
+    let mut most_calls = Calls::default();
     for _ in 0..RUNS {
-        let (seconds, made) = controller(&it, binary, 1);
-        ours.push(seconds);
-        calls = calls.max(made);
-        custodian.push(rivals::cloud_custodian(&it)?);
-        floor.push(rivals::floor(&it)?);
+        let tagging = tag_from_start(&sandbox, binary, 1);
+        our_times.push(tagging.seconds);
+        most_calls = most_calls.max(tagging.calls);
+        custodian_times.push(rivals::cloud_custodian(&sandbox)?);
+        floor_times.push(rivals::floor(&sandbox)?);
     }
-    let [ours, custodian, floor] = [ours, custodian, floor].map(median);
-    let per_group = rivals::shell_loop(&it) / rivals::LOOP_GROUPS as f64;
+    let ours = median(our_times);
 
-    let [to_custodian, to_loop, to_floor] = [
-        custodian / ours,
-        per_group * GROUPS as f64 / ours,
-        ours / floor,
-    ];
-    let against = |rival| format!("Start to all tags, against {rival}");
-    row(
-        &against("Cloud Custodian"),
-        format!("{ours:.2} s against {custodian:.2} s: {to_custodian:.1}× as fast"),
+    let custodian = median(custodian_times);
+    let speedup = custodian / ours;
+    print_row(
+        "Start to all tags, against Cloud Custodian",
+        &format!("{ours:.2} s against {custodian:.2} s: {speedup:.1}× as fast"),
         "2× or more",
-        to_custodian >= 2.0,
+        speedup >= 2.0,
     );
-    row(
-        &against("a shell loop"),
-        format!("The loop takes {per_group:.1} s a group: {to_loop:.0}× as fast"),
+
+    let per_group = rivals::shell_loop(&sandbox) / rivals::LOOP_GROUPS as f64;
+    let speedup = per_group * GROUPS as f64 / ours;
+    print_row(
+        "Start to all tags, against a shell loop",
+        &format!("The loop takes {per_group:.1} s a group: {speedup:.0}× as fast"),
         "100× or more",
-        to_loop >= 100.0,
+        speedup >= 100.0,
     );
-    row(
-        &against("the floor"),
-        format!("The floor is {floor:.2} s: {to_floor:.2}× as long"),
+
+    let floor = median(floor_times);
+    let slowdown = ours / floor;
+    print_row(
+        "Start to all tags, against the floor",
+        &format!("The floor is {floor:.2} s: {slowdown:.2}× as long"),
         "1.5× or less",
-        to_floor <= 1.5,
+        slowdown <= 1.5,
     );
-    let (_, with_twenty) = controller(&it, binary, 20);
-    row(
-        "AWS calls for that",
-        format!(
-            "{} to EKS and Auto Scaling and {} to EC2; with 20 policies {} and {}",
-            calls[0], calls[1], with_twenty[0], with_twenty[1]
-        ),
-        "At most 210 and 102",
-        [calls, with_twenty]
-            .iter()
-            .all(|[others, ec2]| *others <= 210 && *ec2 <= 102),
-    );
+
+    print_calls(most_calls, tag_from_start(&sandbox, binary, 20).calls);
     Ok(())
 }
 
+/// The time counts from the start of the controller's process.
+fn tag_from_start(sandbox: &Sandbox, binary: &Path, policies: usize) -> Tagging {
+    fleet::make(sandbox, GROUPS);
+    let spec = fleet::spec(json!({})).to_string();
+    for n in 0..policies {
+        sandbox.kube.apply(&format!("cost-{n}"), &spec);
+    }
+    let began = fleet::now();
+    let _controller = fleet::launch(sandbox, binary).start();
+    fleet::wait_until_ready(sandbox, "cost-0");
+    fleet::tagging_since(sandbox, began)
+}
+
+fn print_calls(with_one_policy: Calls, with_twenty: Calls) {
+    let measured = format!(
+        "{} to EKS and Auto Scaling and {} to EC2; with 20 policies {} and {}",
+        with_one_policy.to_eks_and_auto_scaling,
+        with_one_policy.to_ec2,
+        with_twenty.to_eks_and_auto_scaling,
+        with_twenty.to_ec2
+    );
+    let are_few = |calls: Calls| calls.to_eks_and_auto_scaling <= 210 && calls.to_ec2 <= 102;
+    print_row(
+        "AWS calls for that",
+        &measured,
+        "At most 210 and 102",
+        are_few(with_one_policy) && are_few(with_twenty),
+    );
+}
+
 pub fn from_apply_to_tag(binary: &Path) {
-    let it = Sandbox::start();
-    fleet::make(&it, 10);
-    let _controller = fleet::launch(&it, binary).start();
-    let sample = |n: usize| {
-        // An ASG is left alone for 5 seconds after a write, which would be measured instead.
+    const FEW_GROUPS: usize = 10;
+    let sandbox = Sandbox::start();
+    fleet::make(&sandbox, FEW_GROUPS);
+    let _controller = fleet::launch(&sandbox, binary).start();
+
+    let mut times = Vec::new();
+    for round in 0..RUNS {
+        // An ASG is left alone for 5 seconds after a write. That wait must not be measured.
         sleep(Duration::from_secs(7));
-        let (mut spec, mut kubectl) = (fleet::spec(json!({})), it.kubectl());
-        spec["tags"]["Round"] = json!(n.to_string());
-        kubectl
-            .args(["apply", "-f"])
-            .arg(it.file(Kubernetes::manifest("cost", &spec.to_string()).to_string()));
-        it.aws.clear_calls();
+        let mut spec = fleet::spec(json!({}));
+        spec["tags"]["Round"] = json!(round.to_string());
+        let manifest = Kubernetes::manifest("cost", &spec.to_string());
+        let mut kubectl = sandbox.kubectl();
+        kubectl.args(["apply", "-f"]);
+        kubectl.arg(sandbox.file(manifest.to_string()));
+
+        sandbox.aws.clear_calls();
         let began = fleet::now();
         output(&mut kubectl);
-        wait_until("the writes", || {
-            it.aws
-                .writes()
-                .iter()
-                .filter(|call| call.ended.is_some())
-                .count()
-                == 10
-        });
-        fleet::finished(&it, began).0
-    };
-    let seconds = median((0..RUNS).map(sample).collect());
-    row(
+        wait_until("the writes", || ended_writes(&sandbox) == FEW_GROUPS);
+        times.push(fleet::tagging_since(&sandbox, began).seconds);
+    }
+
+    let seconds = median(times);
+    print_row(
         "`kubectl apply` to the last tag, 10 groups",
-        format!("{seconds:.2} s"),
+        &format!("{seconds:.2} s"),
         "Under 1 s",
         seconds < 1.0,
     );
+}
+
+fn ended_writes(sandbox: &Sandbox) -> usize {
+    let writes = sandbox.aws.writes();
+    writes.iter().filter(|call| call.ended.is_some()).count()
 }

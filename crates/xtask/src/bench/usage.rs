@@ -11,46 +11,39 @@ pub struct Usage {
     pub peak_mib: f64,
 }
 
-/// The kernel's interface fixes this on every usual architecture.
+/// Linux counts CPU time in these ticks on every usual architecture.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 impl Usage {
     pub fn of(controller: &Controller) -> Result<Self> {
-        Self::of_process(controller.pid())
-    }
-
-    pub fn of_process(pid: u32) -> Result<Self> {
-        let read = |file| {
-            read_to_string(format!("/proc/{pid}/{file}"))
-                .context("the benchmark needs Linux's /proc")
-        };
-        let (status, stat) = (read("status")?, read("stat")?);
-        let mebibytes = |field| {
-            let kibibytes = status.lines().find_map(|line| {
-                line.strip_prefix(field)?
-                    .trim_end_matches("kB")
-                    .trim()
-                    .parse::<f64>()
-                    .ok()
-            });
-            kibibytes
-                .map(|it| it / 1024.0)
-                .context("the controller has ended")
-        };
-        let user_and_system = stat
-            .rsplit(')')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .skip(11)
-            .take(2);
-        let ticks = user_and_system
-            .map(str::parse::<f64>)
-            .sum::<Result<f64, _>>()?;
+        let status = read_proc_file(controller, "status")?;
+        let stat = read_proc_file(controller, "stat")?;
         Ok(Self {
-            cpu_seconds: ticks / TICKS_PER_SECOND,
-            resident_mib: mebibytes("VmRSS:")?,
-            peak_mib: mebibytes("VmHWM:")?,
+            cpu_seconds: cpu_seconds(&stat)?,
+            resident_mib: mebibytes(&status, "VmRSS:")?,
+            peak_mib: mebibytes(&status, "VmHWM:")?,
         })
     }
+}
+
+fn read_proc_file(controller: &Controller, file: &str) -> Result<String> {
+    let path = format!("/proc/{}/{file}", controller.pid());
+    read_to_string(path).context("the benchmark needs Linux's /proc")
+}
+
+fn cpu_seconds(stat: &str) -> Result<f64> {
+    // The program's name is in parentheses, and may hold spaces. So fields are counted from there.
+    let (_, after_name) = stat.rsplit_once(')').context("the stat file has no name")?;
+    let fields: Vec<&str> = after_name.split_whitespace().collect();
+    let user_ticks: f64 = fields[11].parse()?;
+    let system_ticks: f64 = fields[12].parse()?;
+    Ok((user_ticks + system_ticks) / TICKS_PER_SECOND)
+}
+
+/// Reads a line such as `VmRSS:  35840 kB`.
+fn mebibytes(status: &str, field: &str) -> Result<f64> {
+    let amount = status.lines().find_map(|line| line.strip_prefix(field));
+    let amount = amount.context("the controller has ended")?;
+    let kibibytes: f64 = amount.trim_end_matches("kB").trim().parse()?;
+    Ok(kibibytes / 1024.0)
 }
