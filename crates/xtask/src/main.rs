@@ -28,7 +28,10 @@ enum Task {
         only: Vec<String>,
     },
     /// Measure the release binary. All parts take about 35 minutes
-    Bench { parts: Vec<bench::Part> },
+    Bench {
+        /// Run only these parts
+        parts: Vec<bench::Part>,
+    },
     /// Run the ownership simulation at length
     Simulate {
         /// How many histories each of its tests plays

@@ -63,8 +63,8 @@ pub fn long_tags(binary: &Path) -> Result<()> {
     print_row(
         "1,000 groups of 45 tags of 256 characters",
         &format!("{peak:.0} MiB"),
-        "128 MiB",
-        peak <= 128.0,
+        "96 MiB",
+        peak <= 96.0,
     );
     Ok(())
 }

@@ -48,8 +48,8 @@ fn print_growth(what: &str, small: &Cost, large: &Cost) {
     print_row(
         what,
         &measured,
-        "CPU 12×, the rest 10×, and a bounded status",
-        cpu <= 12.0 && calls <= 10.0 && memory <= 10.0 && status < 1.1,
+        "CPU 11×, the rest 10×, and a bounded status",
+        cpu <= 11.0 && calls <= 10.0 && memory <= 10.0 && status < 1.1,
     );
 }
 

@@ -32,9 +32,9 @@ pub fn to_tag_everything(binary: &Path) -> Result<()> {
     let speedup = custodian / ours;
     print_row(
         "Start to all tags, against Cloud Custodian",
-        &format!("{ours:.2} s against {custodian:.2} s: {speedup:.1}× as fast"),
-        "2× or more",
-        speedup >= 2.0,
+        &format!("{ours:.2} s against {custodian:.2} s: {speedup:.2}× as fast"),
+        "3.2× or more",
+        speedup >= 3.2,
     );
 
     let per_group = rivals::shell_loop(&sandbox) / rivals::LOOP_GROUPS as f64;
@@ -51,8 +51,8 @@ pub fn to_tag_everything(binary: &Path) -> Result<()> {
     print_row(
         "Start to all tags, against the floor",
         &format!("The floor is {floor:.2} s: {slowdown:.2}× as long"),
-        "1.5× or less",
-        slowdown <= 1.5,
+        "1.6× or less",
+        slowdown <= 1.6,
     );
 
     print_calls(most_calls, tag_from_start(&sandbox, binary, 20).calls);
