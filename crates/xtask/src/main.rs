@@ -9,7 +9,7 @@ mod schema;
 use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use sandbox::{launcher, repository};
 
 #[derive(Parser)]
@@ -21,8 +21,11 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
-    /// Run every test
+    /// Run every test, or with `core` those that need no sandbox
+    #[command(args_conflicts_with_subcommands = true)]
     Test {
+        #[command(subcommand)]
+        subset: Option<Subset>,
         /// Run only the Rust tests that these arguments choose, as for `cargo test --`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         only: Vec<String>,
@@ -49,13 +52,26 @@ enum Task {
     },
 }
 
+#[derive(Subcommand)]
+enum Subset {
+    /// Run the planner's tests, the unit tests and the tests of flags. They need no sandbox
+    Core {
+        /// Run only the tests that these arguments choose, as for `cargo test --`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        only: Vec<String>,
+    },
+}
+
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { keep } => {
             run(cargo().args(["build", "--bin", "nodegroup-tagger"]))?;
             demo::show(keep)
         }
-        Task::Test { only } => test_everything(&only),
+        Task::Test { subset, only } => match subset {
+            Some(Subset::Core { only }) => test_core(&only),
+            None => test_everything(&only),
+        },
         Task::Bench { parts } => bench::run(&build_release()?, &parts),
         Task::Simulate { histories, seed } => simulate(histories, seed),
         Task::Generate { check } => generate::all(check),
@@ -66,9 +82,21 @@ fn test_everything(only: &[String]) -> Result<()> {
     if only.is_empty() {
         run(launcher().arg("selftest"))?;
     }
+    run(cargo_test().arg("--").args(only))
+}
+
+fn test_core(only: &[String]) -> Result<()> {
+    let mut test = cargo_test();
+    test.args(["--lib", "--bins", "--test", "planner", "--test", "flags"]);
+    run(test.arg("--").args(only))
+}
+
+/// Tests are always chosen from the whole workspace. With `--package`, cargo would build the
+/// dependencies a second time, with other features.
+fn cargo_test() -> Command {
     let mut test = cargo();
     test.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
-    run(test.arg("--").args(only))
+    test
 }
 
 /// Returns the path of the binary.
