@@ -10,7 +10,7 @@ use crate::{
     api::{Owner, Source},
     autoscaler::{commands, is_windows_label},
     inventory::keys::{self, Facet},
-    policy::is_spelled_out,
+    policy::is_explicit,
     report::printable_json,
 };
 
@@ -124,7 +124,7 @@ impl GroupModel<'_> {
                     ..
                 }),
                 _,
-            ) if is_spelled_out(*source) => {
+            ) if is_explicit(*source) => {
                 format!("The policy {policy:?} spells that tag out. Correct it there.")
             }
             (

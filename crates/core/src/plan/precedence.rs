@@ -13,7 +13,7 @@ use crate::{
         GroupFacts,
         keys::{self, Facet},
     },
-    policy::{Claim, Policy, Want, is_inherited, is_required, is_spelled_out},
+    policy::{Claim, Policy, Want, is_explicit, is_inherited, is_required},
     report::{Problem, Reason, Report, named},
     tags,
 };
@@ -98,7 +98,7 @@ fn is_copied_already(key: &str, facts: GroupFacts) -> bool {
     };
     let live = facts.tags.get(key);
     let has_arrived = entry.confirmed.is_some() || (live.is_some() && entry.is_ours(live));
-    has_arrived && !is_spelled_out(entry.source)
+    has_arrived && !is_explicit(entry.source)
 }
 
 /// A required key gives way to a policy that sets the key, and a default gives way to a value that
@@ -110,7 +110,7 @@ fn drop_needless_required(claims: &mut Vec<Claim>) {
     let mut set_keys = BTreeSet::new();
     let mut found_keys = BTreeSet::new();
     for claim in claims.iter() {
-        if claim.is_spelled_out() {
+        if claim.is_explicit() {
             set_keys.insert(claim.key.clone());
         } else if claim.source == Source::Required {
             found_keys.insert(claim.key.clone());
@@ -138,11 +138,7 @@ fn choose_one_for_each_key<'a>(
     // The sort is stable, so ties keep the order of policy names, and then of a policy's sources.
     claims.sort_by_key(|claim| {
         let precedence = Reverse(claim.policy.spec.precedence);
-        (
-            precedence,
-            !claim.is_spelled_out(),
-            !is_required(claim.source),
-        )
+        (precedence, !claim.is_explicit(), !is_required(claim.source))
     });
 
     let mut won = BTreeMap::<String, Claim>::new();
@@ -154,7 +150,7 @@ fn choose_one_for_each_key<'a>(
             }
             continue;
         };
-        if claim.is_spelled_out() && claim.want != winning.want {
+        if claim.is_explicit() && claim.want != winning.want {
             let (loser, winner) = (claim.policy, winning.policy);
             let lost = losses
                 .entry((&loser.name, &winner.name))
@@ -231,7 +227,7 @@ fn invalid_tag(claim: &Claim, fails_launches: bool) -> Option<Problem> {
     } else if claim.source == Source::Tags && fails_launches {
         "Rename it, or move it to groupOnlyTags.".to_owned()
     } else if let Some((_, name)) = template_key
-        && !claim.is_spelled_out()
+        && !claim.is_explicit()
     {
         format!("List {name:?} under autoscaler.nodeTemplate.exclude.")
     } else {

@@ -152,7 +152,7 @@ impl Summary {
                 if problem.reason.severity() == Severity::Warning {
                     warnings += 1;
                 }
-                if problem.reason.is_fault() || problem.reason == Reason::Progressing {
+                if problem.reason.is_error() || problem.reason == Reason::Progressing {
                     may_have_unseen_drift = true;
                 }
             }

@@ -54,7 +54,7 @@ impl<'a> FleetPlan<'a> {
                     for kept in kept_by_group.remove(name.as_str()).unwrap_or_default() {
                         self.tell_releasing(&mut unplanned.report, kept.state, problem);
                         // A read that is only late is no reason to rewrite the state's status.
-                        if problem.reason.is_fault() {
+                        if problem.reason.is_error() {
                             unplanned.states.push(kept.id.clone());
                         }
                     }

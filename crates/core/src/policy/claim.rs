@@ -37,13 +37,13 @@ pub struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    pub fn is_spelled_out(&self) -> bool {
-        is_spelled_out(self.source)
+    pub fn is_explicit(&self) -> bool {
+        is_explicit(self.source)
     }
 
     pub fn is_excluded_by(&self, exclusions: &Exclusions) -> bool {
         // A policy that names a key means it, so no exclusion applies.
-        if self.is_spelled_out() || is_required(self.source) {
+        if self.is_explicit() || is_required(self.source) {
             return false;
         }
         exclusions.precedence >= self.policy.spec.precedence && exclusions.cover(&self.key)
@@ -51,7 +51,7 @@ impl Claim<'_> {
 }
 
 /// Whether the policy itself sets the key, rather than copying or deriving it.
-pub fn is_spelled_out(source: Source) -> bool {
+pub fn is_explicit(source: Source) -> bool {
     matches!(
         source,
         Source::Tags | Source::GroupOnlyTags | Source::Discovery | Source::Declared

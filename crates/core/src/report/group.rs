@@ -60,7 +60,7 @@ impl Part {
         match (reason, reason.severity()) {
             (Reason::Contested, _) => self.enforced && !self.drift.is_empty(),
             (Reason::Pending, _) | (_, Severity::Blocked) => self.enforced,
-            (_, Severity::Fault | Severity::Waiting) => true,
+            (_, Severity::Error | Severity::Waiting) => true,
             (_, Severity::Warning | Severity::Advice | Severity::Ready) => false,
         }
     }

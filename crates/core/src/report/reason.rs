@@ -55,7 +55,7 @@ pub enum Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     /// Something could not be read or written, whatever the policy's mode.
-    Fault,
+    Error,
     /// A tag that the policy wins is not there, and will not be until someone acts.
     Blocked,
     /// The problem goes away by itself.
@@ -74,7 +74,7 @@ impl Reason {
         match self {
             InvalidSpec | NoCredentials | NoRegion | ClusterNotFound | WrongCluster
             | AccessDenied | Unreachable | Throttled | AwsError | KubernetesError
-            | UnreadableState => Severity::Fault,
+            | UnreadableState => Severity::Error,
             InvalidTag | TagLimit | ForeignConfigMap | Contested => Severity::Blocked,
             Pending | Progressing => Severity::Waiting,
             NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount
@@ -86,7 +86,7 @@ impl Reason {
         }
     }
 
-    pub fn is_fault(self) -> bool {
-        self.severity() == Severity::Fault
+    pub fn is_error(self) -> bool {
+        self.severity() == Severity::Error
     }
 }

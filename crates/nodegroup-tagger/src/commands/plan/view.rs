@@ -123,7 +123,7 @@ impl View {
 
 fn has_an_error(report: &Report) -> bool {
     let mut problems = report.parts.values().flat_map(|part| &part.problems);
-    problems.any(|problem| problem.reason.is_fault())
+    problems.any(|problem| problem.reason.is_error())
 }
 
 /// Names each policy that does nothing, because it is invalid or selects no group.

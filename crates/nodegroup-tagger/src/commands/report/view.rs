@@ -130,7 +130,7 @@ impl<'a> Builder<'a> {
             };
             let was_judged = !part.required.is_empty();
             for problem in &part.problems {
-                if !was_judged && problem.reason.is_fault() {
+                if !was_judged && problem.reason.is_error() {
                     let note = format!("Node group {node_group} is left out: {problem}");
                     self.gaps.insert(note);
                 }

@@ -113,7 +113,7 @@ impl GroupView {
             asg: None,
             problems: vec![problem.into()],
             details: None,
-            is_unreadable: problem.reason.is_fault(),
+            is_unreadable: problem.reason.is_error(),
         };
         let GroupModel {
             group,
