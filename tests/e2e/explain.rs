@@ -162,7 +162,7 @@ fn the_text_leads_from_a_pending_pod_to_a_policy_and_on_to_a_node() {
                 .filter(|line| !line.starts_with("Still reading"))
                 .collect::<String>()
     };
-    insta::assert_snapshot!("no_group_would_wake", shown("explain -n ml", 1));
+    insta::assert_snapshot!("no_group_would_scale_up", shown("explain -n ml", 1));
     insta::assert_snapshot!(
         "json",
         shown("explain -n ml train-0 -o json", 1)
@@ -194,7 +194,7 @@ fn the_text_leads_from_a_pending_pod_to_a_policy_and_on_to_a_node() {
     );
     let _controller = it.controller();
     it.kube.wait_for_reason("zero", "InSync");
-    insta::assert_snapshot!("would_wake", shown("explain -n ml", 0));
+    insta::assert_snapshot!("would_scale_up", shown("explain -n ml", 0));
     insta::assert_snapshot!("one_group", shown("show gpu-a", 0));
     let json: Value = serde_json::from_str(&shown("show -o json", 0)).unwrap();
     assert_eq!(
@@ -232,7 +232,7 @@ fn a_manifest_of_any_workload_is_explained_with_nothing_installed_and_its_text_s
         let (code, output, _) = explain(object(kind, spec));
         assert_eq!(
             (code, output.lines().next()),
-            (0, Some("default/app: web would wake."))
+            (0, Some("default/app: web would scale up."))
         );
     }
     assert_mentions(

@@ -1,163 +1,155 @@
-//! Whether someone else's node-template tag is true. Advice that deletes a true tag strands a group, so only evidence counts.
+//! Whether a node-template tag is true of the real node.
+//!
+//! Advice to delete a true tag can leave a group stuck at zero. So a tag is called false only on
+//! evidence, and never because something was not read.
 
 use super::{
-    derive,
-    launch::Launch,
-    names::{ZONE_LABELS, is_startup_taint, misleads_autoscaler},
-    verdicts::is_contradicted,
+    contradictions::is_contradicted,
+    fact::{Estimate, FactSource},
+    names::{ZONE_LABELS, is_startup_taint},
+    real_node::RealNode,
+    rules::misleads_autoscaler,
 };
 use crate::{
-    api::GroupKind,
-    inventory::{Amount, GroupFacts, keys::Facet, taint_values},
+    api::Taint,
+    inventory::{Amount, Facet, parse_taint, strictest_taints},
     report::{named, plain_or_quoted},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Evidence {
     For,
-    /// It completes "the tag is false: ".
+    /// The text completes the sentence "The tag is false: ...".
     Against(String),
     None,
 }
 
-fn against(cause: impl Into<String>) -> Evidence {
-    Evidence::Against(cause.into())
+impl Evidence {
+    fn against(cause: impl Into<String>) -> Self {
+        Self::Against(cause.into())
+    }
+
+    fn for_if(is_shown: bool) -> Self {
+        if is_shown { Self::For } else { Self::None }
+    }
 }
 
-fn if_true(holds: bool) -> Evidence {
-    if holds { Evidence::For } else { Evidence::None }
-}
-
-/// On a tag of the ASG. Other kinds than labels, taints and resources are not ours to judge.
-pub(crate) fn evidence_on(facts: GroupFacts, key: &str, value: &str) -> Evidence {
+/// Only tags for labels, taints and resources are judged. Other kinds have no evidence.
+pub(crate) fn evidence_on_asg_tag(node: &RealNode, key: &str, value: &str) -> Evidence {
     match Facet::of(key) {
-        Some((Facet::Label, name)) => on_label(Launch(facts), name, value),
-        Some((Facet::Taint, name)) => on_taint(Launch(facts), name, value),
-        Some((Facet::Resource, name)) => on_resource(Launch(facts), name, value),
+        Some((Facet::Label, name)) => on_label(node, name, value),
+        Some((Facet::Taint, name)) => on_taint(node, name, value),
+        Some((Facet::Resource, name)) => on_resource(node, name, value),
         None => Evidence::None,
     }
 }
 
-fn on_label(launch: Launch, name: &str, value: &str) -> Evidence {
-    let GroupFacts { group, asg, .. } = launch.0;
-    let is_zone = ZONE_LABELS.contains(&name);
-    let given = group
-        .label(name)
-        .map(|it| ("EKS", it))
-        .or(derive::label_of_image(group, name).map(|it| ("the AMI type", it)));
-    match given {
-        _ if misleads_autoscaler(name) => {
-            against("Cluster Autoscaler takes it for the name of another cluster or node group")
-        }
-        _ if is_zone && asg.zones.iter().any(|zone| zone == value) => Evidence::For,
-        _ if is_zone && !asg.zones.is_empty() => against(format!(
-            "the ASG has only the {}",
-            named("zone", &asg.zones)
-        )),
-        Some((_, given)) if given == value => Evidence::For,
-        Some((by, given)) => against(format!("{by} gives {given:?}")),
-        None if is_contradicted(launch, Facet::Label, name, value) => {
-            against("no settled node had that label with that value")
-        }
-        None => if_true(
-            launch
-                .learned()
-                .is_some_and(|it| it.labels.get(name).is_some_and(|it| it == value)),
-        ),
+/// Judges a resource tag on the node group itself. No tag of ours can correct such a tag, since the
+/// autoscaler prefers it to the ASG's. So it is also false if its amount is too low.
+pub(super) fn evidence_on_node_group_tag(node: &RealNode, name: &str, value: &str) -> Evidence {
+    let evidence = on_resource(node, name, value);
+    if matches!(evidence, Evidence::Against(_)) {
+        return evidence;
     }
+    if let Some(learned) = learned_amount(node, name)
+        && let Some(tagged) = Amount::parse(value)
+        && learned.is_over_percent_of(110, tagged)
+    {
+        return Evidence::against(format!("nodes had {}", learned.format(name)));
+    }
+    evidence
 }
 
-fn on_taint(launch: Launch, name: &str, value: &str) -> Evidence {
-    let GroupFacts {
-        group,
-        snapshot,
-        nodes,
-        ..
-    } = launch.0;
-    if is_startup_taint(name) {
-        return against("nodes shed that taint as they start");
+fn on_label(node: &RealNode, name: &str, value: &str) -> Evidence {
+    /// The sources that cannot be wrong, each with its name in a message.
+    const CERTAIN: [(FactSource, &str); 3] = [
+        (FactSource::AddedByEks, "EKS"),
+        (FactSource::Eks, "EKS"),
+        (FactSource::Image, "the AMI type"),
+    ];
+
+    if misleads_autoscaler(name) {
+        return Evidence::against(
+            "Cluster Autoscaler takes it for the name of another cluster or node group",
+        );
     }
-    if is_contradicted(launch, Facet::Taint, name, value) {
-        return against("no settled node had that taint");
+    let zones = &node.facts.asg.zones;
+    if ZONE_LABELS.contains(&name) && !zones.is_empty() {
+        if zones.iter().any(|zone| zone == value) {
+            return Evidence::For;
+        }
+        return Evidence::against(format!("the ASG has only the {}", named("zone", zones)));
     }
-    let of_eks_part = launch
-        .asgs_user_data()
-        .into_iter()
-        .flat_map(|it| taint_values(&it.taints));
-    let of_nodes = launch
-        .learned()
-        .into_iter()
-        .flat_map(|it| it.taints.clone());
-    // eksctl leaves out the effect.
-    let is_it = |(key, taint): (String, String)| {
-        key == name && (taint == value || taint.rsplit_once(':').is_some_and(|it| it.0 == value))
-    };
-    let in_any_effect = group
-        .taints
-        .iter()
-        .flat_map(|it| taint_values(std::slice::from_ref(it)));
-    if launch
-        .configured_taints()
-        .into_iter()
-        .chain(in_any_effect)
-        .chain(of_eks_part)
-        .chain(of_nodes)
-        .any(is_it)
-    {
+    for (source, source_name) in CERTAIN {
+        match node.labels.according_to(source, name) {
+            Some(given) if *given == value => return Evidence::For,
+            Some(given) => return Evidence::against(format!("{source_name} gives {given:?}")),
+            None => {}
+        }
+    }
+    if is_contradicted(node.facts, Facet::Label, name, value) {
+        return Evidence::against("no settled node had that label with that value");
+    }
+    Evidence::for_if(node.labels.according_to(FactSource::Learned, name) == Some(&value))
+}
+
+fn on_taint(node: &RealNode, key: &str, value: &str) -> Evidence {
+    if is_startup_taint(key) {
+        return Evidence::against("nodes remove that taint as they start");
+    }
+    if is_contradicted(node.facts, Facet::Taint, key, value) {
+        return Evidence::against("no settled node had that taint");
+    }
+    if is_configured_or_learned(node, key, value) {
         return Evidence::For;
     }
-    let has_seen_no_node =
-        launch.learned().is_none() && snapshot.knows_states && nodes.is_some_and(<[_]>::is_empty);
-    let says_all = group.kind == GroupKind::Managed
-        || launch.users_user_data().is_ok_and(|it| it.hash.is_some());
-    if has_seen_no_node && says_all && launch.is_understood() == Ok(true) {
-        against("neither the node group nor its user data has that taint")
-    } else {
-        Evidence::None
+    if node.has_only_configured_taints() {
+        return Evidence::against("neither the node group nor its user data has that taint");
+    }
+    Evidence::None
+}
+
+fn is_configured_or_learned(node: &RealNode, key: &str, tag_value: &str) -> bool {
+    let facts = node.facts;
+    let learned = facts.learned_taint(key);
+    let mut taints: Vec<&Taint> = facts.group.taints.iter().chain(&learned).collect();
+    let all_user_data = [facts.own_user_data(), facts.merged_user_data()];
+    for user_data in all_user_data.into_iter().flatten() {
+        taints.extend(strictest_taints(&user_data.taints));
+    }
+    match parse_taint(key, tag_value) {
+        Some(tagged) => taints.contains(&&tagged),
+        // eksctl leaves the effect out of its tags.
+        None => taints
+            .iter()
+            .any(|it| it.key == key && it.value == tag_value),
     }
 }
 
-fn on_resource(launch: Launch, name: &str, value: &str) -> Evidence {
+fn on_resource(node: &RealNode, name: &str, value: &str) -> Evidence {
     let Some(amount) = Amount::parse(value) else {
-        return against("its value is no quantity");
+        return Evidence::against("its value is no quantity");
     };
-    let of_type = launch
-        .instance_type()
-        .ok()
-        .flatten()
-        .and_then(|it| it.count_of(name))
-        .zip(launch.type_name());
-    match of_type {
-        Some((count, of)) if amount.is_zero() != (count == 0) => {
-            against(format!("a {} has {count}", plain_or_quoted(of)))
-        }
-        _ if !amount.is_zero() && is_contradicted(launch, Facet::Resource, name, value) => {
-            against("no settled node had that resource")
-        }
-        Some(_) => Evidence::For,
-        None => if_true(
-            !amount.is_zero()
-                && launch
-                    .learned_amounts()
-                    .is_some_and(|it| it.contains_key(name)),
-        ),
+    // A plugin may share one device among pods, so only "none" against "some" is a disagreement.
+    let count = node.accelerator_count(name);
+    if let Some(count) = count
+        && amount.is_zero() != (count == 0)
+    {
+        let instance_type = plain_or_quoted(node.instance_type_name().unwrap_or_default());
+        return Evidence::against(format!("a {instance_type} has {count}"));
     }
+    if amount.is_zero() {
+        return Evidence::for_if(count.is_some());
+    }
+    if is_contradicted(node.facts, Facet::Resource, name, value) {
+        return Evidence::against("no settled node had that resource");
+    }
+    Evidence::for_if(count.is_some() || learned_amount(node, name).is_some())
 }
 
-/// The autoscaler prefers a resource tag on the node group itself to any on the ASG, so too low an amount is false too.
-pub(crate) fn on_resource_of_group(facts: GroupFacts, name: &str, value: &str) -> Evidence {
-    let had = Launch(facts)
-        .learned_amounts()
-        .and_then(|mut amounts| amounts.remove(name));
-    match (
-        on_resource(Launch(facts), name, value),
-        had.zip(Amount::parse(value)),
-    ) {
-        (Evidence::For | Evidence::None, Some((had, amount)))
-            if had.is_over_percent_of(110, amount) =>
-        {
-            against(format!("nodes had {}", had.format(name)))
-        }
-        (evidence, _) => evidence,
+fn learned_amount(node: &RealNode, name: &str) -> Option<Amount> {
+    match node.amounts.according_to(FactSource::Learned, name)? {
+        Estimate::Is(amount) => Some(*amount),
+        Estimate::Unread { .. } => None,
     }
 }

@@ -1,63 +1,56 @@
-//! What one policy wants Cluster Autoscaler to know of one group: whether to find it, and what a node would look like.
-//! A tag that promises too little strands a group for good, so an estimate is a ceiling, and in doubt there is no tag.
+//! A group's node, as it really is and as Cluster Autoscaler assumes it to be.
+//!
+//! - [`RealNode`] is what is known of the node that the group would get. No policy goes into it.
+//! - [`TemplateNode`] is what the autoscaler assumes. It scales a group up from zero only for a pod
+//!   that fits on that node.
+//!
+//! Node-template tags bring the second close to the first. The tags, the findings, `prune`,
+//! `explain` and `show` are all views of the two.
+//!
+//! A tag that promises too much costs one wasted scale-up. A tag that promises too little leaves
+//! the group stuck at zero for good. So an estimate is a ceiling, and in doubt there is no tag.
 
-mod advice;
 pub(crate) mod commands;
-mod derive;
+mod contradictions;
+mod derived_amounts;
+mod derived_labels;
+mod discovery;
+mod disks;
 mod evidence;
-mod launch;
+mod fact;
+mod findings;
+mod image;
 mod learn;
 mod model;
 mod names;
-mod node_template;
 pub mod options;
-mod share;
-mod verdicts;
+mod plausibility;
+mod real_node;
+mod rules;
+mod settings;
+mod similar_groups;
+mod sources;
+mod status;
+mod tag_findings;
+mod template_node;
+mod template_tags;
 
-use crate::{
-    api::{Discovery, Source, Tag},
-    inventory::{GroupFacts, keys},
-    policy::{Policy, Want, WantedTag, Wants},
+pub use self::{
+    discovery::DiscoveryTag,
+    fact::{Fact, FactSource, Known},
+    real_node::{History, RealNode},
+    settings::AutoscalerSettings,
+    similar_groups::SimilarGroups,
+    template_node::{Assumed, Origin, TemplateNode},
 };
-
-pub use self::share::SimilarGroups;
 pub(crate) use self::{
-    derive::label_of_image,
-    evidence::{Evidence, evidence_on},
-    launch::Launch,
+    evidence::{Evidence, evidence_on_asg_tag},
     learn::remember,
-    model::NodeModel,
+    model::{NodeModel, findings_without_policy},
     names::{
-        ARCH, OS, ZONE_LABELS, is_derivable, is_of_the_size, is_startup_taint, is_windows_label,
-        misleads_autoscaler,
+        KUBERNETES_ZONE_LABELS, ZONE_ID, ZONE_LABELS, is_derivable, is_of_the_size,
+        is_startup_taint, is_windows_label,
     },
-    node_template::share_of_extra_pod,
+    rules::misleads_autoscaler,
+    template_tags::{amount_for_tag, is_tagged_by_default},
 };
-
-pub(crate) fn wants(policy: &Policy, facts: GroupFacts) -> Wants {
-    let mut wants = policy
-        .node_template
-        .as_ref()
-        .map(|it| node_template::wants(it, facts))
-        .unwrap_or_default();
-    if let Some(discovery) = policy
-        .spec
-        .autoscaler
-        .as_ref()
-        .and_then(|autoscaler| autoscaler.discovery)
-    {
-        wants.extend(
-            keys::discovery(&facts.snapshot.cluster.name).map(|(key, value)| {
-                let want = match discovery {
-                    Discovery::Enabled => Want::Present(Tag {
-                        value: value.to_owned(),
-                        propagate: false,
-                    }),
-                    Discovery::Disabled => Want::Absent,
-                };
-                WantedTag::new(key, Source::Discovery, want)
-            }),
-        );
-    }
-    wants
-}

@@ -2,98 +2,97 @@
 
 use std::sync::LazyLock;
 
-use crate::{
-    inventory::{AMD_GPU, NEURON, NEURON_CORE, NVIDIA_GPU, keys::Facet},
-    policy::Globs,
-};
+use crate::{inventory::ACCELERATORS, policy::Globs};
 
-pub(crate) const STORAGE: &str = "ephemeral-storage";
-pub(crate) const WINDOWS_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";
-pub(crate) const EFA: &str = "vpc.amazonaws.com/efa";
-pub(crate) const OS: &str = "kubernetes.io/os";
-pub(crate) const ARCH: &str = "kubernetes.io/arch";
-pub(crate) const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+pub(super) const CPU: &str = "cpu";
+pub(super) const MEMORY: &str = "memory";
+pub(super) const PODS: &str = "pods";
+pub(super) const STORAGE: &str = "ephemeral-storage";
+pub(super) const WINDOWS_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";
+pub(super) const EFA: &str = "vpc.amazonaws.com/efa";
 
-pub(crate) const ZONE_LABELS: [&str; 3] = [
+pub(super) const OS: &str = "kubernetes.io/os";
+pub(super) const ARCH: &str = "kubernetes.io/arch";
+pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(super) const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+
+/// The labels in which Kubernetes itself puts a zone's name.
+pub(crate) const KUBERNETES_ZONE_LABELS: [&str; 2] = [
     "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/zone",
+];
+
+/// All the labels that hold a zone's name.
+pub(crate) const ZONE_LABELS: [&str; 3] = [
+    KUBERNETES_ZONE_LABELS[0],
+    KUBERNETES_ZONE_LABELS[1],
     "topology.ebs.csi.aws.com/zone",
 ];
 
-/// Labels that differ from node to node, or over a node's life.
-const OF_ONE_NODE: [&str; 9] = [
-    "kubernetes.io/hostname",
-    "*/zone",
-    "topology.k8s.aws/*",
-    "*/instance-id",
-    "*kubernetes.io/instance-type",
-    "node.kubernetes.io/exclude-from-external-load-balancers",
-    "aws-node-termination-handler/*",
-    "*cluster-autoscaler.kubernetes.io/*",
-    "eks.amazonaws.com/nodegroup-image",
+pub(super) const REGION_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/region",
 ];
 
-/// Taints that mark a moment in a node's life.
-const OF_ONE_MOMENT: [&str; 7] = [
-    "node.kubernetes.io/*",
-    "node.cloudprovider.kubernetes.io/*",
-    "*ClusterAutoscaler",
-    "*cluster-autoscaler.kubernetes.io/*",
-    "aws-node-termination-handler/*",
-    "karpenter.sh/*",
-    "eks.amazonaws.com/nodegroup",
-];
-
-/// Whether one node's label or taint says nothing of the next node.
-pub(super) fn is_of_one_node(facet: Facet, name: &str) -> bool {
-    static NAMES: LazyLock<[Globs; 2]> =
-        LazyLock::new(|| [Globs::new(&OF_ONE_NODE), Globs::new(&OF_ONE_MOMENT)]);
-    facet != Facet::Resource && NAMES[usize::from(facet == Facet::Taint)].matches(name)
+/// Whether the label differs from node to node, or over a node's life. One node's value then says
+/// nothing about the next node.
+pub(super) fn is_per_node_label(name: &str) -> bool {
+    static LABELS: LazyLock<Globs> = LazyLock::new(|| {
+        Globs::new(&[
+            HOSTNAME,
+            "*/zone",
+            "topology.k8s.aws/*",
+            "*/instance-id",
+            "*kubernetes.io/instance-type",
+            "node.kubernetes.io/exclude-from-external-load-balancers",
+            "aws-node-termination-handler/*",
+            "*cluster-autoscaler.kubernetes.io/*",
+            "eks.amazonaws.com/nodegroup-image",
+        ])
+    });
+    LABELS.matches(name)
 }
 
-/// The autoscaler reads these labels to find the node group in EKS.
-pub(crate) fn misleads_autoscaler(label: &str) -> bool {
-    matches!(label, "cluster-name" | "nodegroup-name")
+/// Whether the taint marks a moment in one node's life, such as being drained.
+pub(super) fn is_temporary_taint(key: &str) -> bool {
+    static TAINTS: LazyLock<Globs> = LazyLock::new(|| {
+        Globs::new(&[
+            "node.kubernetes.io/*",
+            "node.cloudprovider.kubernetes.io/*",
+            "*ClusterAutoscaler",
+            "*cluster-autoscaler.kubernetes.io/*",
+            "aws-node-termination-handler/*",
+            "karpenter.sh/*",
+            "eks.amazonaws.com/nodegroup",
+        ])
+    });
+    TAINTS.matches(key)
 }
 
-/// One that a node sheds as it starts. As a tag it would keep every pod off the imagined node.
+/// Whether the name shows that nodes remove the taint at start-up. A tag for such a taint would
+/// keep every pod off the template node.
 pub(crate) fn is_startup_taint(key: &str) -> bool {
-    ["/agent-not-ready", "/not-ready"]
-        .iter()
-        .any(|end| key.ends_with(end))
-        || ["readiness.k8s.io/", "startup-taint.", "ignore-taint."]
-            .iter()
-            .any(|start| key.starts_with(start))
+    const SUFFIXES: [&str; 2] = ["/agent-not-ready", "/not-ready"];
+    const PREFIXES: [&str; 3] = ["readiness.k8s.io/", "startup-taint.", "ignore-taint."];
+    SUFFIXES.iter().any(|suffix| key.ends_with(suffix))
+        || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
-pub(super) fn could_strand(facet: Facet, name: &str) -> bool {
-    match facet {
-        Facet::Label => misleads_autoscaler(name),
-        Facet::Taint => is_startup_taint(name),
-        Facet::Resource => false,
-    }
-}
-
-/// Without a tag the autoscaler imagines more of these than a node has, which only starts one in vain.
+/// Whether the resource is one of the three that make up a node's size. Without a tag, the
+/// autoscaler assumes more of these than a node has, which costs at most a wasted scale-up.
 pub(crate) fn is_of_the_size(resource: &str) -> bool {
-    matches!(resource, "cpu" | "memory" | "pods")
+    matches!(resource, CPU | MEMORY | PODS)
 }
 
-/// Follows from the instance type and the launch template.
+/// Whether the amount follows from the instance type and the launch template.
 pub(crate) fn is_derivable(resource: &str) -> bool {
     is_of_the_size(resource)
-        || [
-            STORAGE,
-            WINDOWS_ADDRESS,
-            EFA,
-            NVIDIA_GPU,
-            AMD_GPU,
-            NEURON,
-            NEURON_CORE,
-        ]
-        .contains(&resource)
+        || matches!(resource, STORAGE | WINDOWS_ADDRESS | EFA)
+        || ACCELERATORS.contains(&resource)
 }
 
+/// Whether pods select Windows nodes by this label.
 pub(crate) fn is_windows_label(name: &str) -> bool {
-    name == OS || name == WINDOWS_BUILD
+    matches!(name, OS | WINDOWS_BUILD)
 }

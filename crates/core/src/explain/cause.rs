@@ -1,9 +1,13 @@
 //! What stands between a pod and a node of one group.
+//!
+//! These types are the JSON of `explain`, so their names keep their released spelling.
 
 use serde::Serialize;
 
+use super::remedy::Remedy;
 use crate::report::{Problem, printable};
 
+/// Whether the autoscaler would scale a group up for a pod. Ordered from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Verdict {
     WouldWake,
@@ -11,7 +15,7 @@ pub enum Verdict {
     WouldNotWake,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum CauseReason {
     NotDiscovered,
     AtMaxSize,
@@ -23,75 +27,66 @@ pub enum CauseReason {
     Priority,
     Gated,
     Volume,
-    /// The autoscaler would add a node, and that node would not take the pod.
+    /// A wasted scale-up: the autoscaler would add a node, and that node would not take the pod.
     InVain,
     NotModelled,
     Unreadable,
 }
 
 /// Which side is wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum AtFault {
-    /// It is wrong about the node: a tag is false or missing.
+    /// The autoscaler is wrong about the node, because a tag is false or missing.
     Autoscaler,
-    /// It does not fit.
+    /// The pod would not fit on a real node either.
     Pod,
     NodeGroup,
-    /// Until a node has run, or until what is named can be read.
+    /// Nobody can tell until a node has run, or until something can be read.
     NotKnown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
     pub reason: CauseReason,
-    /// Of the label, taint, resource, claim or feature.
+    /// The name of the label, taint, resource, claim, ASG or feature.
     pub name: String,
     pub at_fault: AtFault,
     pub message: String,
-    /// Lines that start with spaces are to be pasted.
-    pub remedy: String,
-    /// It completes "the group ...", and is the same for groups that are alike in this.
+    pub remedy: Remedy,
+    /// A clause that completes "For these groups, ...". It is the same for all groups that have
+    /// this cause, so that they can be listed in one line.
     #[serde(skip)]
-    pub brief: String,
+    pub summary: String,
+}
+
+/// The part of a cause that depends on how the template node compares with the real node.
+pub(super) struct Diagnosis {
+    pub at_fault: AtFault,
+    /// The sentences that end the cause's message.
+    pub conclusion: String,
+    pub remedy: Remedy,
 }
 
 impl Cause {
-    pub(super) fn new(
-        reason: CauseReason,
-        name: &str,
-        at_fault: AtFault,
-        brief: &str,
-        message: &str,
-        remedy: &str,
-    ) -> Self {
-        let remedy = remedy
-            .split('\n')
-            .map(printable)
-            .collect::<Vec<_>>()
-            .join("\n");
+    pub(super) fn unreadable(what: &str, problem: &Problem) -> Self {
         Self {
-            reason,
-            name: name.to_owned(),
-            at_fault,
-            message: printable(message),
-            remedy,
-            brief: printable(brief),
+            reason: CauseReason::Unreadable,
+            name: what.to_owned(),
+            at_fault: AtFault::NotKnown,
+            message: format!("The answer depends on {what}, which could not be read: {problem}"),
+            remedy: Remedy::new(format!("Ask again with credentials that may read {what}.")),
+            summary: format!("{what} could not be read"),
         }
     }
 
-    pub(super) fn unreadable(what: &str, problem: &Problem) -> Self {
-        let message = format!("The answer depends on {what}, which could not be read: {problem}");
-        Self::new(
-            CauseReason::Unreadable,
-            what,
-            AtFault::NotKnown,
-            &format!("{what} could not be read"),
-            &message,
-            "Ask again with credentials that may read it.",
-        )
+    /// Messages quote what users and other programs wrote, which must not control a terminal.
+    pub(super) fn escape_unprintable(&mut self) {
+        self.message = printable(&self.message);
+        self.summary = printable(&self.summary);
     }
 
+    /// The verdict that a group gets if this is its only cause.
     pub(super) fn verdict(&self) -> Verdict {
         match self.reason {
             CauseReason::InVain => Verdict::WouldWake,
@@ -100,11 +95,12 @@ impl Cause {
         }
     }
 
-    /// How far it puts a group from being the one that was meant. A label says most about what was meant.
+    /// How strongly this cause suggests that the pod was not meant for the group.
     pub fn distance(&self) -> usize {
         match (self.reason, self.at_fault) {
+            // A pod's selector says most about the group that it was meant for.
             (CauseReason::Label, AtFault::Pod | AtFault::NotKnown) => 8,
-            // A toleration is sooner added than a need is given up.
+            // It is easier to add a toleration than to do without something that the pod needs.
             (CauseReason::Taint, AtFault::Pod) => 3,
             (_, AtFault::Pod) => 4,
             (_, AtFault::NotKnown) => 2,

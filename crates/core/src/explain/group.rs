@@ -1,145 +1,135 @@
-//! All that `explain` and `show` know of one group.
+//! All that `explain` and `show` know of one group: its two nodes, and what policies do to it.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{imagined::ImaginedNode, real::RealNode, settings::AutoscalerSettings};
 use crate::{
-    api::{Owner, Source, Tag},
-    autoscaler::{Evidence, evidence_on},
-    inventory::{Asg, Cluster, Group, GroupFacts},
-    plan::{FleetPlan, RecentWrites},
-    policy::{Policies, Policy},
-    report::{Problem, Reason, Severity},
+    api::{Entry, Source},
+    autoscaler::{self, AutoscalerSettings, Evidence, Origin, RealNode, TemplateNode},
+    inventory::{Facet, GroupFacts},
+    plan::{AsgPlan, FleetPlan, GatheredFacts, RecentWrites},
+    policy::Policy,
+    report::Problem,
 };
 
-/// One tag of the ASG.
-#[derive(Clone, Debug)]
-pub struct TagInfo {
-    pub tag: Tag,
-    pub owner: Option<(Owner, Source)>,
-    /// The evidence that it is false.
-    pub false_since: Option<String>,
+pub struct GroupModel<'a> {
+    pub facts: GroupFacts<'a>,
+    pub real: RealNode<'a>,
+    pub template: TemplateNode,
+    /// The problems that the policies report for this group.
+    policy_problems: BTreeSet<Problem>,
+    /// Of the policies that give the group a node template, the one that a remedy should name.
+    pub(super) template_policy: Option<&'a Policy>,
+    /// The changes that policies want and have not made yet, by the tag's key.
+    pub(super) planned_changes: BTreeMap<String, PlannedChange>,
 }
 
-pub struct GroupModel<'a> {
-    pub group: Group,
-    pub asg: &'a Asg,
-    pub imagined: ImaginedNode,
-    pub real: RealNode,
-    pub tags: BTreeMap<String, TagInfo>,
-    /// Of its policies, or else those that can keep it at zero.
-    pub problems: BTreeSet<Problem>,
-    pub(super) cluster: &'a Cluster,
-    /// Were the autoscaler's role not allowed to ask EKS.
-    pub(super) imagined_without_eks: ImaginedNode,
-    /// A policy that gives it a node template, and the labels that it learns.
-    pub(super) policy: Option<(String, Vec<String>)>,
-    /// The policy that has removed its discovery tags.
-    pub(super) hidden_by: Option<String>,
-    /// By key: the policy that wants to change the tag, and whether that policy is in Audit.
-    pub(super) unmade_changes: BTreeMap<String, (String, bool)>,
+pub(super) struct PlannedChange {
+    pub policy: String,
+    /// The policy is in Audit, so it will not make the change.
+    pub is_audited: bool,
 }
 
 impl<'a> GroupModel<'a> {
+    /// `gathered` must come from [`FleetPlan::survey`].
     pub fn new(
         plan: FleetPlan<'a>,
-        group: &Group,
-        asg: &'a Asg,
+        gathered: &'a GatheredFacts,
         settings: &AutoscalerSettings,
     ) -> Self {
-        let (recent, survey) = (
-            RecentWrites::default(),
-            Policies::default().with(Policy::survey()),
-        );
-        let (planned, survey) = (
-            plan.for_asg(group, asg, &recent),
-            FleetPlan {
-                policies: &survey,
-                ..plan
-            },
-        );
-        survey.with_facts(group, asg, &recent, |facts| {
-            let policy = plan
-                .policies
-                .with_node_template_for(facts.group)
-                .min_by_key(|(it, _)| (!it.enforces(), Reverse(it.spec.precedence)));
-            let is_of_the_group = |it: &Problem| {
-                it.reason.severity() == Severity::Warning
-                    || matches!(it.reason, Reason::MixedSizes | Reason::OddNode)
-            };
-            let surveyed = policy.is_none().then(|| {
-                survey
-                    .for_asg(group, asg, &recent)
-                    .report
-                    .parts
-                    .into_values()
-            });
-            let surveyed = surveyed
-                .into_iter()
-                .flatten()
-                .flat_map(|part| part.problems)
-                .filter(is_of_the_group);
-            let unmade = planned
-                .audited()
-                .map(|it| (it, true))
-                .chain(planned.changes.on_asg.iter().map(|it| (it.clone(), false)));
-            Self {
-                group: facts.group.clone(),
-                asg,
-                imagined: ImaginedNode::new(facts, settings, true),
-                real: RealNode::new(facts),
-                tags: asg
-                    .tags
-                    .iter()
-                    .map(|(key, tag)| (key.clone(), TagInfo::new(facts, key, tag)))
-                    .collect(),
-                problems: planned
-                    .report
-                    .parts
-                    .values()
-                    .flat_map(|part| part.problems.clone())
-                    .chain(surveyed)
-                    .collect(),
-                cluster: &plan.snapshot.cluster,
-                imagined_without_eks: ImaginedNode::new(facts, settings, false),
-                policy: policy.map(|(policy, template)| {
-                    (policy.name.clone(), template.spec.learn.labels.clone())
-                }),
-                hidden_by: facts
-                    .state
-                    .ledger
-                    .values()
-                    .find(|it| {
-                        it.source == Source::Discovery && !it.owner.dormant && it.is_ours(None)
-                    })
-                    .map(|it| it.owner.policy.clone()),
-                unmade_changes: unmade
-                    .map(|(change, is_audited)| (change.key, (change.policy, is_audited)))
-                    .collect(),
+        let facts = gathered.facts();
+        let asg_plan = plan.for_asg(facts.group, facts.asg, &RecentWrites::default());
+        let template_policy = plan
+            .policies
+            .with_node_template_for(facts.group)
+            .map(|(policy, _)| policy)
+            .min_by_key(|policy| (!policy.enforces(), Reverse(policy.spec.precedence)));
+        let planned_changes = planned_changes(&asg_plan);
+        let parts = asg_plan.report.parts.into_values();
+        Self {
+            facts,
+            real: RealNode::new(facts),
+            template: TemplateNode::new(facts, settings),
+            policy_problems: parts.flat_map(|part| part.problems).collect(),
+            template_policy,
+            planned_changes,
+        }
+    }
+
+    /// What the policies report. If none gives the group a node template, this also has what can
+    /// leave the group stuck at zero.
+    pub fn problems(&self) -> BTreeSet<Problem> {
+        let mut problems = self.policy_problems.clone();
+        if self.template_policy.is_none() {
+            problems.extend(autoscaler::findings_without_policy(&self.real));
+        }
+        problems
+    }
+
+    /// The ledger's entry for a tag of the ASG, if the controller wrote that tag.
+    pub fn entry_of(&self, key: &str) -> Option<&'a Entry> {
+        let tag = self.facts.tags.get(key)?;
+        let entry = self.facts.state.ledger.get(key)?;
+        entry.is_ours(Some(tag)).then_some(entry)
+    }
+
+    /// The policy that has removed the group's discovery tags.
+    pub(super) fn hiding_policy(&self) -> Option<&'a str> {
+        for entry in self.facts.state.ledger.values() {
+            if entry.source == Source::Discovery && !entry.owner.dormant && entry.is_ours(None) {
+                return Some(&entry.owner.policy);
             }
-        })
+        }
+        None
+    }
+
+    /// The evidence that the ASG's tag for this label, taint or resource is false, if any.
+    pub(super) fn evidence_against_tag(&self, facet: Facet, name: &str) -> Option<String> {
+        let key = facet.key(name);
+        let tag = self.facts.tags.get(&key)?;
+        match autoscaler::evidence_on_asg_tag(&self.real, &key, &tag.value) {
+            Evidence::Against(cause) => Some(cause),
+            Evidence::For | Evidence::None => None,
+        }
+    }
+
+    /// The words ", from ..." that tell where the autoscaler has a value from. A default gets none.
+    pub(super) fn describe_origin(&self, facet: Facet, name: &str, origin: Origin) -> String {
+        let short_key = || match facet {
+            Facet::Label => format!("…/label/{name}"),
+            Facet::Taint => format!("…/taint/{name}"),
+            Facet::Resource => format!("…/resources/{name}"),
+        };
+        match origin {
+            Origin::Default => String::new(),
+            Origin::AsgTag => format!(", from the ASG's tag {}", short_key()),
+            Origin::NodeGroupTag => format!(", from the node group's own tag {}", short_key()),
+            Origin::Eks => ", from EKS".to_owned(),
+            Origin::RunningNode => {
+                let node = self.template.copy_of.as_deref().unwrap_or_default();
+                format!(", from the running node {node}")
+            }
+        }
     }
 }
 
-impl TagInfo {
-    fn new(facts: GroupFacts, key: &str, tag: &Tag) -> Self {
-        let entry = facts
-            .state
-            .ledger
-            .get(key)
-            .filter(|entry| entry.is_ours(Some(tag)));
-        let false_since = if let Evidence::Against(cause) = evidence_on(facts, key, &tag.value) {
-            Some(cause)
-        } else {
-            None
+fn planned_changes(plan: &AsgPlan) -> BTreeMap<String, PlannedChange> {
+    let mut changes = BTreeMap::new();
+    for change in plan.audited() {
+        let planned = PlannedChange {
+            policy: change.policy,
+            is_audited: true,
         };
-        Self {
-            tag: tag.clone(),
-            owner: entry.map(|entry| (entry.owner.clone(), entry.source)),
-            false_since,
-        }
+        changes.insert(change.key, planned);
     }
+    for change in &plan.changes.on_asg {
+        let planned = PlannedChange {
+            policy: change.policy.clone(),
+            is_audited: false,
+        };
+        changes.insert(change.key.clone(), planned);
+    }
+    changes
 }

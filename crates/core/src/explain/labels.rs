@@ -1,264 +1,251 @@
-//! Causes that lie in a node's labels and its zone.
-
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet, HashMap},
-};
+//! Causes that lie in a node's labels, its zone among them.
 
 use super::{
-    cause::{AtFault, Cause, CauseReason},
+    cause::{AtFault, Cause, CauseReason, Diagnosis, Verdict},
+    corrections::Mistake,
     group::GroupModel,
-    imagined::{Origin, TYPE_LABELS},
+    label_hints::LabelHints,
+    remedy::Remedy,
     selection::{Constraint, Requirement},
 };
 use crate::{
-    api::Source,
-    autoscaler::ZONE_LABELS,
-    inventory::keys::Facet,
-    report::{near, plain_or_quoted, some_of},
+    autoscaler::{FactSource, Known, Origin, ZONE_ID, ZONE_LABELS},
+    inventory::{Facet, INSTANCE_TYPE_LABELS},
+    report::{plain_or_quoted, some_of},
 };
 
-/// Each label that any group has, with its values.
-pub(super) struct FleetLabels<'a> {
-    values: BTreeMap<&'a str, BTreeSet<&'a str>>,
-    hints: RefCell<HashMap<String, String>>,
-}
-
-impl<'a> FleetLabels<'a> {
-    pub fn new(groups: impl Iterator<Item = &'a GroupModel<'a>>) -> Self {
-        let mut values = BTreeMap::<_, BTreeSet<_>>::new();
-        for (name, value) in groups.flat_map(|it| it.imagined.labels.iter().chain(&it.real.labels))
-        {
-            values
-                .entry(name.as_str())
-                .or_default()
-                .insert(value.as_str());
-        }
-        Self {
-            values,
-            hints: RefCell::default(),
-        }
-    }
-
-    /// For a requirement that no group meets.
-    fn hint(&self, wanted: &Requirement) -> String {
-        let work_out = || {
-            let near = match self.values.get(wanted.name.as_str()) {
-                Some(values) if values.iter().any(|value| wanted.holds(Some(value))) => {
-                    return String::new();
-                }
-                Some(values) => wanted
-                    .values
-                    .iter()
-                    .flat_map(|value| near(value, values.iter().copied()))
-                    .collect(),
-                None => near(&wanted.name, self.values.keys().copied()),
-            };
-            if near.is_empty() {
-                " No group has it.".to_owned()
-            } else {
-                format!(" No group has it; {} is near.", some_of(near))
-            }
-        };
-        self.hints
-            .borrow_mut()
-            .entry(wanted.to_string())
-            .or_insert_with(work_out)
-            .clone()
-    }
-}
-
-fn shown(name: &str, value: Option<&str>) -> String {
-    value.map_or("no such label".to_owned(), |value| {
-        format!("{}={}", plain_or_quoted(name), plain_or_quoted(value))
-    })
+/// A label that differs among a group's nodes, while the autoscaler assumes one value for all.
+struct Variety<'a> {
+    /// What the label names, for a message.
+    noun: &'static str,
+    values: &'a [String],
 }
 
 impl GroupModel<'_> {
-    /// Of the term that comes nearest.
-    pub(super) fn label_causes(&self, constraint: &Constraint, fleet: &FleetLabels) -> Vec<Cause> {
-        let of_term = |term: &Vec<Requirement>| {
-            term.iter()
-                .filter_map(|it| self.label_cause(it, constraint.claim.as_deref(), fleet))
-                .collect::<Vec<_>>()
-        };
-        let rank = |causes: &Vec<Cause>| {
-            (
-                causes.iter().map(Cause::verdict).max(),
-                causes.iter().map(Cause::distance).sum::<usize>(),
-            )
-        };
-        constraint
-            .terms
-            .iter()
-            .map(of_term)
-            .min_by_key(rank)
-            .unwrap_or_default()
+    /// Why the template node does not meet the constraint. A node needs to meet only one term, so
+    /// these are the causes of the term that comes nearest.
+    pub(super) fn label_causes(&self, constraint: &Constraint, hints: &LabelHints) -> Vec<Cause> {
+        let mut causes_by_term = Vec::new();
+        for term in &constraint.terms {
+            let mut causes = Vec::new();
+            for wanted in term {
+                causes.extend(self.label_cause(wanted, constraint.claim.as_deref(), hints));
+            }
+            causes_by_term.push(causes);
+        }
+        let nearest = causes_by_term.into_iter().min_by_key(|it| rank(it));
+        nearest.unwrap_or_default()
     }
 
+    /// `claim` is the volume claim that the requirement comes from, if it is not the pod's own.
     fn label_cause(
         &self,
         wanted: &Requirement,
         claim: Option<&str>,
-        fleet: &FleetLabels,
+        hints: &LabelHints,
     ) -> Option<Cause> {
-        let (name, node) = (wanted.name.as_str(), &self.imagined);
-        if let Some(problem) = node.problem_with(Facet::Label, name) {
+        let name = wanted.name.as_str();
+        if let Some(problem) = self.template.problem_with_label(name) {
             return Some(Cause::unreadable("the instance type", problem));
         }
-        let imagined = node.labels.get(name).map(String::as_str);
-        if wanted.holds(imagined) {
+        let assumed = self.template.label(name);
+        if wanted.holds(assumed) {
             return None;
         }
-        let origin = node.origin(Facet::Label, name);
-        let subject = claim.map_or("It".to_owned(), |claim| format!("Its claim {claim:?}"));
-        let stated = format!(
-            "{subject} needs {wanted}. The autoscaler imagines {}{}.",
-            shown(name, imagined),
-            node.whence(Facet::Label, name, origin)
-        );
-        let is_zone = ZONE_LABELS.contains(&name) || name == "topology.k8s.aws/zone-id";
-        let (reason, brief) = match (is_zone, claim) {
-            (true, _) => (
-                CauseReason::Zone,
-                format!("the zone is not {}", some_of(&wanted.values)),
-            ),
-            (false, Some(claim)) => (
-                CauseReason::Volume,
-                format!("the claim {claim:?} is tied to other nodes"),
-            ),
-            (false, None) => (CauseReason::Label, format!("the label {wanted} is lacking")),
-        };
-        let cause = |at_fault, more: &str, remedy: &str| {
-            Some(Cause::new(
-                reason,
-                name,
-                at_fault,
-                &brief,
-                &format!("{stated} {more}"),
-                remedy,
-            ))
-        };
 
-        let could_be = |all: &[String]| all.iter().any(|value| wanted.holds(Some(value)));
-        let is_false_tag = origin == Origin::AsgTag
-            && self
-                .tags
-                .get(&Facet::Label.key(name))
-                .is_some_and(|it| it.false_since.is_some());
-        if ZONE_LABELS.contains(&name) && could_be(&self.asg.zones) && !is_false_tag {
-            return cause(
-                AtFault::Autoscaler,
-                "The group has that zone too, but the autoscaler imagines only one, its first.",
-                "Use a node group for each zone.",
-            );
-        }
-        if TYPE_LABELS.contains(&name) && could_be(&self.group.instance_types) && !is_false_tag {
-            return cause(
-                AtFault::Autoscaler,
-                "The group has that type too, but the autoscaler imagines only its first.",
-                "Use a node group for each type.",
-            );
-        }
-        let real = if node.copy_of.is_some() {
-            Some(imagined)
-        } else {
-            self.real.label(name)
+        let (reason, summary) = reason_and_summary(wanted, claim);
+        let diagnosis = self.diagnose_label(wanted, hints);
+        let subject = match claim {
+            Some(claim) => format!("The pod's claim {claim:?}"),
+            None => "The pod".to_owned(),
         };
-        match real {
-            Some(real) if wanted.holds(real) => {
-                let is = if origin == Origin::AsgTag {
-                    "That tag is false"
-                } else {
-                    "A tag is missing"
-                };
-                let known =
-                    if self.real.sources.get(&Facet::Label.key(name)) == Some(&Source::Learned) {
-                        "its last node had"
-                    } else {
-                        "its nodes have"
-                    };
-                cause(
-                    AtFault::Autoscaler,
-                    &format!("{is}: {known} {}.", shown(name, real)),
-                    &self.correction(Facet::Label, name, origin, real),
-                )
+        let message = format!(
+            "{subject} needs {wanted}. The autoscaler assumes {}{}. {}",
+            describe_label(name, assumed),
+            self.describe_origin(Facet::Label, name, self.template.label_origin(name)),
+            diagnosis.conclusion
+        );
+        Some(Cause {
+            reason,
+            name: name.to_owned(),
+            at_fault: diagnosis.at_fault,
+            message,
+            remedy: diagnosis.remedy,
+            summary,
+        })
+    }
+
+    /// Says who is wrong, given that the template node does not meet the requirement.
+    fn diagnose_label(&self, wanted: &Requirement, hints: &LabelHints) -> Diagnosis {
+        let name = wanted.name.as_str();
+        if let Some(Variety { noun, .. }) = self.variety_that_meets(wanted)
+            && !self.is_from_false_tag(name)
+        {
+            return Diagnosis {
+                at_fault: AtFault::Autoscaler,
+                conclusion: format!(
+                    "The group has that {noun} too, but the autoscaler assumes only its first."
+                ),
+                remedy: Remedy::new(format!("Use a node group for each {noun}.")),
+            };
+        }
+        // The template node is a copy of a real node, so the autoscaler is not wrong.
+        if self.template.copy_of.is_some() {
+            return self.label_does_not_fit(wanted, hints);
+        }
+        match self.real.label(name) {
+            Known::Present(label) if wanted.holds(Some(label.value)) => {
+                let is_learned = label.source == FactSource::Learned;
+                self.label_tag_is_wrong(name, Some(label.value), is_learned)
             }
-            Some(_) => {
-                let remedy = self.unmade_change(&Facet::Label.key(name));
-                let remedy = remedy.as_deref().unwrap_or(if is_zone {
-                    "Use a node group in that zone."
-                } else {
-                    "Change the pod, or use a node group that has the label."
-                });
-                cause(
-                    AtFault::Pod,
-                    &format!("It does not fit this group.{}", fleet.hint(wanted)),
-                    remedy,
-                )
-            }
-            None => {
-                let value = wanted
-                    .values
-                    .first()
-                    .filter(|value| wanted.holds(Some(value)))
-                    .map_or("VALUE", String::as_str);
-                let more = format!(
-                    "Whether its nodes have it is not known until one has run.{}",
-                    fleet.hint(wanted)
-                );
-                cause(
-                    AtFault::NotKnown,
-                    &more,
-                    &self.declaration("If they will", Facet::Label, name, value),
-                )
-            }
+            Known::Absent if wanted.holds(None) => self.label_tag_is_wrong(name, None, false),
+            Known::Present(_) | Known::Absent => self.label_does_not_fit(wanted, hints),
+            Known::Unknown => self.label_is_not_known(wanted, hints),
         }
     }
 
-    /// What the imagined node meets and a real one surely would not.
-    pub(super) fn labels_in_vain(&self, constraint: &Constraint) -> Option<Cause> {
-        let fails = |wanted: &&Requirement| {
-            let others = if ZONE_LABELS.contains(&wanted.name.as_str()) {
-                &self.asg.zones
-            } else {
-                &self.group.instance_types
-            };
-            let may_vary = ZONE_LABELS
-                .iter()
-                .chain(&TYPE_LABELS)
-                .any(|it| *it == wanted.name)
-                && others.iter().any(|it| wanted.holds(Some(it)));
-            !may_vary
-                && self
-                    .real
-                    .label(&wanted.name)
-                    .is_some_and(|real| !wanted.holds(real))
+    fn is_from_false_tag(&self, label: &str) -> bool {
+        self.template.label_origin(label) == Origin::AsgTag
+            && self.evidence_against_tag(Facet::Label, label).is_some()
+    }
+
+    /// The group's zones or instance types, if the requirement is about those and one meets it.
+    fn variety_that_meets(&self, wanted: &Requirement) -> Option<Variety<'_>> {
+        let name = wanted.name.as_str();
+        let variety = if ZONE_LABELS.contains(&name) {
+            Variety {
+                noun: "zone",
+                values: &self.facts.asg.zones,
+            }
+        } else if INSTANCE_TYPE_LABELS.contains(&name) {
+            Variety {
+                noun: "type",
+                values: &self.facts.group.instance_types,
+            }
+        } else {
+            return None;
         };
-        let failing = constraint
-            .terms
-            .iter()
-            .map(|term| term.iter().find(fails))
-            .collect::<Option<Vec<_>>>()?;
-        let (wanted, name) = failing.first().map(|it| (it, it.name.as_str()))?;
-        let real = self.real.label(name)?;
-        let message = format!(
-            "It needs {wanted}, which the autoscaler imagines, but a real node has {}.",
-            shown(name, real)
-        );
-        let remedy = self.correction(
-            Facet::Label,
+        let is_met = variety.values.iter().any(|value| wanted.holds(Some(value)));
+        is_met.then_some(variety)
+    }
+
+    fn label_tag_is_wrong(&self, name: &str, real: Option<&str>, is_learned: bool) -> Diagnosis {
+        let what_is_wrong = if self.template.label_origin(name) == Origin::AsgTag {
+            "That tag is false"
+        } else {
+            "A tag is missing"
+        };
+        let witness = if is_learned {
+            "the group's last node had"
+        } else {
+            "the group's nodes have"
+        };
+        Diagnosis {
+            at_fault: AtFault::Autoscaler,
+            conclusion: format!("{what_is_wrong}: {witness} {}.", describe_label(name, real)),
+            remedy: self.label_correction(name, real),
+        }
+    }
+
+    fn label_does_not_fit(&self, wanted: &Requirement, hints: &LabelHints) -> Diagnosis {
+        let advice = if is_zone_label(&wanted.name) {
+            "Use a node group in that zone."
+        } else {
+            "Change the pod, or use a node group that has the label."
+        };
+        let planned = self.planned_change(&Facet::Label.key(&wanted.name));
+        Diagnosis {
+            at_fault: AtFault::Pod,
+            conclusion: format!("The pod does not fit this group.{}", hints.hint(wanted)),
+            remedy: planned.unwrap_or_else(|| Remedy::new(advice)),
+        }
+    }
+
+    fn label_is_not_known(&self, wanted: &Requirement, hints: &LabelHints) -> Diagnosis {
+        let value = match wanted.values.first() {
+            Some(value) if wanted.holds(Some(value)) => value.as_str(),
+            _ => "VALUE",
+        };
+        Diagnosis {
+            at_fault: AtFault::NotKnown,
+            conclusion: format!(
+                "Whether the group's nodes have the label is not known until one has run.{}",
+                hints.hint(wanted)
+            ),
+            remedy: self.declaration("If they will", Facet::Label, &wanted.name, value),
+        }
+    }
+
+    fn label_correction(&self, name: &str, real: Option<&str>) -> Remedy {
+        self.correction(Mistake {
+            facet: Facet::Label,
             name,
-            self.imagined.origin(Facet::Label, name),
-            real,
-        );
-        Some(Cause::new(
-            CauseReason::InVain,
-            name,
-            AtFault::Autoscaler,
-            &format!("real nodes lack the label {wanted}"),
-            &message,
-            &remedy,
-        ))
+            origin: self.template.label_origin(name),
+            true_value: real,
+        })
+    }
+
+    /// The wasted scale-up, if the template node meets the constraint and a real node is sure to
+    /// fail each of its terms.
+    pub(super) fn wasted_by_label(&self, constraint: &Constraint) -> Option<Cause> {
+        let mut failures = Vec::new();
+        for term in &constraint.terms {
+            failures.push(term.iter().find(|it| self.real_node_surely_fails(it))?);
+        }
+        let wanted = failures.first()?;
+        let name = wanted.name.as_str();
+        let real = self.real.label_value(name);
+        Some(Cause {
+            reason: CauseReason::InVain,
+            name: name.to_owned(),
+            at_fault: AtFault::Autoscaler,
+            message: format!(
+                "The pod needs {wanted}, which the autoscaler assumes, but a real node has {}.",
+                describe_label(name, real)
+            ),
+            remedy: self.label_correction(name, real),
+            summary: format!("real nodes lack the label {wanted}"),
+        })
+    }
+
+    fn real_node_surely_fails(&self, wanted: &Requirement) -> bool {
+        if self.variety_that_meets(wanted).is_some() {
+            return false;
+        }
+        match self.real.label(&wanted.name) {
+            Known::Present(label) => !wanted.holds(Some(label.value)),
+            Known::Absent => !wanted.holds(None),
+            Known::Unknown => false,
+        }
+    }
+}
+
+/// Orders the terms of a constraint, the one that comes nearest to being met first.
+fn rank(causes: &[Cause]) -> (Option<Verdict>, usize) {
+    let verdict = causes.iter().map(Cause::verdict).max();
+    let distance = causes.iter().map(Cause::distance).sum();
+    (verdict, distance)
+}
+
+fn reason_and_summary(wanted: &Requirement, claim: Option<&str>) -> (CauseReason, String) {
+    if is_zone_label(&wanted.name) {
+        let summary = format!("the zone is not {}", some_of(&wanted.values));
+        return (CauseReason::Zone, summary);
+    }
+    if let Some(claim) = claim {
+        let summary = format!("the claim {claim:?} is tied to other nodes");
+        return (CauseReason::Volume, summary);
+    }
+    (CauseReason::Label, format!("the label {wanted} is missing"))
+}
+
+fn is_zone_label(name: &str) -> bool {
+    ZONE_LABELS.contains(&name) || name == ZONE_ID
+}
+
+fn describe_label(name: &str, value: Option<&str>) -> String {
+    match value {
+        Some(value) => format!("{}={}", plain_or_quoted(name), plain_or_quoted(value)),
+        None => "no such label".to_owned(),
     }
 }

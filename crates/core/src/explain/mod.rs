@@ -1,29 +1,32 @@
-//! Why no node comes for a pod: the node that Cluster Autoscaler imagines, what is known of the real one,
-//! and whether the pod fits on each.
+//! Why no node comes for a pod.
+//!
+//! The pod is tried on each group's template node, which is what Cluster Autoscaler does. Where it
+//! does not fit, the real node tells whether the pod or the autoscaler is wrong. Where it fits, the
+//! real node tells whether the scale-up would be wasted.
 
 mod cause;
+mod corrections;
 mod group;
-mod imagined;
+mod group_causes;
+mod label_hints;
 mod labels;
 mod needs;
 mod objects;
-mod real;
+mod pod_causes;
 mod remedy;
 mod requests;
 mod resources;
 mod selection;
-mod settings;
 mod taints;
+mod tolerations;
 mod verdict;
 mod volumes;
 
 pub use self::{
-    cause::*,
-    group::{GroupModel, TagInfo},
-    imagined::{ImaginedNode, Origin},
+    cause::{AtFault, Cause, CauseReason, Verdict},
+    group::GroupModel,
     needs::Workload,
-    objects::*,
-    real::RealNode,
-    settings::*,
-    verdict::*,
+    objects::{Listed, SchedulingObjects},
+    remedy::Remedy,
+    verdict::{Explanation, GroupVerdict, PodVerdicts, explain},
 };

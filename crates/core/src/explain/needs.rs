@@ -1,18 +1,25 @@
-//! What a pod needs of a node, and what keeps it from any.
+//! What a pod needs of a node.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaimSpec, PodSpec, Toleration};
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaimSpec, PodSpec},
+    node::v1::RuntimeClass,
+};
 
 use super::{
-    cause::{AtFault, Cause, CauseReason},
+    cause::Cause,
     objects::SchedulingObjects,
+    pod_causes,
     requests::{self, Amounts},
-    selection::{Constraint, keeps_off},
-    settings::AutoscalerSettings,
-    volumes,
+    selection::Constraint,
+    tolerations::Tolerations,
+    volumes::VolumeClaim,
 };
-use crate::{api::Taint, report::named};
+use crate::{
+    autoscaler::{AutoscalerSettings, RealNode, TemplateNode},
+    report::Problem,
+};
 
 /// A pod, or the pod that a workload would make.
 #[derive(Clone, Debug, Default)]
@@ -20,25 +27,74 @@ pub struct Workload {
     pub namespace: String,
     pub name: String,
     pub spec: PodSpec,
-    /// A StatefulSet's, by the name that its first pod's claim gets.
+    /// A StatefulSet's claim templates, by the name that its first pod's claim gets.
     pub claim_templates: BTreeMap<String, PersistentVolumeClaimSpec>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl Workload {
+    pub fn has_volume_claims(&self) -> bool {
+        !self.volume_claims().is_empty()
+    }
+
+    /// Whether the API server has already applied the pod's PriorityClass and RuntimeClass. It
+    /// gives a priority to every pod that it stores, while a manifest has none.
+    pub fn is_admitted(&self) -> bool {
+        self.spec.priority.is_some()
+    }
+
+    fn volume_claims(&self) -> Vec<VolumeClaim<'_>> {
+        let mut claims = Vec::new();
+        let mut add = |name, template| {
+            claims.push(VolumeClaim {
+                namespace: &self.namespace,
+                name,
+                template,
+            });
+        };
+        for volume in self.spec.volumes.iter().flatten() {
+            if let Some(claim) = &volume.persistent_volume_claim {
+                add(claim.claim_name.clone(), None);
+            } else if let Some(ephemeral) = &volume.ephemeral
+                && let Some(template) = &ephemeral.volume_claim_template
+            {
+                let name = format!("{}-{}", self.name, volume.name);
+                add(name, Some(&template.spec));
+            }
+        }
+        for (name, template) in &self.claim_templates {
+            add(name.clone(), Some(template));
+        }
+        claims
+    }
+
+    /// The RuntimeClass that the API server has yet to apply to the pod.
+    fn runtime_class<'a>(
+        &self,
+        objects: &'a SchedulingObjects,
+    ) -> Result<Option<&'a RuntimeClass>, &'a Problem> {
+        match &self.spec.runtime_class_name {
+            Some(name) if !self.is_admitted() => objects.runtime_classes.get(name),
+            _ => Ok(None),
+        }
+    }
+}
+
+/// Pods with equal needs get the same verdicts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Needs {
     pub constraints: Vec<Constraint>,
-    pub tolerations: Vec<Toleration>,
+    pub tolerations: Tolerations,
     pub requests: Amounts,
-    /// Whichever the group.
+    /// The causes that hold for every group.
     pub causes: Vec<Cause>,
 }
 
 impl Needs {
+    /// What the spec itself asks for, with no look at other objects.
     pub fn of_spec(spec: &PodSpec) -> Self {
-        let tolerations = spec.tolerations.clone().unwrap_or_default();
         Self {
             constraints: Constraint::all_of(spec),
-            tolerations,
+            tolerations: Tolerations::of(spec),
             requests: requests::of_pod(spec),
             causes: Vec::new(),
         }
@@ -46,34 +102,20 @@ impl Needs {
 
     pub fn of(pod: &Workload, objects: &SchedulingObjects, settings: &AutoscalerSettings) -> Self {
         let mut spec = Cow::Borrowed(&pod.spec);
-        let unread_class = admit_runtime_class(&mut spec, objects);
-        let mut needs = Self::of_spec(&spec);
-        needs.causes.extend(
-            [
-                unread_class,
-                priority(&spec, objects, settings),
-                gates(&spec),
-            ]
-            .into_iter()
-            .flatten(),
-        );
-        needs.causes.extend(not_modelled(&spec));
+        let mut causes = Vec::new();
+        match pod.runtime_class(objects) {
+            Ok(Some(class)) => apply_runtime_class(spec.to_mut(), class),
+            Ok(None) => {}
+            Err(problem) => causes.push(Cause::unreadable("the RuntimeClasses", problem)),
+        }
+        causes.extend(pod_causes::all(&spec, objects, settings));
 
-        let volumes = spec.volumes.iter().flatten().filter_map(|volume| {
-            match (&volume.persistent_volume_claim, &volume.ephemeral) {
-                (Some(claim), _) => Some((claim.claim_name.clone(), None)),
-                (_, ephemeral) => Some((
-                    format!("{}-{}", pod.name, volume.name),
-                    Some(&ephemeral.as_ref()?.volume_claim_template.as_ref()?.spec),
-                )),
-            }
-        });
-        for (claim, template) in volumes.chain(
-            pod.claim_templates
-                .iter()
-                .map(|(name, it)| (name.clone(), Some(it))),
-        ) {
-            match volumes::of_claim(&pod.namespace, &claim, template, objects) {
+        let mut needs = Self {
+            causes,
+            ..Self::of_spec(&spec)
+        };
+        for claim in pod.volume_claims() {
+            match claim.constraints(objects) {
                 Ok(constraints) => needs.constraints.extend(constraints),
                 Err(cause) => needs.causes.push(*cause),
             }
@@ -81,165 +123,38 @@ impl Needs {
         needs
     }
 
-    /// For a DaemonSet's pod, which is put on a node whether or not there is room.
-    pub fn runs_on<'a>(
-        &self,
-        labels: &BTreeMap<String, String>,
-        mut taints: impl Iterator<Item = &'a Taint>,
-    ) -> bool {
-        self.constraints.iter().all(|it| it.holds(labels))
-            && !taints.any(|taint| keeps_off(taint, &self.tolerations))
+    /// Whether the pod asks for anything besides its place among the node's `pods`.
+    pub fn has_requests(&self) -> bool {
+        self.requests.len() > 1
+    }
+
+    /// Whether the node's labels and taints suit the pod. That is all that a DaemonSet asks.
+    pub fn selects_template_node(&self, node: &TemplateNode) -> bool {
+        let mut taints = node.taints.iter();
+        self.accepts_labels(|name| node.label(name))
+            && taints.all(|taint| self.tolerations.allow(&taint.value))
+    }
+
+    /// The same for the real node. A label that is not known counts as absent here, since leaving
+    /// a DaemonSet out never calls a pod too large.
+    pub fn selects_real_node(&self, node: &RealNode) -> bool {
+        self.accepts_labels(|name| node.label_value(name))
+            && node.taints().all(|taint| self.tolerations.allow(taint))
+    }
+
+    /// `label` gives the value that a node has for a label's name.
+    pub fn accepts_labels<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.constraints.iter().all(|it| it.holds(&label))
     }
 }
 
-/// The API server has given every pod that it stored a priority, and so also its class's overhead and selectors.
-fn admit_runtime_class(spec: &mut Cow<PodSpec>, objects: &SchedulingObjects) -> Option<Cause> {
-    let class = match objects.runtime_classes.get(
-        spec.runtime_class_name
-            .as_ref()
-            .filter(|_| spec.priority.is_none())?,
-    ) {
-        Ok(class) => class?,
-        Err(problem) => return Some(Cause::unreadable("the RuntimeClasses", problem)),
-    };
-    let (spec, scheduling) = (spec.to_mut(), class.scheduling.clone().unwrap_or_default());
-    spec.overhead = class
-        .overhead
-        .as_ref()
-        .and_then(|overhead| overhead.pod_fixed.clone());
-    spec.node_selector
-        .get_or_insert_default()
-        .extend(scheduling.node_selector.into_iter().flatten());
-    spec.tolerations
-        .get_or_insert_default()
-        .extend(scheduling.tolerations.into_iter().flatten());
-    None
-}
-
-fn priority(
-    spec: &PodSpec,
-    objects: &SchedulingObjects,
-    settings: &AutoscalerSettings,
-) -> Option<Cause> {
-    let (classes, name) = (
-        &objects.priority_classes,
-        spec.priority_class_name.as_deref().unwrap_or_default(),
-    );
-    let stops = |brief, message: String, remedy| {
-        Some(Cause::new(
-            CauseReason::Priority,
-            name,
-            AtFault::Pod,
-            brief,
-            &message,
-            remedy,
-        ))
-    };
-    let priority = match (spec.priority, name) {
-        (Some(priority), _) => priority,
-        (None, "") => {
-            classes
-                .find(|_, it| it.global_default == Some(true))
-                .ok()??
-                .value
-        }
-        (None, _) => match classes.get(name) {
-            Ok(Some(class)) => class.value,
-            Ok(None) => {
-                return stops(
-                    "its PriorityClass does not exist",
-                    format!(
-                        "Its PriorityClass {name:?} does not exist, so the pod would be refused."
-                    ),
-                    "Make the class, or correct its name.",
-                );
-            }
-            Err(problem) => return Some(Cause::unreadable("the PriorityClasses", problem)),
-        },
-    };
-    let cutoff = settings.priority_cutoff;
-    let message = format!(
-        "Its priority is {priority}, and the autoscaler adds no node for a pod under {cutoff}."
-    );
-    stops(
-        "the pod's priority is too low",
-        message,
-        "Give it a higher priority, or lower the autoscaler's --expendable-pods-priority-cutoff.",
-    )
-    .filter(|_| priority < cutoff)
-}
-
-fn gates(spec: &PodSpec) -> Option<Cause> {
-    let gates = spec
-        .scheduling_gates
-        .iter()
-        .flatten()
-        .map(|gate| gate.name.as_str())
-        .collect::<Vec<_>>();
-    let message = format!(
-        "It has the scheduling {}, and the autoscaler passes over a gated pod.",
-        named("gate", &gates)
-    );
-    Some(Cause::new(
-        CauseReason::Gated,
-        gates.first()?,
-        AtFault::Pod,
-        "the pod is gated",
-        &message,
-        "Ask whatever set the gate why it has not lifted it.",
-    ))
-}
-
-fn not_modelled(spec: &PodSpec) -> impl Iterator<Item = Cause> {
-    let affinity = spec.affinity.clone().unwrap_or_default();
-    let towards = affinity
-        .pod_affinity
-        .and_then(|it| it.required_during_scheduling_ignored_during_execution);
-    let away = affinity
-        .pod_anti_affinity
-        .and_then(|it| it.required_during_scheduling_ignored_during_execution);
-    let mut ports = spec
-        .containers
-        .iter()
-        .chain(spec.init_containers.iter().flatten())
-        .flat_map(|it| it.ports.iter().flatten());
-    let features = [
-        (
-            "required pod affinity",
-            towards.is_some_and(|terms| !terms.is_empty()),
-        ),
-        (
-            "required pod anti-affinity",
-            away.is_some_and(|terms| !terms.is_empty()),
-        ),
-        (
-            "a DoNotSchedule topology spread",
-            spec.topology_spread_constraints
-                .iter()
-                .flatten()
-                .any(|it| it.when_unsatisfiable == "DoNotSchedule"),
-        ),
-        (
-            "host ports",
-            ports.any(|port| port.host_port > Some(0) || spec.host_network == Some(true)),
-        ),
-        (
-            "resource claims",
-            spec.resource_claims.iter().flatten().next().is_some(),
-        ),
-    ];
-    features
-        .into_iter()
-        .filter(|(_, has)| *has)
-        .map(|(feature, _)| {
-            let message = format!("It has {feature}, which is not modelled here.");
-            Cause::new(
-                CauseReason::NotModelled,
-                feature,
-                AtFault::NotKnown,
-                &format!("the pod has {feature}"),
-                &message,
-                "Check that part by hand.",
-            )
-        })
+fn apply_runtime_class(spec: &mut PodSpec, class: &RuntimeClass) {
+    spec.overhead = class.overhead.as_ref().and_then(|it| it.pod_fixed.clone());
+    let scheduling = class.scheduling.clone().unwrap_or_default();
+    if let Some(selector) = scheduling.node_selector {
+        spec.node_selector.get_or_insert_default().extend(selector);
+    }
+    if let Some(tolerations) = scheduling.tolerations {
+        spec.tolerations.get_or_insert_default().extend(tolerations);
+    }
 }

@@ -1,4 +1,4 @@
-//! What Kubernetes says of scheduling, beside the pods themselves.
+//! The objects, other than pods, that bear on where a pod can run.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,12 @@ use k8s_openapi::api::{
 
 use crate::report::{Problem, Read};
 
-/// Objects of one kind by name, or by `namespace/name`. Some may be known from files though the list failed.
+/// The objects of one kind.
 #[derive(Clone, Debug)]
 pub struct Listed<T> {
+    /// The key of a namespaced object is `namespace/name`.
     pub by_name: BTreeMap<String, T>,
+    /// Why the cluster's objects are missing, if they are. Those from files are there all the same.
     pub problem: Option<Problem>,
 }
 
@@ -28,33 +30,31 @@ impl<T> Default for Listed<T> {
 }
 
 impl<T> Listed<T> {
-    /// `Ok(None)` only if there is surely none.
-    pub(super) fn find(&self, is_it: impl Fn(&str, &T) -> bool) -> Result<Option<&T>, &Problem> {
-        let found = self
-            .by_name
-            .iter()
-            .find(|(name, it)| is_it(name, it))
-            .map(|(_, it)| it);
-        self.problem
-            .as_ref()
-            .filter(|_| found.is_none())
-            .map_or(Ok(found), Err)
-    }
-
+    /// `Ok(None)` means that there is surely no such object.
     pub(super) fn get(&self, name: &str) -> Result<Option<&T>, &Problem> {
-        self.by_name
-            .get(name)
-            .map_or(self.problem.as_ref().map_or(Ok(None), Err), |it| {
-                Ok(Some(it))
-            })
+        self.found_or_problem(self.by_name.get(name))
     }
 
-    /// What was read from the cluster goes under what files have given.
+    /// `Ok(None)` means that there is surely no such object.
+    pub(super) fn find(&self, matches: impl Fn(&T) -> bool) -> Result<Option<&T>, &Problem> {
+        self.found_or_problem(self.by_name.values().find(|object| matches(object)))
+    }
+
+    fn found_or_problem<'a>(&'a self, found: Option<&'a T>) -> Result<Option<&'a T>, &'a Problem> {
+        match (found, &self.problem) {
+            (None, Some(problem)) => Err(problem),
+            _ => Ok(found),
+        }
+    }
+
+    /// Adds what was read from the cluster. An object from a file wins over one of the same name.
     pub fn add_read(&mut self, read: Read<Vec<(String, T)>>) {
         match read {
-            Ok(all) => all
-                .into_iter()
-                .for_each(|(name, it)| _ = self.by_name.entry(name).or_insert(it)),
+            Ok(objects) => {
+                for (name, object) in objects {
+                    self.by_name.entry(name).or_insert(object);
+                }
+            }
             Err(problem) => self.problem = Some(problem),
         }
     }

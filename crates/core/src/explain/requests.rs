@@ -3,67 +3,84 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::{PodSpec, ResourceRequirements},
+    api::core::v1::{Container, PodSpec},
     apimachinery::pkg::api::resource::Quantity,
 };
 
 use crate::inventory::Amount;
 
-pub type Amounts = BTreeMap<String, Amount>;
+/// Amounts by resource name.
+pub(super) type Amounts = BTreeMap<String, Amount>;
 
-fn parse(quantities: Option<&BTreeMap<String, Quantity>>) -> Amounts {
-    quantities
-        .into_iter()
-        .flatten()
-        .filter_map(|(name, it)| Some((name.clone(), Amount::parse(&it.0)?)))
-        .collect()
-}
-
-/// A limit without a request is the request too.
-fn of(resources: Option<&ResourceRequirements>) -> Amounts {
-    let mut amounts = parse(resources.and_then(|it| it.limits.as_ref()));
-    amounts.extend(parse(resources.and_then(|it| it.requests.as_ref())));
-    amounts
-}
-
-fn combine(into: &mut Amounts, other: &Amounts, with: fn(Amount, Amount) -> Amount) {
-    for (name, amount) in other {
-        into.entry(name.clone())
-            .and_modify(|it| *it = with(*it, *amount))
-            .or_insert(*amount);
-    }
-}
-
-pub(super) fn add(into: &mut Amounts, other: &Amounts) {
-    combine(into, other, Amount::plus);
-}
-
-/// Without zeros, and with the one place that a pod takes.
+/// All that the pod takes of a node, which includes one of the node's `pods`. No amount is zero.
 pub(super) fn of_pod(spec: &PodSpec) -> Amounts {
-    let (mut running, mut while_starting) = (Amounts::new(), Amounts::new());
+    let mut total = of_all_containers(spec);
+    if let Some(pod_level) = &spec.resources {
+        // The pod's own limit counts only where its containers ask for nothing.
+        for (name, limit) in parse(pod_level.limits.as_ref()) {
+            total.entry(name).or_insert(limit);
+        }
+        // The pod's own request replaces those of its containers.
+        total.extend(parse(pod_level.requests.as_ref()));
+    }
+    add(&mut total, &parse(spec.overhead.as_ref()));
+    total.insert("pods".to_owned(), Amount::whole(1u32));
+    total.retain(|_, amount| !amount.is_zero());
+    total
+}
+
+/// The most that the containers need at any one time.
+fn of_all_containers(spec: &PodSpec) -> Amounts {
+    let mut running = Amounts::new();
+    let mut peak = Amounts::new();
     for container in spec.init_containers.iter().flatten() {
-        let mut own = of(container.resources.as_ref());
-        if container.restart_policy.as_deref() == Some("Always") {
-            add(&mut running, &own);
+        let mut requests = of_container(container);
+        let is_sidecar = container.restart_policy.as_deref() == Some("Always");
+        if is_sidecar {
+            add(&mut running, &requests);
         } else {
-            // It runs beside the sidecars that were started before it.
-            add(&mut own, &running);
-            combine(&mut while_starting, &own, Amount::max);
+            // An init container runs beside the sidecars that were started before it.
+            add(&mut requests, &running);
+            raise_to(&mut peak, &requests);
         }
     }
     for container in &spec.containers {
-        add(&mut running, &of(container.resources.as_ref()));
+        add(&mut running, &of_container(container));
     }
-    combine(&mut running, &while_starting, Amount::max);
+    raise_to(&mut peak, &running);
+    peak
+}
 
-    // The pod's own request beats its containers', and its own limit stands in only where they ask for nothing.
-    let of_pod = spec.resources.as_ref();
-    for (name, limit) in parse(of_pod.and_then(|it| it.limits.as_ref())) {
-        running.entry(name).or_insert(limit);
+/// A limit without a request is the request too.
+fn of_container(container: &Container) -> Amounts {
+    let Some(resources) = &container.resources else {
+        return Amounts::new();
+    };
+    let mut amounts = parse(resources.limits.as_ref());
+    amounts.extend(parse(resources.requests.as_ref()));
+    amounts
+}
+
+fn parse(quantities: Option<&BTreeMap<String, Quantity>>) -> Amounts {
+    let mut amounts = Amounts::new();
+    for (name, Quantity(text)) in quantities.into_iter().flatten() {
+        if let Some(amount) = Amount::parse(text) {
+            amounts.insert(name.clone(), amount);
+        }
     }
-    running.extend(parse(of_pod.and_then(|it| it.requests.as_ref())));
-    add(&mut running, &parse(spec.overhead.as_ref()));
-    running.insert("pods".to_owned(), Amount::whole(1u32));
-    running.retain(|_, amount| !amount.is_zero());
-    running
+    amounts
+}
+
+pub(super) fn add(amounts: &mut Amounts, others: &Amounts) {
+    for (name, other) in others {
+        let amount = amounts.entry(name.clone()).or_default();
+        *amount = amount.plus(*other);
+    }
+}
+
+fn raise_to(amounts: &mut Amounts, others: &Amounts) {
+    for (name, other) in others {
+        let amount = amounts.entry(name.clone()).or_default();
+        *amount = Amount::max(*amount, *other);
+    }
 }

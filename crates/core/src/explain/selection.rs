@@ -1,21 +1,35 @@
-//! Selectors, required node affinity and tolerations, by Kubernetes' own rules.
+//! Node selectors and required node affinity, by Kubernetes' own rules.
 
-use std::{collections::BTreeMap, fmt};
+use std::{cmp::Ordering, fmt};
 
-use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, PodSpec, Toleration};
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, PodSpec};
+use strum::{Display, EnumString};
 
-use crate::{
-    api::{Effect, Taint},
-    report::{clip, plain_or_quoted},
-};
+use crate::report::{clip, plain_or_quoted};
 
-/// Stands for a node's name, which `matchFields` may ask for and no new node has.
+/// The field by which `matchFields` asks for a node's name. It is never among a node's labels.
 const NAME_FIELD: &str = "metadata.name";
 
-#[derive(Clone, Debug, PartialEq)]
+const MOST_SHOWN_BYTES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+    /// A manifest is not validated, so it may have any text here.
+    #[strum(default)]
+    Unknown(String),
+}
+
+/// What a pod asks of one label.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Requirement {
     pub name: String,
-    operator: String,
+    operator: Operator,
     pub values: Vec<String>,
 }
 
@@ -23,131 +37,114 @@ impl Requirement {
     pub fn one_of(name: &str, values: Vec<String>) -> Self {
         Self {
             name: name.to_owned(),
-            operator: "In".to_owned(),
+            operator: Operator::In,
             values,
         }
     }
 
-    pub fn holds(&self, label: Option<&str>) -> bool {
-        let is_listed = || {
-            self.values
-                .iter()
-                .any(|value| Some(value.as_str()) == label)
-        };
-        let numbers = || {
-            Some((
-                label?.parse::<i64>().ok()?,
-                self.values.first()?.parse::<i64>().ok()?,
-            ))
-        };
-        match self.operator.as_str() {
-            "In" => is_listed(),
-            "NotIn" => !is_listed(),
-            "Exists" => label.is_some(),
-            "DoesNotExist" => label.is_none(),
-            "Gt" => numbers().is_some_and(|(has, bound)| has > bound),
-            "Lt" => numbers().is_some_and(|(has, bound)| has < bound),
-            _ => false,
+    fn of_expression(expression: &NodeSelectorRequirement) -> Self {
+        let operator = expression.operator.parse();
+        Self {
+            name: expression.key.clone(),
+            operator: operator.expect("any text is an operator, if only an unknown one"),
+            values: expression.values.clone().unwrap_or_default(),
         }
+    }
+
+    /// `label` is the label's value on a node, or `None` if the node lacks the label.
+    pub fn holds(&self, label: Option<&str>) -> bool {
+        match self.operator {
+            Operator::In => self.lists(label),
+            Operator::NotIn => !self.lists(label),
+            Operator::Exists => label.is_some(),
+            Operator::DoesNotExist => label.is_none(),
+            Operator::Gt => self.compare_with_bound(label) == Some(Ordering::Greater),
+            Operator::Lt => self.compare_with_bound(label) == Some(Ordering::Less),
+            Operator::Unknown(_) => false,
+        }
+    }
+
+    fn lists(&self, label: Option<&str>) -> bool {
+        label.is_some_and(|label| self.values.iter().any(|value| value == label))
+    }
+
+    fn compare_with_bound(&self, label: Option<&str>) -> Option<Ordering> {
+        let number: i64 = label?.parse().ok()?;
+        let bound: i64 = self.values.first()?.parse().ok()?;
+        Some(number.cmp(&bound))
     }
 }
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, values) = (
-            plain_or_quoted(&self.name),
-            self.values
-                .iter()
-                .map(|it| plain_or_quoted(it))
-                .collect::<Vec<_>>(),
-        );
-        match (self.operator.as_str(), &values[..]) {
-            ("In", [value]) => write!(f, "{name}={value}"),
+        let name = plain_or_quoted(&self.name);
+        let values: Vec<_> = self.values.iter().map(|it| plain_or_quoted(it)).collect();
+        match (&self.operator, &values[..]) {
+            (Operator::In, [value]) => write!(f, "{name}={value}"),
             (operator, []) => write!(f, "{name} {operator}"),
-            (operator, _) => write!(f, "{name} {operator} ({})", clip(&values.join(", "), 200)),
+            (operator, _) => {
+                let list = clip(&values.join(", "), MOST_SHOWN_BYTES);
+                write!(f, "{name} {operator} ({list})")
+            }
         }
     }
 }
 
-/// A node must meet every requirement of one of the terms.
-#[derive(Clone, Debug, PartialEq)]
+/// A node must meet every requirement of at least one of the terms.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Constraint {
-    /// The claim that it comes from, if not from the pod itself.
+    /// The volume claim that the constraint comes from, if it is not the pod's own.
     pub claim: Option<String>,
     pub terms: Vec<Vec<Requirement>>,
 }
 
 impl Constraint {
+    /// The pod's `nodeSelector` and its required node affinity.
+    pub fn all_of(spec: &PodSpec) -> Vec<Self> {
+        let mut selected = Vec::new();
+        for (name, value) in spec.node_selector.iter().flatten() {
+            selected.push(Requirement::one_of(name, vec![value.clone()]));
+        }
+        let mut constraints = vec![Self {
+            claim: None,
+            terms: vec![selected],
+        }];
+        if let Some(selector) = required_node_affinity(spec) {
+            constraints.push(Self::of_selector(selector, None));
+        }
+        constraints
+    }
+
     pub fn of_selector(selector: &NodeSelector, claim: Option<String>) -> Self {
-        let requirement = |it: &NodeSelectorRequirement| Requirement {
-            name: it.key.clone(),
-            operator: it.operator.clone(),
-            values: it.values.clone().unwrap_or_default(),
-        };
-        let terms = selector.node_selector_terms.iter().map(|it| {
-            it.match_expressions
-                .iter()
-                .chain(&it.match_fields)
+        let mut terms = Vec::new();
+        for term in &selector.node_selector_terms {
+            let expressions = term.match_expressions.iter().chain(&term.match_fields);
+            let requirements: Vec<_> = expressions
                 .flatten()
-                .map(requirement)
-                .collect::<Vec<_>>()
-        });
-        // An empty term matches no node.
-        let mut terms = terms.filter(|term| !term.is_empty()).collect::<Vec<_>>();
-        terms.extend(
-            terms
-                .is_empty()
-                .then(|| vec![Requirement::one_of(NAME_FIELD, Vec::new())]),
-        );
+                .map(Requirement::of_expression)
+                .collect();
+            // In Kubernetes an empty term matches no node, while here it would match all.
+            if !requirements.is_empty() {
+                terms.push(requirements);
+            }
+        }
+        if terms.is_empty() {
+            let never_met = Requirement::one_of(NAME_FIELD, Vec::new());
+            terms.push(vec![never_met]);
+        }
         Self { claim, terms }
     }
 
-    pub fn all_of(spec: &PodSpec) -> Vec<Self> {
-        let selected = spec
-            .node_selector
-            .iter()
-            .flatten()
-            .map(|(name, value)| Requirement::one_of(name, vec![value.clone()]));
-        let required = spec.affinity.as_ref().and_then(|it| {
-            it.node_affinity
-                .as_ref()?
-                .required_during_scheduling_ignored_during_execution
-                .as_ref()
-        });
-        [Self {
-            claim: None,
-            terms: vec![selected.collect()],
-        }]
-        .into_iter()
-        .chain(required.map(|it| Self::of_selector(it, None)))
-        .collect()
-    }
-
-    pub fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.terms.iter().any(|term| {
-            term.iter()
-                .all(|it| it.holds(labels.get(&it.name).map(String::as_str)))
-        })
+    /// `label` gives the value that a node has for a label's name.
+    pub fn holds<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        let is_met = |wanted: &Requirement| wanted.holds(label(&wanted.name));
+        self.terms.iter().any(|term| term.iter().all(is_met))
     }
 }
 
-/// A taint from its key and `value:Effect`.
-pub(super) fn parse_taint(key: &str, text: &str) -> Option<Taint> {
-    let (value, effect) = text.rsplit_once(':')?;
-    Some(Taint {
-        key: key.to_owned(),
-        value: value.to_owned(),
-        effect: serde_json::from_value(effect.into()).ok()?,
-    })
-}
-
-pub(super) fn keeps_off(taint: &Taint, tolerations: &[Toleration]) -> bool {
-    let tolerates = |it: &Toleration| {
-        let [key, operator, value, effect] = [&it.key, &it.operator, &it.value, &it.effect]
-            .map(|it| it.as_deref().unwrap_or_default());
-        (effect.is_empty() || effect == format!("{:?}", taint.effect))
-            && (key.is_empty() || key == taint.key)
-            && (operator == "Exists" || (matches!(operator, "" | "Equal") && value == taint.value))
-    };
-    taint.effect != Effect::PreferNoSchedule && !tolerations.iter().any(tolerates)
+fn required_node_affinity(spec: &PodSpec) -> Option<&NodeSelector> {
+    let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
+    affinity
+        .required_during_scheduling_ignored_during_execution
+        .as_ref()
 }

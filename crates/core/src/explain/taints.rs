@@ -1,135 +1,151 @@
 //! Causes that lie in a node's taints.
 
-use k8s_openapi::api::core::v1::Toleration;
 use serde_json::json;
 
 use super::{
-    cause::{AtFault, Cause, CauseReason},
+    cause::{AtFault, Cause, CauseReason, Diagnosis},
+    corrections::Mistake,
     group::GroupModel,
-    imagined::Origin,
-    selection::keeps_off,
-    settings::AutoscalerSettings,
+    remedy::Remedy,
+    tolerations::Tolerations,
 };
 use crate::{
     api::Taint,
-    autoscaler::is_startup_taint,
-    inventory::keys::Facet,
+    autoscaler::{Assumed, AutoscalerSettings, Origin, is_startup_taint},
+    inventory::{Facet, effect_name, format_taint},
     report::{plain_or_quoted, printable_json},
 };
 
-fn shown(Taint { key, value, effect }: &Taint) -> String {
-    plain_or_quoted(&format!(
-        "{key}{}{value}:{effect:?}",
-        if value.is_empty() { "" } else { "=" }
-    ))
-    .trim_matches('"')
-    .to_owned()
-}
-
-fn toleration(taint: &Taint) -> String {
-    let toleration = json!([{"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect}]);
-    format!(
-        "If it is meant to run there, add to the pod:\n    tolerations: {}",
-        printable_json(&toleration.to_string())
-    )
-}
-
 impl GroupModel<'_> {
-    pub(super) fn taint_causes(&self, tolerations: &[Toleration]) -> impl Iterator<Item = Cause> {
-        self.imagined
-            .taints
-            .iter()
-            .filter(|(taint, _)| keeps_off(taint, tolerations))
-            .map(|(taint, origin)| {
-                let (name, whence) = (
-                    taint.key.as_str(),
-                    self.imagined.whence(Facet::Taint, &taint.key, *origin),
-                );
-                let tag = self
-                    .tags
-                    .get(&Facet::Taint.key(name))
-                    .filter(|_| *origin == Origin::AsgTag);
-                let is_real = self.real.taints.contains(taint);
-                let is_shed = *origin == Origin::Eks
-                    && !is_real
-                    && !self.real.taints.iter().any(|it| it.key == name);
-                let (at_fault, more, remedy) = match tag.and_then(|tag| tag.false_since.as_ref()) {
-                    Some(cause) => (
-                        AtFault::Autoscaler,
-                        format!("That tag is false: {cause}."),
-                        self.correction(Facet::Taint, name, *origin, None),
-                    ),
-                    None if is_shed || is_startup_taint(name) => {
-                        let remedy = format!(
-                            "Give the autoscaler this flag:\n    --startup-taint={}",
-                            plain_or_quoted(name)
-                        );
-                        (
-                            AtFault::Autoscaler,
-                            "Nodes shed that taint as they start.".to_owned(),
-                            remedy,
-                        )
-                    }
-                    None if is_real || *origin != Origin::AsgTag => (
-                        AtFault::Pod,
-                        "Its nodes have that taint.".to_owned(),
-                        toleration(taint),
-                    ),
-                    None => {
-                        let remedy = format!(
-                            "{}\nIf the tag is wrong: {}",
-                            toleration(taint),
-                            self.correction(Facet::Taint, name, *origin, None)
-                        );
-                        (
-                            AtFault::NotKnown,
-                            "Whether its nodes have it is not known until one has run.".to_owned(),
-                            remedy,
-                        )
-                    }
-                };
-                let message = format!(
-                    "It does not tolerate {}, which the autoscaler imagines{whence}. {more}",
-                    shown(taint)
-                );
-                Cause::new(
-                    CauseReason::Taint,
-                    name,
-                    at_fault,
-                    &format!("the taint {} is not tolerated", shown(taint)),
-                    &message,
-                    &remedy,
-                )
-            })
+    /// A cause for each taint of the template node that keeps the pod off.
+    pub(super) fn taint_causes(&self, tolerations: &Tolerations) -> Vec<Cause> {
+        let mut causes = Vec::new();
+        for assumed in &self.template.taints {
+            if !tolerations.allow(&assumed.value) {
+                causes.push(self.taint_cause(assumed));
+            }
+        }
+        causes
     }
 
-    pub(super) fn taints_in_vain(
-        &self,
-        tolerations: &[Toleration],
-        settings: &AutoscalerSettings,
-    ) -> impl Iterator<Item = Cause> {
-        self.real
-            .taints
-            .iter()
-            .filter(|taint| keeps_off(taint, tolerations) && !settings.ignores_taint(&taint.key))
-            .map(|taint| {
-                let message = format!(
-                    "It does not tolerate {}, which a real node has and the autoscaler does not imagine.",
-                    shown(taint)
-                );
-                let remedy = format!(
-                    "{}\n{}",
-                    toleration(taint),
-                    self.correction(Facet::Taint, &taint.key, Origin::Assumed, Some(""))
-                );
-                Cause::new(
-                    CauseReason::InVain,
-                    &taint.key,
-                    AtFault::Autoscaler,
-                    &format!("real nodes have the taint {}", shown(taint)),
-                    &message,
-                    &remedy,
-                )
-            })
+    fn taint_cause(&self, assumed: &Assumed<Taint>) -> Cause {
+        let taint = &assumed.value;
+        let described = describe_taint(taint);
+        let diagnosis = self.diagnose_taint(taint, assumed.origin);
+        Cause {
+            reason: CauseReason::Taint,
+            name: taint.key.clone(),
+            at_fault: diagnosis.at_fault,
+            message: format!(
+                "The pod does not tolerate {described}, which the autoscaler assumes{}. {}",
+                self.describe_origin(Facet::Taint, &taint.key, assumed.origin),
+                diagnosis.conclusion
+            ),
+            remedy: diagnosis.remedy,
+            summary: format!("the taint {described} is not tolerated"),
+        }
     }
+
+    fn diagnose_taint(&self, taint: &Taint, origin: Origin) -> Diagnosis {
+        let key = taint.key.as_str();
+        let no_tag_wanted = Mistake {
+            facet: Facet::Taint,
+            name: key,
+            origin,
+            true_value: None,
+        };
+        if origin == Origin::AsgTag
+            && let Some(evidence) = self.evidence_against_tag(Facet::Taint, key)
+        {
+            return Diagnosis {
+                at_fault: AtFault::Autoscaler,
+                conclusion: format!("That tag is false: {evidence}."),
+                remedy: self.correction(no_tag_wanted),
+            };
+        }
+
+        // The real node has every taint from EKS, except those that nodes remove at start-up.
+        let real = self.real.taint(key).map(|fact| &fact.value);
+        if is_startup_taint(key) || (origin == Origin::Eks && real.is_none()) {
+            return Diagnosis {
+                at_fault: AtFault::Autoscaler,
+                conclusion: "Nodes remove that taint at start-up.".to_owned(),
+                remedy: Remedy::new("Give the autoscaler this flag:")
+                    .with_snippet(format!("--startup-taint={}", plain_or_quoted(key))),
+            };
+        }
+        if origin != Origin::AsgTag || real == Some(taint) {
+            return Diagnosis {
+                at_fault: AtFault::Pod,
+                conclusion: "The group's nodes have that taint.".to_owned(),
+                remedy: tolerate(taint),
+            };
+        }
+        Diagnosis {
+            at_fault: AtFault::NotKnown,
+            conclusion: "Whether the group's nodes have that taint is not known until one has run."
+                .to_owned(),
+            remedy: tolerate(taint)
+                .followed_by(Remedy::new("The rest applies only if the tag is wrong."))
+                .followed_by(self.correction(no_tag_wanted)),
+        }
+    }
+
+    /// A wasted scale-up for each taint of the real node that keeps the pod off.
+    pub(super) fn wasted_by_taints(
+        &self,
+        tolerations: &Tolerations,
+        settings: &AutoscalerSettings,
+    ) -> Vec<Cause> {
+        let mut causes = Vec::new();
+        for taint in self.real.taints() {
+            if !tolerations.allow(taint) && !settings.ignores_taint(&taint.key) {
+                causes.push(self.wasted_by_taint(taint));
+            }
+        }
+        causes
+    }
+
+    fn wasted_by_taint(&self, taint: &Taint) -> Cause {
+        let described = describe_taint(taint);
+        let correction = self.correction(Mistake {
+            facet: Facet::Taint,
+            name: &taint.key,
+            origin: Origin::Default,
+            true_value: Some(&format_taint(taint)),
+        });
+        Cause {
+            reason: CauseReason::InVain,
+            name: taint.key.clone(),
+            at_fault: AtFault::Autoscaler,
+            message: format!(
+                "The pod does not tolerate {described}. A real node has that taint, and the \
+                 autoscaler does not know it."
+            ),
+            remedy: tolerate(taint).followed_by(correction),
+            summary: format!("real nodes have the taint {described}"),
+        }
+    }
+}
+
+/// The taint as `kubectl taint` takes it.
+fn describe_taint(taint: &Taint) -> String {
+    let key = taint.key.escape_debug();
+    let effect = effect_name(taint.effect);
+    if taint.value.is_empty() {
+        format!("{key}:{effect}")
+    } else {
+        format!("{key}={}:{effect}", taint.value.escape_debug())
+    }
+}
+
+fn tolerate(taint: &Taint) -> Remedy {
+    let tolerations = json!([{
+        "key": taint.key,
+        "operator": "Equal",
+        "value": taint.value,
+        "effect": taint.effect,
+    }]);
+    let snippet = format!("tolerations: {}", printable_json(&tolerations.to_string()));
+    Remedy::new("If the pod is meant to run there, add to it:").with_snippet(snippet)
 }

@@ -1,26 +1,46 @@
 //! Tries each pod on each group.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     rc::Rc,
 };
 
 use serde::Serialize;
 
 use super::{
-    cause::{AtFault, Cause, CauseReason, Verdict},
+    cause::{Cause, Verdict},
     group::GroupModel,
-    labels::FleetLabels,
+    group_causes::no_asg_yet,
+    label_hints::LabelHints,
     needs::{Needs, Workload},
     objects::SchedulingObjects,
-    resources::Taken,
-    settings::AutoscalerSettings,
+    resources::Overhead,
 };
 use crate::{
-    inventory::{GroupStatus, Observed, Snapshot},
+    autoscaler::{AutoscalerSettings, TemplateNode},
+    inventory::{GroupFacts, Observed},
     plan::FleetPlan,
-    report::named,
+    report::{Problem, Reason, named},
 };
+
+pub struct Explanation {
+    pub pods: Vec<PodVerdicts>,
+    pub notes: Vec<String>,
+}
+
+pub struct PodVerdicts {
+    pub namespace: String,
+    pub name: String,
+    /// They are sorted by name. Pods that have the same needs share them.
+    pub node_groups: Rc<[GroupVerdict]>,
+}
+
+impl PodVerdicts {
+    /// Whether some group would add a node that takes the pod.
+    pub fn is_served(&self) -> bool {
+        self.node_groups.iter().any(GroupVerdict::serves)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct GroupVerdict {
@@ -30,14 +50,15 @@ pub struct GroupVerdict {
 }
 
 impl GroupVerdict {
+    /// The worst cause decides, and milder ones are left out.
     fn new(name: &str, mut causes: Vec<Cause>) -> Self {
-        let verdict = causes
-            .iter()
-            .map(Cause::verdict)
-            .max()
-            .unwrap_or(Verdict::WouldWake);
+        let worst = causes.iter().map(Cause::verdict).max();
+        let verdict = worst.unwrap_or(Verdict::WouldWake);
         causes.retain(|cause| cause.verdict() == verdict);
         causes.dedup();
+        for cause in &mut causes {
+            cause.escape_unprintable();
+        }
         Self {
             name: name.to_owned(),
             verdict,
@@ -45,36 +66,15 @@ impl GroupVerdict {
         }
     }
 
-    /// It would wake, and the node would take the pod.
+    /// Whether the group would scale up, and its node would take the pod.
     pub fn serves(&self) -> bool {
         self.causes.is_empty()
     }
-}
 
-pub struct PodVerdicts {
-    pub namespace: String,
-    pub name: String,
-    /// By name. Pods that need the same share them.
-    pub node_groups: Rc<[GroupVerdict]>,
-}
-
-pub struct Explanation {
-    pub pods: Vec<PodVerdicts>,
-    pub notes: Vec<String>,
-}
-
-/// A group, and what holds for it whichever the pod.
-struct Candidate<'a> {
-    model: &'a GroupModel<'a>,
-    taken: Taken,
-    causes: Vec<Cause>,
-}
-
-struct Judge<'a> {
-    snapshot: &'a Snapshot,
-    objects: &'a SchedulingObjects,
-    settings: &'a AutoscalerSettings,
-    labels: FleetLabels<'a>,
+    /// The group with the lowest distance is the one that the pod was most likely meant for.
+    pub fn distance(&self) -> usize {
+        self.causes.iter().map(Cause::distance).sum()
+    }
 }
 
 pub fn explain(
@@ -83,242 +83,191 @@ pub fn explain(
     objects: &SchedulingObjects,
     settings: &AutoscalerSettings,
 ) -> Explanation {
-    let (mut models, mut unmodelled) = (Vec::new(), Vec::new());
+    let mut surveyed = Vec::new();
+    let mut without_asg = Vec::new();
     for observed in &plan.snapshot.groups {
         match observed {
-            Observed::Read { group, asg } => {
-                models.push(GroupModel::new(plan, group, asg, settings));
-            }
-            Observed::Unreadable { name, problem, .. } => unmodelled.push(GroupVerdict::new(
-                name,
-                vec![Cause::unreadable("the node group", problem)],
-            )),
+            Observed::Read { group, asg } => surveyed.push(plan.survey(group, asg)),
             Observed::NoAsgYet(group) => {
-                let cause = Cause::new(
-                    CauseReason::NotDiscovered,
-                    "",
-                    AtFault::NodeGroup,
-                    "there is no ASG yet",
-                    "EKS has not made its ASG yet.",
-                    "Wait.",
-                );
-                unmodelled.push(GroupVerdict::new(&group.name, vec![cause]));
+                without_asg.push(GroupVerdict::new(&group.name, vec![no_asg_yet()]));
+            }
+            Observed::Unreadable { name, problem, .. } => {
+                let cause = Cause::unreadable("the node group", problem);
+                without_asg.push(GroupVerdict::new(name, vec![cause]));
             }
         }
     }
-    let judge = Judge {
-        snapshot: plan.snapshot,
-        objects,
-        settings,
-        labels: FleetLabels::new(models.iter()),
-    };
-    let daemon_sets = objects
-        .daemon_sets
-        .by_name
-        .values()
-        .map(Needs::of_spec)
-        .collect::<Vec<_>>();
-    let candidates = models
+    let groups: Vec<_> = surveyed
         .iter()
-        .map(|model| Candidate {
-            model,
-            taken: Taken::new(model, &daemon_sets),
-            causes: judge.causes_of(model),
-        })
-        .collect::<Vec<_>>();
+        .map(|gathered| GroupModel::new(plan, gathered, settings))
+        .collect();
 
-    let (mut judged, mut rest_on_eks) = (
-        HashMap::<String, Rc<[GroupVerdict]>>::new(),
-        BTreeSet::new(),
-    );
-    let mut verdicts_for = |needs: Needs| {
-        let mut verdicts = unmodelled.clone();
-        for candidate in &candidates {
-            let verdict = verdicts.push_mut(judge.verdict(&needs, candidate));
-            let without_eks = &candidate.model.imagined_without_eks.labels;
-            if verdict.verdict == Verdict::WouldWake
-                && !needs.constraints.iter().all(|it| it.holds(without_eks))
-            {
-                rest_on_eks.insert(verdict.name.clone());
-            }
-        }
-        verdicts.sort_by(|a, b| a.name.cmp(&b.name));
-        Rc::from(verdicts)
-    };
-    let pods = pods
-        .iter()
-        .map(|pod| {
-            let needs = Needs::of(pod, objects, settings);
-            let node_groups = judged
-                .entry(format!("{needs:?}"))
-                .or_insert_with(|| verdicts_for(needs))
-                .clone();
-            PodVerdicts {
-                namespace: pod.namespace.clone(),
-                name: pod.name.clone(),
-                node_groups,
-            }
-        })
-        .collect::<Vec<_>>();
-    let note = format!(
-        "The {} would wake only if the autoscaler can read labels from EKS, for which its role needs eks:DescribeNodegroup. \
-         A policy with nodeTemplate: {{}} removes that need.",
-        named("group", &Vec::from_iter(&rest_on_eks))
-    );
+    let mut judge = Judge::new(&groups, without_asg, objects, settings);
+    let pods = pods.iter().map(|pod| judge.judge(pod)).collect();
     Explanation {
         pods,
-        notes: Vec::from_iter((!rest_on_eks.is_empty()).then_some(note)),
+        notes: judge.notes(),
     }
 }
 
-impl Judge<'_> {
-    fn causes_of(&self, model: &GroupModel) -> Vec<Cause> {
-        let (GroupModel { group, asg, .. }, settings, mut causes) =
-            (model, self.settings, Vec::new());
-        let mut add = |reason, brief: &str, message: String, remedy: &str| {
-            causes.push(Cause::new(
-                reason,
-                &asg.name,
-                AtFault::NodeGroup,
-                brief,
-                &message,
-                remedy,
-            ));
-        };
-        if let Some(lacking) = settings.lacks_for_discovery(asg) {
-            let cause = if lacking.is_empty() {
-                "its flags name other ASGs, and discover none".to_owned()
-            } else {
-                format!("it lacks the {}", named("tag", &lacking))
-            };
-            add(
-                CauseReason::NotDiscovered,
-                "the autoscaler does not know the group",
-                format!("The autoscaler does not find its ASG: {cause}."),
-                &model.discovery_remedy(&lacking),
-            );
-        }
-        let most = settings
-            .named_asgs
-            .get(&asg.name)
-            .copied()
-            .unwrap_or(asg.max_size);
-        if asg.desired_size >= most {
-            let remedy = if most == asg.max_size {
-                "Raise the node group's maxSize."
-            } else {
-                "Raise the maximum in the autoscaler's --nodes flag."
-            };
-            add(
-                CauseReason::AtMaxSize,
-                "the group is at its maximum size",
-                format!("It is at its maximum size of {most}."),
-                remedy,
-            );
-        }
-        if let Some(most) = settings.most_nodes.filter(|most| {
-            self.snapshot
-                .nodes
-                .value()
-                .is_some_and(|nodes| nodes.count() >= *most)
-        }) {
-            add(
-                CauseReason::AtMaxSize,
-                "the cluster is at its maximum size",
-                format!("The cluster has the {most} nodes that the autoscaler may have."),
-                "Raise its --max-nodes-total.",
-            );
-        }
-        let degraded = if let GroupStatus::Degraded(words) = &group.status {
-            Some(words)
-        } else {
-            None
-        };
-        for (words, said, remedy) in [
-            (
-                degraded,
-                "EKS reports it as degraded",
-                "Mend what EKS names.",
-            ),
-            (
-                asg.launch_suspended.as_ref(),
-                "Its ASG has the process Launch suspended",
-                "Resume that process.",
-            ),
-            (
-                settings.troubled_asgs.get(&asg.name),
-                "The autoscaler has given up on it for now",
-                "Mend the cause, which the ASG's activity history has too. The autoscaler then tries again.",
-            ),
-        ] {
-            words.inspect(|words| {
-                add(
-                    CauseReason::Unhealthy,
-                    "the group is unhealthy",
-                    format!("{said}: {words}"),
-                    remedy,
-                );
+/// A group, with what is worked out for it once and holds for every pod.
+struct Candidate<'a> {
+    group: &'a GroupModel<'a>,
+    overhead: Overhead,
+    causes: Vec<Cause>,
+    template_without_eks: TemplateNode,
+}
+
+struct Judge<'a> {
+    objects: &'a SchedulingObjects,
+    settings: &'a AutoscalerSettings,
+    candidates: Vec<Candidate<'a>>,
+    /// The verdicts of the groups whose ASG is not known. They are the same for every pod.
+    without_asg: Vec<GroupVerdict>,
+    label_hints: LabelHints<'a>,
+    judged: BTreeMap<Needs, Rc<[GroupVerdict]>>,
+    /// The groups that would scale up for some pod only because of a label that EKS tells the
+    /// autoscaler.
+    relying_on_eks: BTreeSet<&'a str>,
+}
+
+impl<'a> Judge<'a> {
+    fn new(
+        groups: &'a [GroupModel<'a>],
+        without_asg: Vec<GroupVerdict>,
+        objects: &'a SchedulingObjects,
+        settings: &'a AutoscalerSettings,
+    ) -> Self {
+        let daemon_set_pods = objects.daemon_sets.by_name.values();
+        let daemon_sets: Vec<_> = daemon_set_pods.map(Needs::of_spec).collect();
+        let mut candidates = Vec::new();
+        for group in groups {
+            candidates.push(Candidate {
+                group,
+                overhead: Overhead::new(group, &daemon_sets),
+                causes: group.group_causes(settings),
+                template_without_eks: TemplateNode::without_eks(group.facts, settings),
             });
+        }
+        Self {
+            objects,
+            settings,
+            candidates,
+            without_asg,
+            label_hints: LabelHints::new(groups),
+            judged: BTreeMap::new(),
+            relying_on_eks: BTreeSet::new(),
+        }
+    }
+
+    fn judge(&mut self, pod: &Workload) -> PodVerdicts {
+        let needs = Needs::of(pod, self.objects, self.settings);
+        let node_groups = match self.judged.get(&needs) {
+            Some(verdicts) => verdicts.clone(),
+            None => {
+                let verdicts = self.try_every_group(&needs);
+                self.judged.insert(needs, verdicts.clone());
+                verdicts
+            }
+        };
+        PodVerdicts {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            node_groups,
+        }
+    }
+
+    fn try_every_group(&mut self, needs: &Needs) -> Rc<[GroupVerdict]> {
+        let mut verdicts = self.without_asg.clone();
+        for candidate in &self.candidates {
+            let name = &candidate.group.facts.group.name;
+            let verdict = GroupVerdict::new(name, self.causes(needs, candidate));
+            if verdict.verdict == Verdict::WouldWake
+                && !needs.accepts_labels(|label| candidate.template_without_eks.label(label))
+            {
+                self.relying_on_eks.insert(name);
+            }
+            verdicts.push(verdict);
+        }
+        verdicts.sort_by(|a, b| a.name.cmp(&b.name));
+        verdicts.into()
+    }
+
+    fn causes(&self, needs: &Needs, candidate: &Candidate) -> Vec<Cause> {
+        let facts = candidate.group.facts;
+        let mut causes = needs.causes.clone();
+        causes.extend_from_slice(&candidate.causes);
+
+        if facts.nodes.is_none() && facts.asg.desired_size > 0 {
+            // The autoscaler would copy a running node, whatever the tags say.
+            causes.push(nodes_not_read("the group's running nodes", facts));
+        } else {
+            causes.extend(self.template_node_causes(needs, candidate));
+        }
+        if self.settings.max_nodes_total.is_some() && facts.snapshot.nodes.value().is_none() {
+            causes.push(nodes_not_read("the nodes", facts));
+        }
+        if let Some(problem) = &self.objects.daemon_sets.problem
+            && needs.has_requests()
+        {
+            causes.push(Cause::unreadable("the DaemonSets", problem));
+        }
+
+        // A copy of a running node is as good as the real node, so that scale-up is never wasted.
+        if causes.is_empty() && candidate.group.template.copy_of.is_none() {
+            return self.real_node_causes(needs, candidate);
         }
         causes
     }
 
-    fn verdict(
-        &self,
-        needs: &Needs,
-        Candidate {
-            model,
-            taken,
-            causes,
-        }: &Candidate,
-    ) -> GroupVerdict {
-        let requests = || {
-            needs
-                .requests
-                .iter()
-                .map(|(name, amount)| (name.as_str(), *amount))
-        };
-        let mut of_node = needs
-            .constraints
-            .iter()
-            .flat_map(|it| model.label_causes(it, &self.labels))
-            .collect::<Vec<_>>();
-        of_node.extend(model.taint_causes(&needs.tolerations));
-        of_node.extend(
-            requests().filter_map(|(name, amount)| model.resource_cause(name, amount, taken)),
-        );
-        if let (Some(problem), true) = (self.snapshot.nodes.problem(), model.asg.desired_size > 0) {
-            // The autoscaler would copy a running node, whatever the tags say.
-            of_node = vec![Cause::unreadable("the group's running nodes", problem)];
+    /// Why the autoscaler thinks that the pod does not fit.
+    fn template_node_causes(&self, needs: &Needs, candidate: &Candidate) -> Vec<Cause> {
+        let group = candidate.group;
+        let mut causes = Vec::new();
+        for constraint in &needs.constraints {
+            causes.extend(group.label_causes(constraint, &self.label_hints));
         }
-        of_node.extend(
-            self.snapshot
-                .nodes
-                .problem()
-                .filter(|_| self.settings.most_nodes.is_some())
-                .map(|it| Cause::unreadable("the nodes", it)),
-        );
-        let daemon_sets = self
-            .objects
-            .daemon_sets
-            .problem
-            .as_ref()
-            .filter(|_| needs.requests.len() > 1);
-        of_node.extend(daemon_sets.map(|problem| Cause::unreadable("the DaemonSets", problem)));
+        causes.extend(group.taint_causes(&needs.tolerations));
+        for (name, amount) in &needs.requests {
+            causes.extend(group.resource_cause(name, *amount, &candidate.overhead));
+        }
+        causes
+    }
 
-        let mut all = [&needs.causes[..], causes, &of_node].concat();
-        if all.is_empty() && model.imagined.copy_of.is_none() {
-            all.extend(
-                needs
-                    .constraints
-                    .iter()
-                    .filter_map(|it| model.labels_in_vain(it)),
-            );
-            all.extend(model.taints_in_vain(&needs.tolerations, self.settings));
-            all.extend(
-                requests().filter_map(|(name, amount)| model.resource_in_vain(name, amount, taken)),
-            );
+    /// Why the node that the autoscaler adds would not take the pod.
+    fn real_node_causes(&self, needs: &Needs, candidate: &Candidate) -> Vec<Cause> {
+        let group = candidate.group;
+        let mut causes = Vec::new();
+        for constraint in &needs.constraints {
+            causes.extend(group.wasted_by_label(constraint));
         }
-        GroupVerdict::new(&model.group.name, all)
+        causes.extend(group.wasted_by_taints(&needs.tolerations, self.settings));
+        for (name, amount) in &needs.requests {
+            causes.extend(group.wasted_by_resource(name, *amount, &candidate.overhead));
+        }
+        causes
+    }
+
+    fn notes(&self) -> Vec<String> {
+        if self.relying_on_eks.is_empty() {
+            return Vec::new();
+        }
+        let groups: Vec<_> = self.relying_on_eks.iter().collect();
+        vec![format!(
+            "The {} would scale up only if the autoscaler can read labels from EKS, for which its \
+             role needs eks:DescribeNodegroup. A policy with nodeTemplate: {{}} removes that need.",
+            named("group", &groups)
+        )]
+    }
+}
+
+fn nodes_not_read(what: &str, facts: GroupFacts) -> Cause {
+    let failure = facts.snapshot.nodes.problem();
+    match failure.or(facts.asg.instance_ids.problem()) {
+        Some(problem) => Cause::unreadable(what, problem),
+        None => {
+            let skipped = Problem::new(Reason::KubernetesError, "Kubernetes was not read.");
+            Cause::unreadable(what, &skipped)
+        }
     }
 }

@@ -1,151 +1,175 @@
 //! Where a pod's volumes let it run.
 
 use k8s_openapi::api::{
-    core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec},
+    core::v1::{PersistentVolume, PersistentVolumeClaimSpec},
     storage::v1::StorageClass,
 };
 
 use super::{
     cause::{AtFault, Cause, CauseReason},
     objects::SchedulingObjects,
+    remedy::Remedy,
     selection::{Constraint, Requirement},
 };
-use crate::{autoscaler::ZONE_LABELS, report::Problem};
+use crate::{autoscaler::KUBERNETES_ZONE_LABELS, report::Problem};
 
-/// Where one claim ties the pod to, or why it keeps the pod from every node. `template` makes the claim if it is absent.
-pub(super) fn of_claim(
-    namespace: &str,
-    name: &str,
-    template: Option<&PersistentVolumeClaimSpec>,
-    objects: &SchedulingObjects,
-) -> Result<Vec<Constraint>, Box<Cause>> {
-    let stops = |fault: &str, remedy: &str| {
-        let message = format!("Its claim {name:?} {fault}, so no node would take it.");
-        Box::new(Cause::new(
-            CauseReason::Volume,
-            name,
-            AtFault::Pod,
-            &format!("the claim {name:?} {fault}"),
-            &message,
-            remedy,
-        ))
-    };
-    let unreadable =
-        |what: &'static str| move |problem: &Problem| Box::new(Cause::unreadable(what, problem));
-    let claim = objects
-        .claims
-        .get(&format!("{namespace}/{name}"))
-        .map_err(unreadable("the PersistentVolumeClaims"))?;
-    if claim.is_some_and(|it| it.metadata.deletion_timestamp.is_some()) {
-        return Err(stops("is being deleted", "Make the claim again."));
-    }
-    let spec = claim
-        .and_then(|it| it.spec.as_ref())
-        .or(template)
-        .ok_or_else(|| stops("does not exist", "Make the claim, or correct its name."))?;
-    if let Some(volume) = spec.volume_name.as_deref().filter(|it| !it.is_empty()) {
-        let volume = objects
-            .volumes
-            .get(volume)
-            .map_err(unreadable("the PersistentVolumes"))?;
-        return Ok(of_volume(
-            volume.ok_or_else(|| {
-                stops(
-                    "names a volume that does not exist",
-                    "Make the volume, or a new claim.",
-                )
-            })?,
-            name,
-        ));
+/// The error is the cause that keeps the pod from every node.
+type OrCause<T> = Result<T, Box<Cause>>;
+
+/// A PersistentVolumeClaim that a pod uses.
+pub(super) struct VolumeClaim<'a> {
+    pub namespace: &'a str,
+    pub name: String,
+    /// What Kubernetes makes the claim from, if it does not exist yet.
+    pub template: Option<&'a PersistentVolumeClaimSpec>,
+}
+
+impl VolumeClaim<'_> {
+    /// What the claim asks of the pod's node.
+    pub fn constraints(&self, objects: &SchedulingObjects) -> OrCause<Vec<Constraint>> {
+        let key = format!("{}/{}", self.namespace, self.name);
+        let claim = readable(objects.claims.get(&key), "the PersistentVolumeClaims")?;
+        if claim.is_some_and(|it| it.metadata.deletion_timestamp.is_some()) {
+            return Err(self.blocks("is being deleted", "Make the claim again."));
+        }
+        let Some(spec) = claim.and_then(|it| it.spec.as_ref()).or(self.template) else {
+            return Err(self.blocks("does not exist", "Make the claim, or correct its name."));
+        };
+
+        match spec.volume_name.as_deref() {
+            Some(volume) if !volume.is_empty() => self.when_bound(volume, objects),
+            _ => {
+                // A claim from a file has no uid.
+                let is_in_cluster = claim.is_some_and(|it| it.metadata.uid.is_some());
+                self.when_unbound(self.storage_class(spec, objects)?, is_in_cluster)
+            }
+        }
     }
 
-    let is_default = |_: &str, it: &StorageClass| {
-        it.metadata
-            .annotations
-            .iter()
-            .flatten()
-            .any(|(key, value)| key.ends_with("/is-default-class") && value == "true")
-    };
-    let class = spec.storage_class_name.as_ref().map_or_else(
-        || objects.storage_classes.find(is_default),
-        |it| objects.storage_classes.get(it),
-    );
-    let class = class.map_err(unreadable("the StorageClasses"))?;
-    let class = class.ok_or_else(|| {
-        stops(
-            "is not bound, and has no StorageClass that exists",
-            "Name a StorageClass that exists, or bind the claim.",
-        )
-    })?;
-    let is_made = |claim: &PersistentVolumeClaim| claim.metadata.uid.is_some();
-    match class.volume_binding_mode.as_deref() {
-        Some("WaitForFirstConsumer") if class.provisioner == "kubernetes.io/no-provisioner" => {
-            Err(stops(
+    fn when_bound(&self, volume: &str, objects: &SchedulingObjects) -> OrCause<Vec<Constraint>> {
+        let Some(volume) = readable(objects.volumes.get(volume), "the PersistentVolumes")? else {
+            return Err(self.blocks(
+                "names a volume that does not exist",
+                "Make the volume, or a new claim.",
+            ));
+        };
+        let mut constraints = Vec::new();
+        if let Some(spec) = &volume.spec
+            && let Some(affinity) = &spec.node_affinity
+            && let Some(selector) = &affinity.required
+        {
+            constraints.push(Constraint::of_selector(selector, Some(self.name.clone())));
+        }
+        constraints.push(self.constraint(vec![zones_in_labels(volume)]));
+        Ok(constraints)
+    }
+
+    fn storage_class<'a>(
+        &self,
+        spec: &PersistentVolumeClaimSpec,
+        objects: &'a SchedulingObjects,
+    ) -> OrCause<&'a StorageClass> {
+        let class = match &spec.storage_class_name {
+            Some(name) => objects.storage_classes.get(name),
+            None => objects.storage_classes.find(is_default_class),
+        };
+        match readable(class, "the StorageClasses")? {
+            Some(class) => Ok(class),
+            None => Err(self.blocks(
+                "is not bound, and has no StorageClass that exists",
+                "Name a StorageClass that exists, or bind the claim.",
+            )),
+        }
+    }
+
+    fn when_unbound(&self, class: &StorageClass, is_in_cluster: bool) -> OrCause<Vec<Constraint>> {
+        let waits_for_pod = class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer");
+        if !waits_for_pod && is_in_cluster {
+            return Err(self.blocks(
+                "is not bound yet",
+                "See the claim's Events for why it gets no volume.",
+            ));
+        }
+        if !waits_for_pod {
+            return Err(self.zone_is_not_known());
+        }
+        if class.provisioner == "kubernetes.io/no-provisioner" {
+            return Err(self.blocks(
                 "waits for a local volume, which a new node does not have",
                 "Add a node with such a volume by hand.",
-            ))
+            ));
         }
-        Some("WaitForFirstConsumer") => {
-            let terms = class.allowed_topologies.iter().flatten().map(|term| {
-                term.match_label_expressions
-                    .iter()
-                    .flatten()
-                    .map(|it| Requirement::one_of(&it.key, it.values.clone()))
-                    .collect::<Vec<_>>()
-            });
-            let constraint = Constraint {
-                claim: Some(name.to_owned()),
-                terms: terms.collect(),
-            };
-            Ok(Vec::from_iter(
-                Some(constraint).filter(|it| !it.terms.is_empty()),
-            ))
+        let terms = allowed_topologies(class);
+        if terms.is_empty() {
+            return Ok(Vec::new());
         }
-        _ if claim.is_some_and(is_made) => Err(stops(
-            "is not bound yet",
-            "See the claim's Events for why it gets no volume.",
-        )),
-        _ => {
-            let (message, remedy) = (
-                format!(
-                    "Its claim {name:?} will be bound at once, in a zone that is not known yet."
-                ),
-                "Use a StorageClass with volumeBindingMode: WaitForFirstConsumer.",
-            );
-            Err(Box::new(Cause::new(
-                CauseReason::NotModelled,
-                name,
-                AtFault::NotKnown,
-                "the volume's zone is not known yet",
-                &message,
-                remedy,
-            )))
+        Ok(vec![self.constraint(terms)])
+    }
+
+    fn constraint(&self, terms: Vec<Vec<Requirement>>) -> Constraint {
+        Constraint {
+            claim: Some(self.name.clone()),
+            terms,
         }
+    }
+
+    /// `trouble` completes the sentence "The claim ...".
+    fn blocks(&self, trouble: &str, advice: &str) -> Box<Cause> {
+        let name = &self.name;
+        Box::new(Cause {
+            reason: CauseReason::Volume,
+            name: name.clone(),
+            at_fault: AtFault::Pod,
+            message: format!("The claim {name:?} {trouble}, so no node would take the pod."),
+            remedy: Remedy::new(advice),
+            summary: format!("the claim {name:?} {trouble}"),
+        })
+    }
+
+    fn zone_is_not_known(&self) -> Box<Cause> {
+        let name = &self.name;
+        Box::new(Cause {
+            reason: CauseReason::NotModelled,
+            name: name.clone(),
+            at_fault: AtFault::NotKnown,
+            message: format!(
+                "The claim {name:?} will be bound at once, in a zone that is not known yet."
+            ),
+            remedy: Remedy::new("Use a StorageClass with volumeBindingMode: WaitForFirstConsumer."),
+            summary: "the volume's zone is not known yet".to_owned(),
+        })
     }
 }
 
-fn of_volume(volume: &PersistentVolume, claim: &str) -> Vec<Constraint> {
-    let required = volume
-        .spec
-        .as_ref()
-        .and_then(|it| it.node_affinity.as_ref()?.required.as_ref());
-    // Older volumes name their zones in a label.
-    let zones = volume
-        .metadata
-        .labels
-        .iter()
-        .flatten()
-        .filter(|(name, _)| ZONE_LABELS[..2].contains(&name.as_str()));
-    let zones = zones.map(|(name, zones)| {
-        Requirement::one_of(name, zones.split("__").map(str::to_owned).collect())
-    });
-    let by_label = Constraint {
-        claim: Some(claim.to_owned()),
-        terms: vec![zones.collect()],
-    };
-    required
-        .map(|it| Constraint::of_selector(it, Some(claim.to_owned())))
-        .into_iter()
-        .chain([by_label])
-        .collect()
+fn readable<T>(lookup: Result<T, &Problem>, what: &str) -> OrCause<T> {
+    lookup.map_err(|problem| Box::new(Cause::unreadable(what, problem)))
+}
+
+fn is_default_class(class: &StorageClass) -> bool {
+    let mut annotations = class.metadata.annotations.iter().flatten();
+    annotations.any(|(key, value)| key.ends_with("/is-default-class") && value == "true")
+}
+
+fn allowed_topologies(class: &StorageClass) -> Vec<Vec<Requirement>> {
+    let mut terms = Vec::new();
+    for topology in class.allowed_topologies.iter().flatten() {
+        let mut term = Vec::new();
+        for label in topology.match_label_expressions.iter().flatten() {
+            term.push(Requirement::one_of(&label.key, label.values.clone()));
+        }
+        terms.push(term);
+    }
+    terms
+}
+
+/// An older volume names its zones in a label, with two underscores between them.
+fn zones_in_labels(volume: &PersistentVolume) -> Vec<Requirement> {
+    let mut requirements = Vec::new();
+    for (name, value) in volume.metadata.labels.iter().flatten() {
+        if KUBERNETES_ZONE_LABELS.contains(&name.as_str()) {
+            let zones = value.split("__").map(str::to_owned).collect();
+            requirements.push(Requirement::one_of(name, zones));
+        }
+    }
+    requirements
 }

@@ -9,7 +9,9 @@ pub const AMD_GPU: &str = "amd.com/gpu";
 pub const NEURON: &str = "aws.amazon.com/neuron";
 pub const NEURON_CORE: &str = "aws.amazon.com/neuroncore";
 
-/// By name. `Ok(None)` is a name that EC2 does not know in this region.
+pub const ACCELERATORS: [&str; 4] = [NVIDIA_GPU, AMD_GPU, NEURON, NEURON_CORE];
+
+/// Instance types by name. `Ok(None)` stands for a name that EC2 does not know in this region.
 pub type InstanceTypes = BTreeMap<String, Read<Option<Arc<InstanceType>>>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,14 +19,14 @@ pub struct InstanceType {
     pub cpus: u32,
     pub memory_mib: u64,
     pub is_arm: bool,
-    /// Decimal gigabytes.
+    /// The size of all instance store volumes together, in decimal gigabytes.
     pub instance_store_gb: u64,
-    /// Of the default network card.
+    /// How many network interfaces the default network card takes.
     pub interfaces: u32,
     pub addresses_per_interface: u32,
-    /// The autoscaler counts these itself.
+    /// The autoscaler counts these GPUs itself, so they need no tag.
     pub whole_nvidia_gpus: u32,
-    /// As a device plugin counts them: a fraction of a GPU is one.
+    /// The GPUs that a device plugin reports. It counts a fraction of a GPU as one.
     pub nvidia_gpus: u32,
     pub amd_gpus: u32,
     pub neuron_devices: u32,
@@ -32,7 +34,7 @@ pub struct InstanceType {
 }
 
 impl InstanceType {
-    /// By resource name, also those of which it has none.
+    /// The count of each kind of accelerator by resource name, zeros included.
     pub fn accelerators(&self) -> [(&'static str, u32); 4] {
         [
             (NVIDIA_GPU, self.nvidia_gpus),
@@ -42,7 +44,7 @@ impl InstanceType {
         ]
     }
 
-    /// `None` if the resource is no accelerator.
+    /// How many of this accelerator the type has, or `None` if the resource is no accelerator.
     pub fn count_of(&self, resource: &str) -> Option<u32> {
         self.accelerators()
             .into_iter()

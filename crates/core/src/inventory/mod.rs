@@ -15,11 +15,12 @@ mod resources;
 mod shared_map;
 mod snapshot;
 mod state;
+mod taint;
 mod user_data;
 pub mod yaml;
 
 pub use self::{
     asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*,
     pairs::*, priorities::*, quantity::*, resources::*, shared_map::*, snapshot::*, state::*,
-    user_data::UserData,
+    taint::*, user_data::UserData,
 };

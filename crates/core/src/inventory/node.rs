@@ -1,55 +1,48 @@
-//! The little that learning needs to know of a node.
+//! A Kubernetes node, cut down to what can be learned from it.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{keys::Facet, pairs::Pairs};
+use super::pairs::Pairs;
 use crate::api::Taint;
+
+/// The labels that name a node's instance type, the current one first.
+pub const INSTANCE_TYPE_LABELS: [&str; 2] = [
+    "node.kubernetes.io/instance-type",
+    "beta.kubernetes.io/instance-type",
+];
 
 const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(2);
 /// No clock is this far ahead by accident.
-const MOST_SKEW: SignedDuration = SignedDuration::from_hours(24);
-
-/// Taints as `value:Effect` by key. A tag holds one effect, so the stricter stays.
-pub fn taint_values(taints: &[Taint]) -> BTreeMap<String, String> {
-    let mut taints: Vec<_> = taints.iter().collect();
-    taints.sort_by_key(|taint| (taint.effect, &taint.value));
-    taints
-        .into_iter()
-        .map(|taint| {
-            (
-                taint.key.clone(),
-                format!("{}:{:?}", taint.value, taint.effect),
-            )
-        })
-        .collect()
-}
+const MOST_CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     pub name: Box<str>,
     pub instance_id: Option<Box<str>>,
     pub created: Timestamp,
-    /// By the Ready condition's own timestamp. `None` for a node that is not Ready, is cordoned or is being deleted.
+    /// The Ready condition's own timestamp. It is `None` for a node that is not Ready, is cordoned
+    /// or is being deleted.
     pub ready_since: Option<Timestamp>,
     pub labels: Pairs,
-    /// As [`taint_values`] gives them.
-    pub taints: Pairs,
+    /// One for each key, as [`strictest_taints`](super::taint::strictest_taints) picks them.
+    pub taints: Vec<Taint>,
     pub allocatable: Pairs,
     pub capacity: Pairs,
-    /// The time at which it became Ready could not be parsed.
-    pub is_garbled: bool,
+    /// The time at which the node became Ready could not be parsed.
+    pub has_invalid_ready_time: bool,
 }
 
 impl Node {
     pub(crate) fn instance_type(&self) -> Option<&str> {
-        self.labels
-            .get("node.kubernetes.io/instance-type")
-            .or(self.labels.get("beta.kubernetes.io/instance-type"))
+        INSTANCE_TYPE_LABELS
+            .iter()
+            .find_map(|name| self.labels.get(name))
+    }
+
+    pub(crate) fn taint(&self, key: &str) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.key == key)
     }
 
     pub(crate) fn has_been_ready(&self, duration: SignedDuration, now: Timestamp) -> bool {
@@ -57,61 +50,61 @@ impl Node {
             .is_some_and(|since| now.duration_since(since) >= duration)
     }
 
+    /// Whether the node has been Ready for long enough to be learned from.
     pub(crate) fn is_settled(&self, now: Timestamp) -> bool {
         self.has_been_ready(SETTLED_AFTER, now)
     }
 
     pub(crate) fn has_an_impossible_time(&self, now: Timestamp) -> bool {
-        self.is_garbled
-            || self
-                .ready_since
-                .is_some_and(|since| since.duration_since(now) >= MOST_SKEW)
+        let is_far_ahead = |since: Timestamp| since.duration_since(now) >= MOST_CLOCK_SKEW;
+        self.has_invalid_ready_time || self.ready_since.is_some_and(is_far_ahead)
     }
 
-    /// For a resource, what is allocatable.
-    pub(crate) fn pairs(&self, facet: Facet) -> &Pairs {
-        match facet {
-            Facet::Label => &self.labels,
-            Facet::Taint => &self.taints,
-            Facet::Resource => &self.allocatable,
+    /// Whether the node has the resource at all.
+    pub(crate) fn offers(&self, resource: &str) -> bool {
+        let allocatable = self.allocatable.get(resource);
+        match allocatable.or(self.capacity.get(resource)) {
+            // Every kubelet reports huge pages, even if it has none. Zero of any other resource
+            // means that a device plugin is down.
+            Some("0") => !resource.starts_with("hugepages-"),
+            Some(_) => true,
+            None => false,
         }
     }
 
-    /// Zero means that a device plugin is down, except of huge pages, which every kubelet reports.
-    pub(crate) fn offers(&self, resource: &str) -> bool {
-        let amount = self
-            .allocatable
-            .get(resource)
-            .or(self.capacity.get(resource));
-        amount.is_some_and(|amount| amount != "0" || !resource.starts_with("hugepages-"))
-    }
-
-    /// A device plugin lowers `allocatable` for a sick device, so devices are taken from `capacity`.
+    /// Each resource with its amount. A device plugin lowers `allocatable` for an unhealthy device,
+    /// so devices are taken from `capacity`.
     pub(crate) fn amounts(&self) -> impl Iterator<Item = (&str, &str)> {
-        let is_device = |name: &str| name.contains('/');
-        let devices = self
-            .capacity
+        let devices = self.capacity.iter().filter(|(name, _)| is_device(name));
+        let others = self
+            .allocatable
             .iter()
-            .filter(move |(name, _)| is_device(name));
-        self.allocatable
-            .iter()
-            .filter(move |(name, _)| !is_device(name) || self.capacity.get(name).is_none())
-            .chain(devices)
+            .filter(|(name, _)| !is_device(name) || self.capacity.get(name).is_none());
+        others.chain(devices)
     }
 }
 
-/// The cluster's nodes, by their instances. Any kubelet can give itself a group's label, but not put itself in an ASG.
+/// Only the resources that plugins add have a domain in their name.
+fn is_device(resource: &str) -> bool {
+    resource.contains('/')
+}
+
+/// The cluster's nodes, by instance id.
+///
+/// A node is matched to its group by its instance, and not by its labels. Any kubelet can give
+/// itself a group's label, but none can put itself in an ASG.
 #[derive(Clone, Debug, Default)]
 pub struct Nodes(HashMap<Box<str>, Arc<Node>>);
 
 impl FromIterator<Arc<Node>> for Nodes {
     fn from_iter<T: IntoIterator<Item = Arc<Node>>>(nodes: T) -> Self {
-        Self(
-            nodes
-                .into_iter()
-                .filter_map(|node| Some((node.instance_id.clone()?, node)))
-                .collect(),
-        )
+        let mut by_instance = HashMap::new();
+        for node in nodes {
+            if let Some(id) = node.instance_id.clone() {
+                by_instance.insert(id, node);
+            }
+        }
+        Self(by_instance)
     }
 }
 
@@ -120,13 +113,14 @@ impl Nodes {
         self.0.len()
     }
 
-    /// By name, so that no result depends on the order of a list.
+    /// The nodes that run on these instances. They are sorted by name, so that no result depends
+    /// on the order in which AWS lists instances.
     pub(crate) fn on(&self, instance_ids: &[String]) -> Vec<&Node> {
-        let mut nodes = instance_ids
+        let mut nodes: Vec<&Node> = instance_ids
             .iter()
             .filter_map(|id| self.0.get(id.as_str()))
             .map(Arc::as_ref)
-            .collect::<Vec<_>>();
+            .collect();
         nodes.sort_by_key(|node| &node.name);
         nodes
     }

@@ -1,4 +1,4 @@
-//! Kubernetes quantities. k8s-openapi keeps them as text.
+//! Kubernetes quantities, such as `500m` or `2Gi`. k8s-openapi keeps them as text.
 
 use std::sync::LazyLock;
 
@@ -11,42 +11,68 @@ use crate::api::limits;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(u128);
 
-const MEBI: u128 = 1000 << 20;
+const MEBIBYTE: u128 = 1000 << 20;
+const GIBIBYTE: u128 = 1000 << 30;
+
+/// What a quantity's suffix multiplies its number by.
+enum Scale {
+    PowerOfTwo(u32),
+    PowerOfTen(i32),
+}
+
+impl Scale {
+    fn of_suffix(suffix: &str) -> Option<Self> {
+        let scale = match suffix {
+            "Ki" => Self::PowerOfTwo(10),
+            "Mi" => Self::PowerOfTwo(20),
+            "Gi" => Self::PowerOfTwo(30),
+            "Ti" => Self::PowerOfTwo(40),
+            "Pi" => Self::PowerOfTwo(50),
+            "Ei" => Self::PowerOfTwo(60),
+            "n" => Self::PowerOfTen(-9),
+            "u" => Self::PowerOfTen(-6),
+            "m" => Self::PowerOfTen(-3),
+            "" => Self::PowerOfTen(0),
+            "k" => Self::PowerOfTen(3),
+            "M" => Self::PowerOfTen(6),
+            "G" => Self::PowerOfTen(9),
+            "T" => Self::PowerOfTen(12),
+            "P" => Self::PowerOfTen(15),
+            "E" => Self::PowerOfTen(18),
+            _ => Self::PowerOfTen(suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
+        };
+        Some(scale)
+    }
+}
+
+fn is_counted_in_bytes(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+}
 
 impl Amount {
+    /// Accepts exactly the quantities that the policy's schema accepts.
     pub fn parse(text: &str) -> Option<Self> {
         static QUANTITY: LazyLock<Regex> = LazyLock::new(|| pattern(limits::QUANTITY_PATTERN));
-        if text.len() > limits::QUANTITY {
+        if text.len() > limits::QUANTITY || !QUANTITY.is_match(text) {
             return None;
         }
-        let parts = QUANTITY.captures(text)?;
-        let number = parts.get(1)?.as_str();
+        let suffix_start = text.find(char::is_alphabetic).unwrap_or(text.len());
+        let (number, suffix) = text.split_at(suffix_start);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-        let step = |letter: &str| {
-            "KMGTPE"
-                .find(&letter.to_ascii_uppercase())
-                .map(|index| index as i32 + 1)
-        };
-        let (twos, tens) = match parts.get(3).map_or("", |suffix| suffix.as_str()) {
-            "" => (0, 0),
-            "n" => (0, -9),
-            "u" => (0, -6),
-            "m" => (0, -3),
-            letter if letter.len() == 1 => (0, 3 * step(letter)?),
-            binary if binary.ends_with('i') => (10 * step(&binary[..1])?, 0),
-            exponent => (0, exponent[1..].parse().ok()?),
-        };
-        let tens = tens + 3 - fraction.len() as i32;
-        let (scaled, power) = (
-            digits.saturating_mul(1 << twos),
-            10u128.saturating_pow(tens.unsigned_abs()),
-        );
-        Some(Self(if tens < 0 {
-            scaled / power
+
+        // The amount in thousandths is `digits` times ten to the power of `exponent`.
+        let mut digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+        let mut exponent = 3 - fraction.len() as i32;
+        match Scale::of_suffix(suffix)? {
+            Scale::PowerOfTwo(power) => digits = digits.saturating_mul(1 << power),
+            Scale::PowerOfTen(power) => exponent += power,
+        }
+        let factor = 10u128.saturating_pow(exponent.unsigned_abs());
+        if exponent < 0 {
+            Some(Self(digits / factor))
         } else {
-            scaled.saturating_mul(power)
-        }))
+            Some(Self(digits.saturating_mul(factor)))
+        }
     }
 
     pub fn thousandths(count: u64) -> Self {
@@ -58,7 +84,7 @@ impl Amount {
     }
 
     pub fn mebibytes(count: u64) -> Self {
-        Self(u128::from(count) * MEBI)
+        Self(u128::from(count) * MEBIBYTE)
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -67,18 +93,6 @@ impl Amount {
 
     pub fn minus(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
-    }
-
-    /// As [`Self::format`], but exact, and in GiB where that is whole.
-    pub fn show(self, resource: &str) -> String {
-        match self.format(resource) {
-            _ if self.is_zero() => "0".to_owned(),
-            text if text.ends_with("Mi") && self.0.is_multiple_of(MEBI << 10) => {
-                format!("{}Gi", self.0 / (MEBI << 10))
-            }
-            text if text.ends_with("Mi") && !self.0.is_multiple_of(MEBI) => self.format(""),
-            text => text,
-        }
     }
 
     pub fn is_under_percent_of(self, percent: u128, other: Self) -> bool {
@@ -93,12 +107,30 @@ impl Amount {
         self.0 == 0
     }
 
-    /// As a tag's value for `resource`: bytes are rounded down to MiB.
+    /// The amount as a tag's value for `resource`. Bytes are rounded down to MiB.
     pub fn format(self, resource: &str) -> String {
-        if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
-        {
-            format!("{}Mi", self.0 / MEBI)
-        } else if self.0.is_multiple_of(1000) {
+        if is_counted_in_bytes(resource) {
+            format!("{}Mi", self.0 / MEBIBYTE)
+        } else {
+            self.as_plain_number()
+        }
+    }
+
+    /// The amount for a message. It is exact, and bytes are in the largest unit that divides them.
+    pub fn show(self, resource: &str) -> String {
+        if self.is_zero() || !is_counted_in_bytes(resource) {
+            self.as_plain_number()
+        } else if self.0.is_multiple_of(GIBIBYTE) {
+            format!("{}Gi", self.0 / GIBIBYTE)
+        } else if self.0.is_multiple_of(MEBIBYTE) {
+            self.format(resource)
+        } else {
+            self.as_plain_number()
+        }
+    }
+
+    fn as_plain_number(self) -> String {
+        if self.0.is_multiple_of(1000) {
             (self.0 / 1000).to_string()
         } else {
             format!("{}m", self.0)

@@ -1,17 +1,17 @@
 //! The one plan for the whole fleet.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{
     asg::{AsgPlan, AsgPlanner, PlanUse},
-    ledger,
+    gathered::GatheredFacts,
     recent_writes::RecentWrites,
     roles::Selection,
 };
 use crate::{
-    api::{GroupKind, StateSpec},
+    api::StateSpec,
     autoscaler::{self, NodeModel, SimilarGroups},
-    inventory::{Asg, AsgId, Group, GroupFacts, Observed, Snapshot, States, StoredState},
+    inventory::{Asg, AsgId, Group, Observed, Snapshot, States, StoredState},
     policy::Policies,
 };
 
@@ -66,75 +66,34 @@ impl<'a> FleetPlan<'a> {
         recent: &RecentWrites,
         plan_use: PlanUse,
     ) -> AsgPlan {
-        self.with_facts_and_selection(group, asg, recent, |facts, selection| {
-            let planner = AsgPlanner {
-                facts,
-                selection,
-                node: &NodeModel::new(facts),
-                recent,
-                plan_use,
-            };
-            planner.plan()
-        })
+        let state = self.stored_or_new_state(asg);
+        let mut gathered = GatheredFacts::new(self.snapshot, group, asg, state, recent);
+        let selection = Selection::new(self.policies, gathered.facts().group);
+        let templates = selection.node_templates();
+        if !templates.is_empty() {
+            gathered.state =
+                autoscaler::remember(&templates, self.similar_groups, gathered.facts());
+        }
+        let facts = gathered.facts();
+        let planner = AsgPlanner {
+            facts,
+            selection: &selection,
+            node: &NodeModel::new(facts),
+            recent,
+            plan_use,
+        };
+        planner.plan()
     }
 
-    /// Calls `then` with all that is known of the group.
-    pub(crate) fn with_facts<T>(
-        self,
-        group: &Group,
-        asg: &Asg,
-        recent: &RecentWrites,
-        then: impl FnOnce(GroupFacts) -> T,
-    ) -> T {
-        self.with_facts_and_selection(group, asg, recent, |facts, _| then(facts))
-    }
-
-    /// Brings the ASG's state up to date with what was read, and passes on the result.
-    fn with_facts_and_selection<T>(
-        self,
-        group: &Group,
-        asg: &Asg,
-        recent: &RecentWrites,
-        then: impl FnOnce(GroupFacts, &Selection) -> T,
-    ) -> T {
-        let tags = recent.applied_to(&asg.tags);
-        let mut state = self.stored_or_new_state(asg);
-        ledger::take_in_live_tags(&mut state.ledger, &tags, &recent.acknowledged, group);
-        let foreign_tags = ledger::tags_without_ours(&state.ledger, &tags);
-
-        // A self-managed group's name and tags are those of its ASG. Ours are left out, or a policy
-        // could select a group because of a tag that it wrote there itself.
-        let mut group = Cow::Borrowed(group);
-        if group.kind == GroupKind::SelfManaged {
-            group.to_mut().take_from_asg(&asg.name, &foreign_tags);
-        }
-        state.node_group.clone_from(&group.name);
-
-        let nodes = match (self.snapshot.nodes.value(), asg.instance_ids.value()) {
-            (Some(nodes), Some(instance_ids)) => Some(nodes.on(instance_ids)),
-            _ => None,
-        };
-        let facts = GroupFacts {
-            snapshot: self.snapshot,
-            group: &group,
-            asg,
-            tags: &tags,
-            foreign_tags: &foreign_tags,
-            nodes: nodes.as_deref(),
-            state: &state,
-        };
-
-        let selection = Selection::new(self.policies, &group);
-        let node_templates = selection.node_templates();
-        if node_templates.is_empty() {
-            return then(facts, &selection);
-        }
-        let with_learning = autoscaler::remember(&node_templates, self.similar_groups, facts);
-        let facts = GroupFacts {
-            state: &with_learning,
-            ..facts
-        };
-        then(facts, &selection)
+    /// All that is known of a group, for `explain` and `show`. Unlike a plan, this learns from the
+    /// group's nodes even if no policy gives the group a node template.
+    pub fn survey(self, group: &'a Group, asg: &'a Asg) -> GatheredFacts<'a> {
+        let state = self.stored_or_new_state(asg);
+        let recent = RecentWrites::default();
+        let mut gathered = GatheredFacts::new(self.snapshot, group, asg, state, &recent);
+        let templates = Selection::new(self.policies, gathered.facts().group).node_templates();
+        gathered.state = autoscaler::remember(&templates, self.similar_groups, gathered.facts());
+        gathered
     }
 
     fn stored_or_new_state(self, asg: &Asg) -> StateSpec {

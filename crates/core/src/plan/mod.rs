@@ -9,6 +9,7 @@ mod conditions;
 mod contested;
 mod fleet;
 mod foreign;
+mod gathered;
 mod instance_metadata;
 mod key_plan;
 mod ledger;
@@ -28,6 +29,7 @@ pub use self::{
     also_tag::ResourceChanges,
     asg::{AsgPlan, Changes},
     fleet::FleetPlan,
+    gathered::GatheredFacts,
     priority::{PriorityChange, StrayLine},
     recent_writes::RecentWrites,
     summary::{GroupProblem, Summary, summarise},

@@ -3,12 +3,14 @@
 use k8s_openapi::api::core::v1::Container;
 use nodegroup_tagger_core::{
     api::Effect,
+    autoscaler::AutoscalerSettings,
     explain::{
-        AtFault, AutoscalerSettings, Cause, CauseReason, Explanation, GroupVerdict,
-        SchedulingObjects, Verdict, Workload, explain,
+        AtFault, Cause, CauseReason, Explanation, GroupVerdict, SchedulingObjects, Verdict,
+        Workload, explain,
     },
     inventory::GroupStatus,
-    report::Reason,
+    plan::FleetPlan,
+    report::{OptionalRead, Reason},
 };
 use serde::de::DeserializeOwned;
 
@@ -88,7 +90,7 @@ fn assert_cause(verdict: &GroupVerdict, reason: CauseReason, at_fault: AtFault, 
 }
 
 #[test]
-fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_group_wake() {
+fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_group_scale_up() {
     type Setup = fn(&mut World) -> &mut World;
     let cases: [(Setup, String, &str); 11] = [
         (
@@ -158,6 +160,7 @@ fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_g
                 && format!("{message} {remedy}").contains(words),
             "{before:#?}"
         );
+        let remedy = remedy.to_string();
         let lines = remedy
             .lines()
             .find_map(|line| {
@@ -197,7 +200,7 @@ fn a_slip_in_a_selector_gets_the_near_value() {
         &ask(&world, "nodeSelector: {tier: bacth}"),
         CauseReason::Label,
         AtFault::Pod,
-        &["No group has it", "\"batch\" is near"],
+        &["No group is known to have", "Did you mean \"batch\"?"],
     );
 }
 
@@ -274,7 +277,7 @@ fn a_label_that_only_eks_gives_needs_a_permission_of_the_autoscalers() {
 }
 
 #[test]
-fn a_policy_in_audit_that_would_mend_it_is_named() {
+fn a_policy_in_audit_that_would_fix_it_is_named() {
     let mut world = World::new();
     let verdict = ask(
         world.apply("trial", &format!("mode: Audit, {USUAL}")),
@@ -289,7 +292,7 @@ fn a_policy_in_audit_that_would_mend_it_is_named() {
 }
 
 #[test]
-fn a_node_that_would_not_take_the_pod_wakes_in_vain() {
+fn a_node_that_would_not_take_the_pod_is_a_wasted_scale_up() {
     let mut world = World::new();
     let verdict = ask(world.with_max_pods(29), &asking("memory: 7600Mi"));
     assert_eq!(verdict.verdict, Verdict::WouldWake);
@@ -440,4 +443,29 @@ fn a_group_that_needs_a_toleration_is_nearer_than_one_that_lacks_the_device() {
             .sum::<usize>()
     });
     assert!((1..plain).contains(&tainted), "{tainted} {plain}");
+}
+
+#[test]
+fn a_running_group_is_unknown_if_its_nodes_were_not_read() {
+    let mut world = World::new();
+    world.asg.desired_size = 1;
+    let question = Question::new();
+    let pods = [Workload::default()];
+
+    let explanation = world.plan(|plan| {
+        let mut snapshot = plan.snapshot.clone();
+        snapshot.nodes = OptionalRead::Skipped;
+        let plan = FleetPlan {
+            snapshot: &snapshot,
+            ..plan
+        };
+        explain(plan, &pods, &question.objects, &question.settings)
+    });
+
+    assert_cause(
+        &explanation.pods[0].node_groups[0],
+        CauseReason::Unreadable,
+        AtFault::NotKnown,
+        &["running nodes"],
+    );
 }

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-use nodegroup_tagger_core::report::Reason;
+use nodegroup_tagger_core::{
+    inventory::Snapshot,
+    plan::FleetPlan,
+    report::{OptionalRead, Reason},
+};
 
-use crate::world::{GPU, MEMORY, PRUNE, STORAGE, USUAL, World, map, usual};
+use crate::world::{GPU, MEMORY, PRUNE, STORAGE, USUAL, World, key, map, usual};
 
 const NEURON_TAG: &str = "…/resources/aws.amazon.com/neuron";
 
@@ -204,4 +208,36 @@ fn pausing_the_policy_that_prunes_brings_nothing_back() {
             .tag(NEURON_TAG),
         Some("1")
     );
+}
+
+/// Whether a plan would change the tag, once `forget` has taken something out of the snapshot.
+fn plans_to_change(world: &World, tag: &str, forget: fn(&mut Snapshot)) -> bool {
+    world.plan(|plan| {
+        let mut snapshot = plan.snapshot.clone();
+        forget(&mut snapshot);
+        let plan = FleetPlan {
+            snapshot: &snapshot,
+            ..plan
+        };
+        let changes = plan.for_each_asg().next().unwrap().changes;
+        changes.all().any(|change| change.key == key(tag))
+    })
+}
+
+#[test]
+fn a_taint_tag_is_not_pruned_if_the_nodes_or_the_states_were_not_read() {
+    const TAINT: &str = "…/taint/use";
+    let skip_nodes = |snapshot: &mut Snapshot| snapshot.nodes = OptionalRead::Skipped;
+    let skip_states = |snapshot: &mut Snapshot| snapshot.knows_states = false;
+    let mut world = World::new();
+    world.tagged(TAINT, "ci:NoSchedule").apply("zero", PRUNE);
+
+    // The tag is stale only if it is known that no node has ever run.
+    assert!(plans_to_change(&world, TAINT, |_| {}));
+    assert!(!plans_to_change(&world, TAINT, skip_nodes));
+    assert!(!plans_to_change(&world, TAINT, skip_states));
+
+    world.node_with(60, [], [("use", "ci:NoSchedule")]);
+    assert!(!plans_to_change(&world, TAINT, |_| {}));
+    assert!(!plans_to_change(&world, TAINT, skip_nodes));
 }

@@ -1,10 +1,10 @@
-//! What only a node can teach, and how that is kept from stranding a group.
+//! What is learned from nodes, and how that never leaves a group stuck at zero.
 
 use std::time::Duration;
 
 use nodegroup_tagger_core::{
     api::{Effect, Source},
-    inventory::{GroupStatus, Pairs, Texts, keys},
+    inventory::{GroupStatus, Texts, keys},
     report::Reason,
 };
 
@@ -84,7 +84,7 @@ fn a_taint_that_is_shed_loses_its_tag_once_and_until_the_taint_changes() {
                 .node_with(3, [], [("example.com/hold", ":NoSchedule")])
                 .settle();
             assert_eq!(world.tag(HOLD).is_some(), launch == 0);
-            world.nodes[0].taints = Pairs::default();
+            world.nodes[0].taints.clear();
             assert_eq!(world.at_zero().tag(HOLD), None);
         }
         world.group.taints = vec![taint("example.com/hold", "", Effect::NoExecute)];
@@ -185,7 +185,7 @@ fn new_user_data_forgets_what_it_can_set_and_older_nodes_no_longer_teach_that() 
     let node = world
         .apply("zero", LEARN_ALL)
         .node(60, [("memory", "4Gi"), ("example.com/device", "2")]);
-    node.taints = pairs([("boot", ":NoSchedule")]);
+    node.taints = vec![taint("boot", "", Effect::NoSchedule)];
     world.assert_template([
         (MEMORY, "4096Mi"),
         ("…/resources/example.com/device", "2"),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nodegroup_tagger_core::{
     api::{Effect, GroupKind, Source},
-    inventory::{LaunchTemplate, Node, Pairs, Texts, taint_values},
+    inventory::{LaunchTemplate, Node, Pairs, Texts},
     report::Reason,
 };
 
@@ -40,7 +40,7 @@ fn of_two_effects_the_stricter_stays() {
 }
 
 #[test]
-fn what_would_strand_the_group_is_not_written() {
+fn what_would_leave_the_group_stuck_at_zero_is_not_written() {
     let mut world = usual();
     let keys = [
         "node.cilium.io/agent-not-ready",
@@ -426,10 +426,8 @@ fn boot(node: &mut Node, rack: &str, zone: &str) {
         .into_iter()
         .chain(["boot"])
         .map(|key| taint(key, "", Effect::NoSchedule));
-    (node.labels, node.taints) = (
-        texts.pairs(&map(labels)),
-        texts.pairs(&taint_values(&taints.collect::<Vec<_>>())),
-    );
+    node.labels = texts.pairs(&map(labels));
+    node.taints = taints.collect();
 }
 
 #[test]

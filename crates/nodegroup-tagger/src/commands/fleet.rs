@@ -13,8 +13,7 @@ use kube::{Client, ResourceExt, api::ListParams};
 use nodegroup_tagger_aws::{Aws, Observer, Settings};
 use nodegroup_tagger_core::{
     api::NodeGroupTagPolicy,
-    autoscaler::SimilarGroups,
-    explain::AutoscalerSettings,
+    autoscaler::{AutoscalerSettings, SimilarGroups},
     inventory::{Nodes, Observed, Snapshot, States},
     plan::FleetPlan,
     policy::{Globs, Policies, Policy, StoredPolicy},

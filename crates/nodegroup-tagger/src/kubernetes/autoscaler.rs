@@ -1,34 +1,24 @@
 //! Finds Cluster Autoscaler's Deployment and its status. Only commands read these.
 
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, Container},
+};
 use kube::{Api, Client, ResourceExt, api::ListParams};
-use nodegroup_tagger_core::explain::AutoscalerSettings;
+use nodegroup_tagger_core::autoscaler::AutoscalerSettings;
 
 use super::calls::{self, ApiFailure, limited};
 
+/// The labels that the example manifests and the Helm chart give to the Deployment.
 const SELECTORS: [&str; 2] = [
     "app=cluster-autoscaler",
     "app.kubernetes.io/name in (aws-cluster-autoscaler,cluster-autoscaler)",
 ];
-const STATUS: &str = "cluster-autoscaler-status";
-/// The first that reads all that EKS knows of a group, as every later one does.
-const RECENT_MINOR: u32 = 31;
+const STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
 
-async fn find(api: Api<Deployment>) -> Result<Option<Deployment>, ApiFailure> {
-    let mut found = Vec::new();
-    for selector in SELECTORS {
-        found.extend(calls::list(&api, ListParams::default().labels(selector), |it| it).await?);
-    }
-    Ok(found.into_iter().min_by_key(is_stopped))
-}
-
-fn is_stopped(deployment: &Deployment) -> bool {
-    deployment
-        .spec
-        .as_ref()
-        .is_some_and(|spec| spec.replicas == Some(0))
-}
-
+/// Falls back on usual settings for what cannot be read, and adds a note for each such case.
+///
+/// `namespace` is where to look if the Deployments of the whole cluster may not be listed.
 pub async fn read(
     client: Option<&Client>,
     cluster: &str,
@@ -36,58 +26,96 @@ pub async fn read(
     notes: &mut Vec<String>,
 ) -> AutoscalerSettings {
     let Some(client) = client else {
-        return AutoscalerSettings::assumed(cluster, RECENT_MINOR);
+        return AutoscalerSettings::assumed(cluster, AutoscalerSettings::RECENT_MINOR);
     };
-    let version = limited(client.apiserver_version()).await.ok();
-    let minor = version
-        .and_then(|it| it.minor.trim_end_matches('+').parse().ok())
-        .unwrap_or(RECENT_MINOR);
-    let found = match find(Api::all(client.clone())).await {
-        Err(_) => find(Api::namespaced(client.clone(), namespace)).await,
-        found => found,
-    };
-    let deployment = found.as_ref().ok().and_then(Option::as_ref);
-    let containers = deployment
-        .and_then(|it| it.spec.as_ref()?.template.spec.as_ref())
-        .map(|it| &it.containers[..])
-        .unwrap_or_default();
-    let container = containers.iter().min_by_key(|it| {
-        !it.image
-            .as_ref()
-            .is_some_and(|image| image.contains("autoscaler"))
-    });
-    let mut settings = container.map_or_else(
-        || AutoscalerSettings::assumed(cluster, minor),
-        |it| AutoscalerSettings::of_container(it, minor),
-    );
-    let assumed = format!("so version 1.{minor} and discovery by the two usual tags are assumed.");
-    notes.extend(match &found {
-        Ok(Some(deployment)) => is_stopped(deployment).then(|| {
-            "Cluster Autoscaler's Deployment has no replica, so no group wakes now.".to_owned()
-        }),
-        Ok(None) => Some(format!(
-            "Cluster Autoscaler's Deployment was not found, {assumed}"
-        )),
-        Err(failure) => Some(format!(
-            "Cluster Autoscaler's flags are not known, {assumed} The cause: {}",
-            failure.problem("list Deployments")
-        )),
-    });
+    let minor = kubernetes_minor(client).await;
+    let minor = minor.unwrap_or(AutoscalerSettings::RECENT_MINOR);
+    let found = find_deployment(client, namespace).await;
+    notes.extend(note_on_deployment(&found, minor));
 
-    let namespace = settings
-        .namespace
-        .clone()
-        .or_else(|| deployment?.namespace())
-        .unwrap_or_else(|| namespace.to_owned());
-    match limited(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(STATUS)).await {
-        Ok(map) => map
-            .and_then(|map| map.data?.remove("status"))
-            .iter()
-            .for_each(|text| settings.read_status(text)),
+    let deployment = found.ok().flatten();
+    let mut settings = match deployment.as_ref().and_then(autoscaler_container) {
+        Some(container) => AutoscalerSettings::of_container(container, minor),
+        None => AutoscalerSettings::assumed(cluster, minor),
+    };
+
+    let own_namespace = deployment.and_then(|deployment| deployment.namespace());
+    let status_namespace = settings.namespace.clone().or(own_namespace);
+    match status(client, status_namespace.as_deref().unwrap_or(namespace)).await {
+        Ok(Some(text)) => settings.read_status(&text),
+        Ok(None) => {}
         Err(failure) => notes.push(format!(
             "Whether the autoscaler has backed off from a group is not known: {}",
             failure.problem("read its status")
         )),
     }
     settings
+}
+
+async fn kubernetes_minor(client: &Client) -> Option<u32> {
+    let version = limited(client.apiserver_version()).await.ok()?;
+    // EKS reports a minor version such as "31+".
+    version.minor.trim_end_matches('+').parse().ok()
+}
+
+async fn find_deployment(
+    client: &Client,
+    namespace: &str,
+) -> Result<Option<Deployment>, ApiFailure> {
+    match find_in(Api::all(client.clone())).await {
+        Ok(found) => Ok(found),
+        Err(_) => find_in(Api::namespaced(client.clone(), namespace)).await,
+    }
+}
+
+/// Of several Deployments, one that runs is preferred.
+async fn find_in(api: Api<Deployment>) -> Result<Option<Deployment>, ApiFailure> {
+    let mut found = Vec::new();
+    for selector in SELECTORS {
+        let parameters = ListParams::default().labels(selector);
+        found.extend(calls::list(&api, parameters, |deployment| deployment).await?);
+    }
+    Ok(found.into_iter().min_by_key(is_stopped))
+}
+
+fn is_stopped(deployment: &Deployment) -> bool {
+    let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas);
+    replicas == Some(0)
+}
+
+fn note_on_deployment(
+    found: &Result<Option<Deployment>, ApiFailure>,
+    minor: u32,
+) -> Option<String> {
+    let assumed = format!("so version 1.{minor} and discovery by the two usual tags are assumed.");
+    let note = match found {
+        Ok(Some(deployment)) if is_stopped(deployment) => {
+            "Cluster Autoscaler's Deployment has no replica, so no group scales up now.".to_owned()
+        }
+        Ok(Some(_)) => return None,
+        Ok(None) => format!("Cluster Autoscaler's Deployment was not found, {assumed}"),
+        Err(failure) => format!(
+            "Cluster Autoscaler's flags are not known, {assumed} The cause: {}",
+            failure.problem("list Deployments")
+        ),
+    };
+    Some(note)
+}
+
+/// The pod may have sidecars. If no image's name tells them apart, the first container is taken.
+fn autoscaler_container(deployment: &Deployment) -> Option<&Container> {
+    let containers = &deployment.spec.as_ref()?.template.spec.as_ref()?.containers;
+    let by_image = containers.iter().find(|it| has_autoscaler_image(it));
+    by_image.or(containers.first())
+}
+
+fn has_autoscaler_image(container: &Container) -> bool {
+    let image = container.image.as_deref().unwrap_or_default();
+    image.contains("autoscaler")
+}
+
+async fn status(client: &Client, namespace: &str) -> Result<Option<String>, ApiFailure> {
+    let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    let config_map = limited(api.get_opt(STATUS_CONFIG_MAP)).await?;
+    Ok(config_map.and_then(|map| map.data?.remove("status")))
 }

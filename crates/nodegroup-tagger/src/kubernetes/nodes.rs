@@ -17,7 +17,7 @@ use kube::{
 };
 use nodegroup_tagger_core::{
     api::Taint,
-    inventory::{Node, Nodes, Texts, taint_values},
+    inventory::{Node, Nodes, Texts, parse_effect, strictest_taints},
     report::{Problem, Read},
 };
 use serde::Deserialize;
@@ -28,37 +28,47 @@ use super::{
     watching,
 };
 
-/// A watch that cannot start fails again well within this time.
+/// A watch that cannot start fails again well within this time. So an older failure is over.
 const FAILURE_LASTS: Duration = Duration::from_secs(15);
 
+/// The nodes as the watch has last seen them.
 #[derive(Default)]
 pub struct WatchedNodes {
     by_name: BTreeMap<String, Arc<Node>>,
+    /// A list has been completed, so `by_name` has every node.
     is_listed: bool,
-    failure: Option<(Problem, Instant)>,
+    last_failure: Option<Failure>,
+}
+
+struct Failure {
+    problem: Problem,
+    at: Instant,
 }
 
 impl WatchedNodes {
+    /// Whether the first list has either succeeded or failed.
     pub fn has_answer(&self) -> bool {
-        self.is_listed || self.failure.is_some()
+        self.is_listed || self.last_failure.is_some()
     }
 
     pub fn read(&self) -> Read<Nodes> {
-        match &self.failure {
-            Some((problem, at)) if !self.is_listed || at.elapsed() < FAILURE_LASTS => {
-                Err(problem.clone())
-            }
-            _ if self.is_listed => Ok(self.by_name.values().cloned().collect()),
-            _ => Err(Problem::unread("The nodes")),
+        if let Some(failure) = &self.last_failure
+            && (!self.is_listed || failure.at.elapsed() < FAILURE_LASTS)
+        {
+            return Err(failure.problem.clone());
         }
+        if !self.is_listed {
+            return Err(Problem::unread("The nodes"));
+        }
+        Ok(self.by_name.values().cloned().collect())
     }
 }
 
-/// Leaves out the images, which are most of a node.
+/// A node as the API server sends it, without the list of images, which is most of its size.
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
 #[resource(inherit = v1::Node)]
 #[serde(default)]
-struct Wire {
+struct WireNode {
     metadata: ObjectMeta,
     spec: Spec,
     status: Status,
@@ -94,97 +104,118 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
-    /// Text, since a kubelet may write a time that does not parse, and that must not fail the whole list.
+    /// This is text, because one kubelet's invalid time must not fail the whole list.
     last_transition_time: Option<String>,
 }
 
-impl Wire {
-    fn cut_down(self, texts: &mut Texts) -> (String, Arc<Node>) {
-        let Self {
-            metadata,
-            spec,
-            status,
-        } = &self;
-        let ready = status
-            .conditions
-            .iter()
-            .find(|it| it.r#type == "Ready" && it.status == "True");
-        let ready = ready.filter(|_| !spec.unschedulable && metadata.deletion_timestamp.is_none());
-        let ready_since = ready
-            .and_then(|it| it.last_transition_time.as_deref())
-            .map(str::parse::<Timestamp>);
-        let taint = |taint: &WireTaint| {
-            let effect = serde_json::from_value(taint.effect.as_str().into()).ok()?;
-            Some(Taint {
-                key: taint.key.clone(),
-                value: taint.value.clone(),
-                effect,
-            })
-        };
-        let node = Node {
-            instance_id: spec
-                .provider_id
-                .strip_prefix("aws://")
-                .and_then(|id| id.rsplit('/').next())
-                .map(Into::into),
-            created: metadata
-                .creation_timestamp
-                .as_ref()
-                .map(|time| time.0)
-                .unwrap_or_default(),
+impl WireNode {
+    fn cut_down(&self, texts: &mut Texts) -> Arc<Node> {
+        let created = self.metadata.creation_timestamp.as_ref();
+        let ready_since = self.ready_since().map(str::parse::<Timestamp>);
+        Arc::new(Node {
             name: self.name_any().into(),
-            is_garbled: matches!(ready_since, Some(Err(_))),
+            instance_id: self.instance_id().map(Box::from),
+            created: created.map(|time| time.0).unwrap_or_default(),
+            has_invalid_ready_time: matches!(ready_since, Some(Err(_))),
             ready_since: ready_since.and_then(Result::ok),
             labels: texts.pairs(self.labels()),
-            taints: texts.pairs(&taint_values(
-                &spec.taints.iter().filter_map(taint).collect::<Vec<_>>(),
-            )),
-            allocatable: texts.pairs(&status.allocatable),
-            capacity: texts.pairs(&status.capacity),
-        };
-        (self.name_any(), Arc::new(node))
+            taints: self.taints(),
+            allocatable: texts.pairs(&self.status.allocatable),
+            capacity: texts.pairs(&self.status.capacity),
+        })
+    }
+
+    /// The provider id has the form `aws:///ZONE/INSTANCE`.
+    fn instance_id(&self) -> Option<&str> {
+        let path = self.spec.provider_id.strip_prefix("aws://")?;
+        path.rsplit('/').next()
+    }
+
+    /// A node that is cordoned or being deleted does not count as Ready.
+    fn ready_since(&self) -> Option<&str> {
+        if self.spec.unschedulable || self.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let mut conditions = self.status.conditions.iter();
+        let ready = conditions.find(|it| it.r#type == "Ready" && it.status == "True")?;
+        ready.last_transition_time.as_deref()
+    }
+
+    fn taints(&self) -> Vec<Taint> {
+        let mut taints = Vec::new();
+        for taint in &self.spec.taints {
+            if let Some(effect) = parse_effect(&taint.effect) {
+                taints.push(Taint {
+                    key: taint.key.clone(),
+                    value: taint.value.clone(),
+                    effect,
+                });
+            }
+        }
+        strictest_taints(&taints).into_iter().cloned().collect()
     }
 }
 
 pub async fn list(client: &Client) -> Result<Nodes, ApiFailure> {
+    let api = Api::<WireNode>::all(client.clone());
     let mut texts = Texts::default();
-    let nodes = calls::list(
-        &Api::all(client.clone()),
-        ListParams::default(),
-        |node: Wire| node.cut_down(&mut texts),
-    )
-    .await?;
-    Ok(nodes.into_iter().map(|(_, node)| node).collect())
+    let cut_down = |node: WireNode| node.cut_down(&mut texts);
+    let nodes = calls::list(&api, ListParams::default(), cut_down).await?;
+    Ok(nodes.into_iter().collect())
 }
 
-/// Keeps `nodes` current. It wakes their receivers only with the first list, or its failure: no node starts a pass.
+/// Keeps `nodes` current. Their receivers are notified only when the first list fails or succeeds,
+/// because a change to a node must not start a pass.
 pub async fn keep_current(client: &Client, nodes: watch::Sender<WatchedNodes>) {
-    let mut events = pin!(watching::watch(
-        Api::<Wire>::all(client.clone()),
-        Config::default(),
-        "nodes"
-    ));
-    let (mut texts, mut listed) = (Texts::default(), HashSet::new());
+    let api = Api::<WireNode>::all(client.clone());
+    let mut events = pin!(watching::watch(api, Config::default(), "nodes"));
+    let mut updater = Updater::default();
     while let Some(event) = events.next().await {
         nodes.send_if_modified(|nodes| {
-            let before = (nodes.is_listed, nodes.has_answer());
-            // A later list updates in place, so that the nodes are never held twice.
-            match event {
-                Err(problem) => nodes.failure = Some((problem, Instant::now())),
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(node)) => {
-                    listed.insert(node.name_any());
-                    nodes.by_name.extend([node.cut_down(&mut texts)]);
-                }
-                Ok(Event::InitDone) => {
-                    let listed = std::mem::take(&mut listed);
-                    nodes.by_name.retain(|name, _| listed.contains(name));
-                    (nodes.is_listed, nodes.failure) = (true, None);
-                }
-                Ok(Event::Apply(node)) => nodes.by_name.extend([node.cut_down(&mut texts)]),
-                Ok(Event::Delete(node)) => drop(nodes.by_name.remove(&node.name_any())),
-            }
-            before != (nodes.is_listed, nodes.has_answer())
+            let was_listed = nodes.is_listed;
+            let had_answer = nodes.has_answer();
+            updater.apply(event, nodes);
+            nodes.is_listed != was_listed || nodes.has_answer() != had_answer
         });
+    }
+}
+
+/// Applies the watch's events. A new list updates the nodes in place, so that they are never held
+/// in memory twice.
+#[derive(Default)]
+struct Updater {
+    texts: Texts,
+    /// The names that the list in progress has had so far.
+    listed_names: HashSet<String>,
+}
+
+impl Updater {
+    fn apply(&mut self, event: Read<Event<WireNode>>, nodes: &mut WatchedNodes) {
+        match event {
+            Ok(Event::Init) => self.listed_names.clear(),
+            Ok(Event::InitApply(node)) => {
+                self.listed_names.insert(node.name_any());
+                self.store(&node, nodes);
+            }
+            Ok(Event::InitDone) => {
+                let listed_names = std::mem::take(&mut self.listed_names);
+                nodes.by_name.retain(|name, _| listed_names.contains(name));
+                nodes.is_listed = true;
+                nodes.last_failure = None;
+            }
+            Ok(Event::Apply(node)) => self.store(&node, nodes),
+            Ok(Event::Delete(node)) => {
+                nodes.by_name.remove(&node.name_any());
+            }
+            Err(problem) => {
+                let at = Instant::now();
+                nodes.last_failure = Some(Failure { problem, at });
+            }
+        }
+    }
+
+    fn store(&mut self, node: &WireNode, nodes: &mut WatchedNodes) {
+        let cut_down = node.cut_down(&mut self.texts);
+        nodes.by_name.insert(node.name_any(), cut_down);
     }
 }

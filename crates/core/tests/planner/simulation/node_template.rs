@@ -125,9 +125,9 @@ fn play(world: &mut World, event: &Event) {
                 pairs([])
             });
             node.taints = if tainted {
-                pairs([("hold", ":NoSchedule")])
+                vec![taint("hold", "", Effect::NoSchedule)]
             } else {
-                pairs([])
+                Vec::new()
             };
         }
         Event::ScaleToZero => world.nodes.clear(),

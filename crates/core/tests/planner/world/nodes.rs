@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use nodegroup_tagger_core::{
     api::{Effect, Taint},
-    inventory::{LaunchTemplate, Node, Pairs, Texts, UserData},
+    inventory::{LaunchTemplate, Node, Pairs, Texts, UserData, parse_taint},
 };
 
 use super::{
@@ -105,7 +105,10 @@ impl World {
         taints: [(&str, &str); T],
     ) -> &mut Self {
         let node = self.node(minutes, []);
-        (node.labels, node.taints) = (node.labels.merged(&pairs(labels)), pairs(taints));
+        node.labels = node.labels.merged(&pairs(labels));
+        for (key, text) in taints {
+            node.taints.push(parse_taint(key, text).unwrap());
+        }
         self
     }
 

@@ -7,9 +7,12 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::Args;
 use kube::Client;
-use nodegroup_tagger_core::explain::{Explanation, GroupVerdict, SchedulingObjects, explain};
+use nodegroup_tagger_core::explain::{
+    GroupVerdict, PodVerdicts, SchedulingObjects, Workload, explain,
+};
 use serde::Serialize;
 
+use self::text::Answer;
 use super::{
     flags::{ReadFlags, TextOrJson},
     fleet::{Connection, Scope},
@@ -41,7 +44,8 @@ pub struct Options {
     #[arg(short = 'A', long, conflicts_with_all = ["namespace", "files"])]
     all_namespaces: bool,
 
-    /// A file or folder of workloads that need not be deployed yet, or - for standard input. Repeatable
+    /// A file or folder of workloads that need not be deployed yet, or - for standard input.
+    /// Repeatable
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -56,85 +60,79 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<ExitCode> {
     let connection = Connection::open(&options.read).await?;
     let client = connection.client.as_ref();
-    let namespace = options
-        .namespace
-        .as_deref()
-        .or(client.map(Client::default_namespace))
-        .unwrap_or("default");
-    let (pods, mut objects) = match (
-        &options.pod,
-        client.context("with --no-cluster, --filename is required"),
-    ) {
-        _ if !options.files.is_empty() => workloads::read(files::read(&options.files), namespace)?,
-        (Some(name), client) => (
-            vec![scheduling::pod(client?, namespace, name).await?],
-            SchedulingObjects::default(),
-        ),
-        (None, client) => (
-            scheduling::waiting_pods(client?, Some(namespace).filter(|_| !options.all_namespaces))
-                .await?,
-            SchedulingObjects::default(),
-        ),
+    let namespace = match &options.namespace {
+        Some(namespace) => namespace,
+        None => client.map_or("default", Client::default_namespace),
     };
-    let (fleet, unread) = tokio::join!(
+    let (pods, mut objects) = if options.files.is_empty() {
+        let pods = pods_from_cluster(&options, client, namespace).await?;
+        (pods, SchedulingObjects::default())
+    } else {
+        workloads::read(files::read(&options.files), namespace)?
+    };
+
+    let (fleet, notes_on_objects) = tokio::join!(
         connection.read(Scope::Survey),
         scheduling::read_objects(client, &pods, &mut objects)
     );
     let mut fleet = fleet?;
     let settings = connection.autoscaler(&mut fleet).await;
+    let explanation = explain(fleet.plan(), &pods, &objects, &settings);
 
-    let Explanation {
-        pods: verdicts,
-        notes,
-    } = explain(fleet.plan(), &pods, &objects, &settings);
-    let placed = pods.iter().filter_map(|pod| {
-        Some(format!(
-            "{} is on the node {} already.",
-            pod.name,
-            pod.spec.node_name.as_ref()?
-        ))
-    });
-    let notes = placed
-        .chain(notes)
-        .chain(unread)
-        .chain(fleet.notes)
-        .collect::<Vec<_>>();
-    let code = ExitCode::from(u8::from(
-        !verdicts
-            .iter()
-            .all(|pod| pod.node_groups.iter().any(GroupVerdict::serves)),
-    ));
+    let mut notes = notes_on_placed_pods(&pods);
+    notes.extend(explanation.notes);
+    notes.extend(notes_on_objects);
+    notes.extend(fleet.notes);
+
+    let code = if explanation.pods.iter().all(PodVerdicts::is_served) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    };
     match options.output {
-        TextOrJson::Text => print(
-            &text::Answer {
-                pods: &verdicts,
+        TextOrJson::Text => {
+            let answer = Answer {
+                pods: &explanation.pods,
                 notes: &notes,
                 namespace: (!options.all_namespaces).then_some(namespace),
-            }
-            .to_string(),
-            code,
-        ),
+            };
+            print(&answer.to_string(), code)
+        }
         TextOrJson::Json => {
-            let pods = verdicts
-                .iter()
-                .map(|it| PodView {
-                    namespace: &it.namespace,
-                    name: &it.name,
-                    node_groups: &it.node_groups,
-                })
-                .collect();
-            print_json(
-                &View {
-                    format_version: 1,
-                    notes: &notes,
-                    pods,
-                },
-                code,
-            )
+            let view = View {
+                format_version: 1,
+                notes: &notes,
+                pods: explanation.pods.iter().map(PodView::new).collect(),
+            };
+            print_json(&view, code)
         }
     }
 }
 
+async fn pods_from_cluster(
+    options: &Options,
+    client: Option<&Client>,
+    namespace: &str,
+) -> Result<Vec<Workload>> {
+    let client = client.context("with --no-cluster, --filename is required")?;
+    if let Some(name) = &options.pod {
+        return Ok(vec![scheduling::pod(client, namespace, name).await?]);
+    }
+    let namespace = (!options.all_namespaces).then_some(namespace);
+    Ok(scheduling::waiting_pods(client, namespace).await?)
+}
+
+fn notes_on_placed_pods(pods: &[Workload]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for pod in pods {
+        if let Some(node) = &pod.spec.node_name {
+            notes.push(format!("{} is on the node {node} already.", pod.name));
+        }
+    }
+    notes
+}
+
+/// This is `-o json`, whose fields keep their names and meaning.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct View<'a> {
@@ -149,4 +147,14 @@ struct PodView<'a> {
     namespace: &'a str,
     name: &'a str,
     node_groups: &'a [GroupVerdict],
+}
+
+impl<'a> PodView<'a> {
+    fn new(pod: &'a PodVerdicts) -> Self {
+        Self {
+            namespace: &pod.namespace,
+            name: &pod.name,
+            node_groups: &pod.node_groups,
+        }
+    }
 }

@@ -1,157 +1,192 @@
-//! The answer for a tired person: the verdict first, then the nearest group and what to paste, then the rest in a line each.
+//! The answer as text. It gives the verdict first, then the nearest group with what to paste, and
+//! then the other groups in a line for each cause.
 
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
 use nodegroup_tagger_core::{
-    explain::{Cause, GroupVerdict, PodVerdicts, Verdict},
+    explain::{GroupVerdict, PodVerdicts, Verdict},
     report::{counted, plain_or_quoted, printable},
 };
 
 use crate::commands::output::{BOLD, write_notes};
 
-/// Lines about the groups that are not the nearest.
-const MOST_FOLDED: usize = 6;
+const MOST_LINES_ON_OTHER_GROUPS: usize = 6;
+const MOST_NAMES_IN_A_LINE: usize = 3;
 
 pub struct Answer<'a> {
     pub pods: &'a [PodVerdicts],
     pub notes: &'a [String],
-    /// `None` is all of them.
+    /// The namespace that was searched for pods, or `None` if all were.
     pub namespace: Option<&'a str>,
 }
 
 impl fmt::Display for Answer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.pods.is_empty() {
-            return match self.namespace {
-                Some(namespace) => writeln!(
-                    f,
-                    "No pod in the namespace {namespace} is waiting for a node. For all namespaces, add -A."
-                ),
-                None => writeln!(f, "No pod is waiting for a node."),
-            };
+            return self.write_no_pods(f);
         }
-        let mut alike = Vec::<(&PodVerdicts, usize)>::new();
-        for pod in self.pods {
-            match alike.iter_mut().find(|(first, _)| {
-                first.namespace == pod.namespace && first.node_groups == pod.node_groups
-            }) {
-                Some((_, others)) => *others += 1,
-                None => alike.push((pod, 0)),
+        let mut sets = pods_by_answer(self.pods);
+        // The pods that get no node matter most, so they come first.
+        sets.sort_by_key(|set| set.first.is_served());
+        for (position, set) in sets.iter().enumerate() {
+            if position > 0 {
+                writeln!(f)?;
             }
-        }
-        alike.sort_by_key(|(pod, _)| pod.node_groups.iter().any(GroupVerdict::serves));
-        for (n, (pod, others)) in alike.into_iter().enumerate() {
-            let others = if others > 0 {
-                format!(" and {others} like it")
-            } else {
-                String::new()
-            };
-            write!(
-                f,
-                "{}{BOLD}{}{others}:{BOLD:#} ",
-                if n > 0 { "\n" } else { "" },
-                printable(&format!("{}/{}", pod.namespace, pod.name))
-            )?;
-            verdicts(f, &pod.node_groups)?;
+            write!(f, "{BOLD}{}:{BOLD:#} ", set.title())?;
+            write_verdicts(f, &set.first.node_groups)?;
         }
         write_notes(f, self.notes)
     }
 }
 
-fn names(groups: &[&GroupVerdict]) -> String {
-    let shown = groups
-        .iter()
-        .take(3)
-        .map(|group| plain_or_quoted(&group.name))
-        .collect::<Vec<_>>()
-        .join(", ");
-    if groups.len() > 3 {
-        format!("{shown} and {} more", groups.len() - 3)
-    } else {
-        shown
+impl Answer<'_> {
+    fn write_no_pods(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace {
+            Some(namespace) => writeln!(
+                f,
+                "No pod in the namespace {namespace} is waiting for a node. \
+                 For all namespaces, add -A."
+            ),
+            None => writeln!(f, "No pod is waiting for a node."),
+        }
     }
 }
 
-fn verdicts(f: &mut fmt::Formatter<'_>, groups: &[GroupVerdict]) -> fmt::Result {
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|group| {
-        (
-            group.verdict,
-            group.causes.iter().map(Cause::distance).sum::<usize>(),
-        )
-    });
+/// The pods of one namespace that get the same answer.
+struct PodSet<'a> {
+    first: &'a PodVerdicts,
+    others: usize,
+}
+
+impl PodSet<'_> {
+    fn takes(&self, pod: &PodVerdicts) -> bool {
+        self.first.namespace == pod.namespace && self.first.node_groups == pod.node_groups
+    }
+
+    fn title(&self) -> String {
+        let name = printable(&format!("{}/{}", self.first.namespace, self.first.name));
+        match self.others {
+            0 => name,
+            others => format!("{name} and {others} like it"),
+        }
+    }
+}
+
+fn pods_by_answer(pods: &[PodVerdicts]) -> Vec<PodSet<'_>> {
+    let mut sets: Vec<PodSet> = Vec::new();
+    for pod in pods {
+        match sets.iter_mut().find(|set| set.takes(pod)) {
+            Some(set) => set.others += 1,
+            None => sets.push(PodSet {
+                first: pod,
+                others: 0,
+            }),
+        }
+    }
+    sets
+}
+
+fn write_verdicts(f: &mut fmt::Formatter<'_>, groups: &[GroupVerdict]) -> fmt::Result {
+    let mut groups: Vec<_> = groups.iter().collect();
+    groups.sort_by_key(|group| (group.verdict, group.distance()));
     let Some((nearest, others)) = groups.split_first() else {
         return writeln!(f, "the cluster has no node group.");
     };
-    let (serving, in_vain): (Vec<_>, Vec<_>) = groups
-        .iter()
-        .copied()
-        .filter(|it| it.verdict == Verdict::WouldWake)
-        .partition(|it| it.serves());
-    if !serving.is_empty() {
-        writeln!(f, "{} would wake.", names(&serving))?;
-        // The autoscaler may choose one of these instead.
-        return in_vain.first().map_or(Ok(()), |it| {
-            writeln!(
-                f,
-                "\n{} could wake in vain. {}",
-                names(&in_vain),
-                it.causes[0].message
-            )
-        });
+    if nearest.serves() {
+        return write_serving_groups(f, &groups);
     }
-    let (name, causes) = (
-        plain_or_quoted(&nearest.name),
-        counted(nearest.causes.len(), "cause"),
-    );
-    match nearest.verdict {
-        Verdict::WouldWake => writeln!(
-            f,
-            "a node would start, but in vain.\n\n{name} would wake, and its node would not take the pod:"
-        )?,
-        Verdict::Unknown => writeln!(f, "not known.\n\nNothing rules out {name}, but:")?,
-        Verdict::WouldNotWake => writeln!(
-            f,
-            "no node group would wake.\n\n{name} is nearest, with {causes}:"
-        )?,
-    }
-    for cause in &nearest.causes {
-        writeln!(f, "  {}", cause.message)?;
-        cause
-            .remedy
-            .lines()
-            .try_for_each(|line| writeln!(f, "  {line}"))?;
-    }
+    write_nearest_group(f, nearest)?;
+    write_other_groups(f, others)
+}
 
-    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-    for group in others {
-        let main = group
-            .causes
-            .iter()
-            .min_by_key(|cause| Reverse(cause.distance()));
-        by_cause
-            .entry(main.map_or("", |cause| &cause.brief))
-            .or_default()
-            .push(*group);
+fn write_serving_groups(f: &mut fmt::Formatter<'_>, groups: &[&GroupVerdict]) -> fmt::Result {
+    let mut serving = Vec::new();
+    let mut wasting = Vec::new();
+    for &group in groups {
+        if group.serves() {
+            serving.push(group);
+        } else if group.verdict == Verdict::WouldWake {
+            wasting.push(group);
+        }
     }
-    let mut folded = Vec::from_iter(by_cause);
-    folded.sort_by_key(|(_, groups)| Reverse(groups.len()));
-    write!(f, "{}", if folded.is_empty() { "" } else { "\n" })?;
-    for (brief, groups) in folded.iter().take(MOST_FOLDED) {
+    writeln!(f, "{} would scale up.", names(&serving))?;
+    if let Some(first) = wasting.first() {
         writeln!(
             f,
-            "For {} ({}), {brief}.",
-            counted(groups.len(), "other group"),
-            names(groups)
+            "\nThe autoscaler may choose {} instead, and waste that scale-up. {}",
+            names(&wasting),
+            first.causes[0].message
         )?;
     }
-    match folded
-        .iter()
-        .skip(MOST_FOLDED)
-        .map(|(_, groups)| groups.len())
-        .sum()
-    {
-        0 => Ok(()),
-        rest => writeln!(f, "For {}, see -o json.", counted(rest, "more group")),
+    Ok(())
+}
+
+fn write_nearest_group(f: &mut fmt::Formatter<'_>, group: &GroupVerdict) -> fmt::Result {
+    let name = plain_or_quoted(&group.name);
+    match group.verdict {
+        Verdict::WouldWake => {
+            writeln!(f, "a scale-up would be wasted.\n")?;
+            writeln!(
+                f,
+                "{name} would scale up, and its node would not take the pod:"
+            )?;
+        }
+        Verdict::Unknown => {
+            writeln!(f, "not known.\n")?;
+            writeln!(f, "Nothing rules out {name}, but:")?;
+        }
+        Verdict::WouldNotWake => {
+            writeln!(f, "no node group would scale up.\n")?;
+            let causes = counted(group.causes.len(), "cause");
+            writeln!(f, "{name} is nearest, with {causes}:")?;
+        }
+    }
+    for cause in &group.causes {
+        writeln!(f, "  {}", cause.message)?;
+        for line in cause.remedy.lines() {
+            writeln!(f, "  {line}")?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes a line for each of the most common causes.
+fn write_other_groups(f: &mut fmt::Formatter<'_>, groups: &[&GroupVerdict]) -> fmt::Result {
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let mut by_cause: BTreeMap<&str, Vec<&GroupVerdict>> = BTreeMap::new();
+    for &group in groups {
+        by_cause.entry(main_cause(group)).or_default().push(group);
+    }
+    let mut lines: Vec<_> = by_cause.into_iter().collect();
+    lines.sort_by_key(|(_, groups)| Reverse(groups.len()));
+    lines.truncate(MOST_LINES_ON_OTHER_GROUPS);
+
+    writeln!(f)?;
+    let mut left_out = groups.len();
+    for (summary, groups) in lines {
+        let count = counted(groups.len(), "other group");
+        writeln!(f, "For {count} ({}), {summary}.", names(&groups))?;
+        left_out -= groups.len();
+    }
+    if left_out > 0 {
+        writeln!(f, "For {}, see -o json.", counted(left_out, "more group"))?;
+    }
+    Ok(())
+}
+
+/// The summary of the cause that most clearly rules the group out. The first of equals is taken.
+fn main_cause(group: &GroupVerdict) -> &str {
+    let main = group.causes.iter().min_by_key(|it| Reverse(it.distance()));
+    main.map_or("", |cause| &cause.summary)
+}
+
+fn names(groups: &[&GroupVerdict]) -> String {
+    let shown = groups.iter().take(MOST_NAMES_IN_A_LINE);
+    let shown: Vec<_> = shown.map(|group| plain_or_quoted(&group.name)).collect();
+    match groups.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -5,11 +5,14 @@ mod view;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use nodegroup_tagger_core::report::{near, some_of};
 
-use self::view::{GroupView, View};
+use self::{
+    text::Listing,
+    view::{GroupView, View},
+};
 use super::{
     flags::{ReadFlags, TextOrJson},
     fleet::{Connection, Scope},
@@ -41,32 +44,23 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let connection = Connection::open(&options.read).await?;
     let mut fleet = connection.read(Scope::Survey).await?;
     let settings = connection.autoscaler(&mut fleet).await;
+
     let knows_policies = connection.client.is_some();
-    let mut node_groups = fleet
-        .snapshot
-        .groups
-        .iter()
-        .map(|it| GroupView::new(fleet.plan(), it, &settings, knows_policies))
-        .collect::<Vec<_>>();
+    let mut node_groups = Vec::new();
+    for observed in &fleet.snapshot.groups {
+        let group = GroupView::new(fleet.plan(), observed, &settings, knows_policies);
+        node_groups.push(group);
+    }
     node_groups.sort_by(|a, b| a.name.cmp(&b.name));
     if let Some(name) = &options.group {
-        let names = node_groups
-            .iter()
-            .map(|group| group.name.as_str())
-            .collect::<Vec<_>>();
-        let near = Some(near(name, names.iter().copied())).filter(|near| !near.is_empty());
-        ensure!(
-            names.contains(&name.as_str()),
-            "the cluster has no node group {name:?}. It has {}.",
-            some_of(near.unwrap_or(names))
-        );
-        node_groups.retain(|group| group.name == *name);
+        keep_only(name, &mut node_groups)?;
     }
-    let code = ExitCode::from(if node_groups.iter().any(|group| group.is_unreadable) {
-        ERROR
+
+    let code = if node_groups.iter().any(|group| group.is_unreadable) {
+        ExitCode::from(ERROR)
     } else {
-        0
-    });
+        ExitCode::SUCCESS
+    };
     let view = View {
         format_version: 1,
         cluster: fleet.snapshot.cluster.name.clone(),
@@ -74,14 +68,29 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         notes: fleet.notes,
     };
     match options.output {
-        TextOrJson::Text => print(
-            &text::Listing {
+        TextOrJson::Text => {
+            let listing = Listing {
                 view: &view,
                 in_full: options.group.is_some(),
-            }
-            .to_string(),
-            code,
-        ),
+            };
+            print(&listing.to_string(), code)
+        }
         TextOrJson::Json => print_json(&view, code),
     }
+}
+
+fn keep_only(name: &str, groups: &mut Vec<GroupView>) -> Result<()> {
+    let names: Vec<_> = groups.iter().map(|group| group.name.as_str()).collect();
+    if !names.contains(&name) {
+        let mut suggestions = near(name, names.iter().copied());
+        if suggestions.is_empty() {
+            suggestions = names;
+        }
+        bail!(
+            "the cluster has no node group {name:?}. It has {}.",
+            some_of(suggestions)
+        );
+    }
+    groups.retain(|group| group.name == name);
+    Ok(())
 }

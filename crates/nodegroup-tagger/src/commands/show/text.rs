@@ -6,191 +6,209 @@ use std::{
 };
 
 use nodegroup_tagger_core::{
-    api::limits,
+    api::{Source, limits},
+    autoscaler::History,
     report::{clip, named, plain_or_quoted},
 };
 use serde_json::json;
 
-use super::view::{AsgView, GroupView, NodeView, View};
+use super::view::{AsgView, GroupView, TagView, View};
 use crate::commands::{
     output::{WARNING, write_notes},
     table::table,
 };
 
+const TYPES_COLUMN_WIDTH: usize = 30;
+
 pub struct Listing<'a> {
     pub view: &'a View,
+    /// Whether to show each group's tags, nodes and problems too.
     pub in_full: bool,
 }
 
 impl fmt::Display for Listing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let View {
-            cluster,
-            node_groups,
-            notes,
-            ..
-        } = self.view;
-        if node_groups.is_empty() {
-            writeln!(f, "The cluster {cluster} has no node group.")?;
-            return write_notes(f, notes);
+        let groups = &self.view.node_groups;
+        if groups.is_empty() {
+            writeln!(f, "The cluster {} has no node group.", self.view.cluster)?;
+            return write_notes(f, &self.view.notes);
         }
-        let heading = [
-            "NODE GROUP",
-            "ASG",
-            "TYPES",
-            "MIN/NOW/MAX",
-            "TAGS",
-            "DISCOVERED",
-            "PROBLEMS",
-        ]
-        .map(str::to_owned);
-        write!(
-            f,
-            "{}",
-            table([heading].into_iter().chain(node_groups.iter().map(row)))
-        )?;
-        for group in node_groups.iter().filter(|_| self.in_full) {
-            group
-                .details
-                .iter()
-                .try_for_each(|details| write!(f, "\n{}\n{}", tags(details), nodes(details)))?;
-            group.problems.iter().try_for_each(|it| {
-                writeln!(f, "\n{WARNING}! {}{WARNING:#}: {}", it.reason, it.message)
-            })?;
-        }
-        if !self.in_full {
-            retained(f, node_groups)?;
-            if let Some(group) = node_groups.iter().find(|group| !group.problems.is_empty()) {
-                writeln!(
-                    f,
-                    "\nFor a problem's cause and remedy, name its group: nodegroup-tagger show {}",
-                    plain_or_quoted(&group.name)
-                )?;
+        f.write_str(&group_table(groups))?;
+        if self.in_full {
+            for group in groups {
+                write_details(f, group)?;
             }
+        } else {
+            write_retained_tags(f, groups)?;
+            write_hint_on_problems(f, groups)?;
         }
-        write_notes(f, notes)
+        write_notes(f, &self.view.notes)
     }
 }
 
-fn row(
-    GroupView {
-        name,
-        asg,
-        problems,
-        details,
-        ..
-    }: &GroupView,
-) -> [String; 7] {
-    let of_asg = |show: fn(&AsgView) -> String| details.as_ref().map(show).unwrap_or_default();
-    let mut reasons = problems
-        .iter()
-        .map(|problem| problem.reason)
-        .collect::<Vec<_>>();
+fn group_table(groups: &[GroupView]) -> String {
+    let heading = [
+        "NODE GROUP",
+        "ASG",
+        "TYPES",
+        "MIN/NOW/MAX",
+        "TAGS",
+        "DISCOVERED",
+        "PROBLEMS",
+    ];
+    let mut rows = vec![heading.map(str::to_owned)];
+    rows.extend(groups.iter().map(group_row));
+    table(rows)
+}
+
+fn group_row(group: &GroupView) -> [String; 7] {
+    let [types, sizes, tags, discovered] = match &group.details {
+        Some(asg) => [
+            clip(&asg.instance_types.join(","), TYPES_COLUMN_WIDTH),
+            format!("{}/{}/{}", asg.min_size, asg.desired_size, asg.max_size),
+            format!("{}/{}", asg.tags_used, limits::TAGS),
+            yes_or_no(asg.discovered),
+        ],
+        None => Default::default(),
+    };
+    let mut reasons: Vec<_> = group.problems.iter().map(|it| it.reason).collect();
     reasons.dedup();
     [
-        name.clone(),
-        asg.clone().unwrap_or_default(),
-        of_asg(|it| clip(&it.instance_types.join(","), 30)),
-        of_asg(|it| format!("{}/{}/{}", it.min_size, it.desired_size, it.max_size)),
-        of_asg(|it| format!("{}/{}", it.tags_used, limits::TAGS)),
-        of_asg(|it| if it.discovered { "yes" } else { "no" }.to_owned()),
+        group.name.clone(),
+        group.asg.clone().unwrap_or_default(),
+        types,
+        sizes,
+        tags,
+        discovered,
         reasons.join(","),
     ]
 }
 
-fn retained(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt::Result {
-    let mut by_policy = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-    for (group, tag) in groups.iter().flat_map(|group| {
-        group
-            .details
-            .iter()
-            .flat_map(|it| &it.tags)
-            .map(move |tag| (group, tag))
-    }) {
-        if let Some(policy) = tag.policy.as_ref().filter(|_| tag.retained) {
-            let (keys, groups) = by_policy.entry(policy).or_default();
-            keys.insert(&tag.key);
-            groups.insert(&group.name);
+fn yes_or_no(answer: bool) -> String {
+    let word = if answer { "yes" } else { "no" };
+    word.to_owned()
+}
+
+/// What one policy left behind.
+#[derive(Default)]
+struct Retained<'a> {
+    keys: BTreeSet<&'a str>,
+    groups: BTreeSet<&'a str>,
+}
+
+fn write_retained_tags(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt::Result {
+    let mut by_policy: BTreeMap<&str, Retained> = BTreeMap::new();
+    for group in groups {
+        let Some(asg) = &group.details else {
+            continue;
+        };
+        for tag in &asg.tags {
+            if tag.retained
+                && let Some(policy) = &tag.policy
+            {
+                let retained = by_policy.entry(policy).or_default();
+                retained.keys.insert(&tag.key);
+                retained.groups.insert(&group.name);
+            }
         }
     }
-    for (policy, (keys, groups)) in by_policy {
-        let (keys, groups) = (
-            named("tag", &Vec::from_iter(keys)),
-            named("group", &Vec::from_iter(groups)),
-        );
+    for (policy, retained) in by_policy {
+        let keys: Vec<_> = retained.keys.into_iter().collect();
+        let groups: Vec<_> = retained.groups.into_iter().collect();
         writeln!(
             f,
-            "\nRetained: the policy {policy:?} left the {keys} on the {groups}, and nothing repairs or removes them."
+            "\nRetained: the policy {policy:?} left the {} on the {}, and nothing repairs or \
+             removes them.",
+            named("tag", &keys),
+            named("group", &groups)
         )?;
     }
     Ok(())
 }
 
-fn tags(asg: &AsgView) -> String {
-    let rows = asg.tags.iter().map(|it| {
-        let owner = it
-            .policy
-            .as_ref()
-            .map(|policy| format!("{policy}{}", if it.retained { " (retained)" } else { "" }));
-        let source = it
-            .source
-            .and_then(|source| json!(source).as_str().map(str::to_owned));
-        let propagated = if it.tag.propagate { "yes" } else { "no" }.to_owned();
-        [
-            it.key.clone(),
-            plain_or_quoted(&it.tag.value),
-            propagated,
-            owner.unwrap_or_default(),
-            source.unwrap_or_default(),
-        ]
-    });
-    table(
-        [["TAG", "VALUE", "PROPAGATED", "POLICY", "SOURCE"].map(str::to_owned)]
-            .into_iter()
-            .chain(rows),
+fn write_hint_on_problems(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt::Result {
+    let Some(group) = groups.iter().find(|group| !group.problems.is_empty()) else {
+        return Ok(());
+    };
+    writeln!(
+        f,
+        "\nFor a problem's cause and remedy, name its group: nodegroup-tagger show {}",
+        plain_or_quoted(&group.name)
     )
 }
 
-fn nodes(
-    AsgView {
-        imagined_node,
-        real_node,
-        node_seen,
-        ..
-    }: &AsgView,
-) -> String {
-    let all = |node: &NodeView| {
-        let kinds = [
-            ("resource", &node.resources),
-            ("taint", &node.taints),
-            ("label", &node.labels),
-        ]
-        .into_iter()
-        .enumerate();
-        kinds
-            .flat_map(|(n, (kind, all))| {
-                all.iter()
-                    .map(move |(name, value)| ((n, format!("{kind} {name}")), value.clone()))
-            })
-            .collect::<BTreeMap<_, _>>()
+fn write_details(f: &mut fmt::Formatter<'_>, group: &GroupView) -> fmt::Result {
+    if let Some(asg) = &group.details {
+        write!(f, "\n{}\n{}", tag_table(asg), node_table(asg))?;
+    }
+    for problem in &group.problems {
+        let reason = problem.reason;
+        writeln!(f, "\n{WARNING}! {reason}{WARNING:#}: {}", problem.message)?;
+    }
+    Ok(())
+}
+
+fn tag_table(asg: &AsgView) -> String {
+    let heading = ["TAG", "VALUE", "PROPAGATED", "POLICY", "SOURCE"];
+    let mut rows = vec![heading.map(str::to_owned)];
+    rows.extend(asg.tags.iter().map(tag_row));
+    table(rows)
+}
+
+fn tag_row(view: &TagView) -> [String; 5] {
+    let mut policy = view.policy.clone().unwrap_or_default();
+    if view.retained {
+        policy += " (retained)";
+    }
+    [
+        view.key.clone(),
+        plain_or_quoted(&view.tag.value),
+        yes_or_no(view.tag.propagate),
+        policy,
+        view.source.map(source_name).unwrap_or_default(),
+    ]
+}
+
+/// The source as the JSON and the states spell it.
+fn source_name(source: Source) -> String {
+    json!(source).as_str().unwrap_or_default().to_owned()
+}
+
+fn node_table(asg: &AsgView) -> String {
+    let real_heading = match asg.history {
+        History::Seen => "AS IT LAST WAS",
+        History::NotSeen => "AS EXPECTED: NONE HAS RUN",
+        History::NotRead => "AS EXPECTED: NOT ALL WAS READ",
     };
-    let (imagined, real) = (all(imagined_node), all(real_node));
-    let names = imagined.keys().chain(real.keys()).collect::<BTreeSet<_>>();
-    let rows = names.into_iter().map(|name| {
-        [
-            name.1.clone(),
-            imagined.get(name).cloned().unwrap_or_default(),
+    let heading = ["NODE", "AS THE AUTOSCALER ASSUMES IT", real_heading];
+    let template = &asg.template_node;
+    let real = &asg.real_node;
+
+    let mut rows = vec![heading.map(str::to_owned)];
+    rows.extend(side_by_side(
+        "resource",
+        &template.resources,
+        &real.resources,
+    ));
+    rows.extend(side_by_side("taint", &template.taints, &real.taints));
+    rows.extend(side_by_side("label", &template.labels, &real.labels));
+    table(rows)
+}
+
+/// A row for each name that either node has.
+fn side_by_side(
+    kind: &str,
+    template: &BTreeMap<String, String>,
+    real: &BTreeMap<String, String>,
+) -> Vec<[String; 3]> {
+    let names: BTreeSet<_> = template.keys().chain(real.keys()).collect();
+    let mut rows = Vec::new();
+    for name in names {
+        rows.push([
+            format!("{kind} {name}"),
+            template.get(name).cloned().unwrap_or_default(),
             real.get(name).cloned().unwrap_or_default(),
-        ]
-    });
-    let heading = [
-        "NODE",
-        "AS THE AUTOSCALER IMAGINES IT",
-        if *node_seen {
-            "AS IT LAST WAS"
-        } else {
-            "AS EXPECTED: NONE HAS RUN"
-        },
-    ];
-    table([heading.map(str::to_owned)].into_iter().chain(rows))
+        ]);
+    }
+    rows
 }

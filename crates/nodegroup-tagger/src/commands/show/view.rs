@@ -1,12 +1,15 @@
-//! The fleet as users see it. Serialized, this is `-o json`, whose fields keep their names and meaning.
+//! The fleet as users see it. Serialized, this is `-o json`, whose fields keep their names and
+//! meaning.
 
 use std::collections::BTreeMap;
 
 use nodegroup_tagger_core::{
     api::{GroupKind, Owner, Source, Tag, Taint},
-    explain::{AutoscalerSettings, GroupModel, TagInfo},
-    inventory::{Amount, Observed, keys, taint_values},
+    autoscaler::{AutoscalerSettings, History, RealNode, TemplateNode},
+    explain::GroupModel,
+    inventory::{Amount, Observed, taint_values},
     plan::FleetPlan,
+    policy::Policies,
     report::{Problem, Reason},
 };
 use serde::Serialize;
@@ -49,9 +52,12 @@ pub struct AsgView {
     pub tags_used: usize,
     pub discovered: bool,
     pub tags: Vec<TagView>,
-    pub imagined_node: NodeView,
+    #[serde(rename = "imaginedNode")]
+    pub template_node: NodeView,
     pub real_node: NodeView,
     pub node_seen: bool,
+    #[serde(skip)]
+    pub history: History,
 }
 
 #[derive(Serialize)]
@@ -61,39 +67,58 @@ pub struct TagView {
     pub tag: Tag,
     pub policy: Option<String>,
     pub source: Option<Source>,
-    /// Its policy left it behind.
+    /// The tag's policy is gone or no longer wants it, and left it in place.
     pub retained: bool,
 }
 
 #[derive(Serialize)]
 pub struct NodeView {
     pub labels: BTreeMap<String, String>,
-    /// As `value:Effect`.
+    /// Each taint's key, with `value:Effect`.
     pub taints: BTreeMap<String, String>,
     pub resources: BTreeMap<String, String>,
 }
 
-impl NodeView {
-    fn new(
-        labels: &BTreeMap<String, String>,
-        taints: &[Taint],
-        amounts: &BTreeMap<String, Amount>,
+impl GroupView {
+    /// `knows_policies` is false if Kubernetes was not read.
+    pub fn new(
+        plan: FleetPlan,
+        observed: &Observed,
+        settings: &AutoscalerSettings,
+        knows_policies: bool,
     ) -> Self {
-        let resources = amounts
-            .iter()
-            .filter(|(_, it)| !it.is_zero())
-            .map(|(name, it)| (name.clone(), it.format(name)))
-            .collect();
+        let gathered = match observed {
+            Observed::Read { group, asg } => plan.survey(group, asg),
+            Observed::NoAsgYet(group) => {
+                let problem = Problem::new(Reason::Pending, "EKS has not made the ASG yet.");
+                return Self::without_asg(&group.name, &problem);
+            }
+            Observed::Unreadable { name, problem, .. } => return Self::without_asg(name, problem),
+        };
+        let model = GroupModel::new(plan, &gathered, settings);
+        let policies = knows_policies.then_some(plan.policies);
         Self {
-            labels: labels.clone(),
-            taints: taint_values(taints),
-            resources,
+            name: model.facts.group.name.clone(),
+            asg: Some(model.facts.asg.name.clone()),
+            problems: model.problems().iter().map(ProblemView::new).collect(),
+            details: Some(AsgView::new(&model, settings, policies)),
+            is_unreadable: false,
+        }
+    }
+
+    fn without_asg(name: &str, problem: &Problem) -> Self {
+        Self {
+            name: name.to_owned(),
+            asg: None,
+            problems: vec![ProblemView::new(problem)],
+            details: None,
+            is_unreadable: problem.reason.is_error(),
         }
     }
 }
 
-impl From<&Problem> for ProblemView {
-    fn from(problem: &Problem) -> Self {
+impl ProblemView {
+    fn new(problem: &Problem) -> Self {
         Self {
             reason: problem.reason.into(),
             message: problem.message(),
@@ -101,78 +126,73 @@ impl From<&Problem> for ProblemView {
     }
 }
 
-impl GroupView {
-    pub fn new(
-        plan: FleetPlan,
-        observed: &Observed,
-        settings: &AutoscalerSettings,
-        knows_policies: bool,
-    ) -> Self {
-        let unread = |name: &str, problem: &Problem| Self {
-            name: name.to_owned(),
-            asg: None,
-            problems: vec![problem.into()],
-            details: None,
-            is_unreadable: problem.reason.is_error(),
-        };
-        let GroupModel {
-            group,
-            asg,
-            imagined,
-            real,
-            tags,
-            problems,
-            ..
-        } = match observed {
-            Observed::Read { group, asg } => GroupModel::new(plan, group, asg, settings),
-            Observed::NoAsgYet(group) => {
-                return unread(
-                    &group.name,
-                    &Problem::new(Reason::Pending, "EKS has not made the ASG yet."),
-                );
-            }
-            Observed::Unreadable { name, problem, .. } => return unread(name, problem),
-        };
-        let tag = |(key, TagInfo { tag, owner, .. })| {
-            let (owner, source): (Option<Owner>, _) = owner.unzip();
-            let retained = owner.as_ref().is_some_and(|it| {
-                it.dormant || (knows_policies && !plan.policies.0.contains_key(&it.policy))
+impl AsgView {
+    /// `policies` is `None` if they were not read.
+    fn new(model: &GroupModel, settings: &AutoscalerSettings, policies: Option<&Policies>) -> Self {
+        let group = model.facts.group;
+        let asg = model.facts.asg;
+        let mut tags = Vec::new();
+        for (key, tag) in asg.tags.iter() {
+            let entry = model.entry_of(key);
+            tags.push(TagView {
+                key: key.clone(),
+                tag: tag.clone(),
+                policy: entry.map(|entry| entry.owner.policy.clone()),
+                source: entry.map(|entry| entry.source),
+                retained: entry.is_some_and(|entry| has_left(&entry.owner, policies)),
             });
-            TagView {
-                key,
-                tag,
-                policy: owner.map(|owner| owner.policy),
-                source,
-                retained,
-            }
-        };
-        let details = AsgView {
+        }
+        let history = model.real.history();
+        Self {
             kind: group.kind,
             instance_types: group.known_instance_types().unwrap_or_default().to_vec(),
             min_size: asg.min_size,
             desired_size: asg.desired_size,
             max_size: asg.max_size,
-            tags_used: asg.tags.keys().filter(|key| keys::uses_a_slot(key)).count(),
-            discovered: settings.lacks_for_discovery(asg).is_none(),
-            tags: tags.into_iter().map(tag).collect(),
-            imagined_node: NodeView::new(
-                &imagined.labels,
-                &imagined
-                    .taints
-                    .into_iter()
-                    .map(|(taint, _)| taint)
-                    .collect::<Vec<_>>(),
-                &imagined.amounts,
-            ),
-            real_node: NodeView::new(&real.labels, &real.taints, &real.amounts),
-            node_seen: real.was_seen,
-        };
-        Self {
-            name: group.name,
-            asg: Some(asg.name.clone()),
-            problems: problems.iter().map(Into::into).collect(),
-            details: Some(details),
-            is_unreadable: false,
+            tags_used: asg.tags.slots_used(),
+            discovered: settings.finds(asg),
+            tags,
+            template_node: NodeView::of_template(&model.template),
+            real_node: NodeView::of_real(&model.real),
+            node_seen: history == History::Seen,
+            history,
         }
+    }
+}
+
+fn has_left(owner: &Owner, policies: Option<&Policies>) -> bool {
+    owner.dormant || policies.is_some_and(|all| !all.0.contains_key(&owner.policy))
+}
+
+impl NodeView {
+    fn of_template(node: &TemplateNode) -> Self {
+        let taints = node.taints.iter().map(|taint| &taint.value);
+        Self::new(node.labels(), taints, node.amounts())
+    }
+
+    fn of_real(node: &RealNode) -> Self {
+        Self::new(node.labels(), node.taints(), node.amounts())
+    }
+
+    fn new<'a>(
+        labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+        taints: impl IntoIterator<Item = &'a Taint>,
+        amounts: impl IntoIterator<Item = (&'a str, Amount)>,
+    ) -> Self {
+        let taints: Vec<_> = taints.into_iter().cloned().collect();
+        let mut view = Self {
+            labels: BTreeMap::new(),
+            taints: taint_values(&taints),
+            resources: BTreeMap::new(),
+        };
+        for (name, value) in labels {
+            view.labels.insert(name.to_owned(), value.to_owned());
+        }
+        for (name, amount) in amounts {
+            if !amount.is_zero() {
+                view.resources.insert(name.to_owned(), amount.format(name));
+            }
+        }
+        view
     }
 }

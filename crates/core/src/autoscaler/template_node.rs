@@ -1,0 +1,247 @@
+//! The node that Cluster Autoscaler assumes a group would get.
+//!
+//! It copies a running node if the group has one. Otherwise it starts from the instance type,
+//! applies the ASG's tags as they are now, and then applies what it reads from EKS.
+
+use std::collections::BTreeMap;
+
+use super::{
+    derived_labels::{self, NEW_HOSTNAME},
+    names::{ARCH, CPU, HOSTNAME, MEMORY, OS, PODS},
+    rules,
+    settings::AutoscalerSettings,
+};
+use crate::{
+    api::{GroupKind, Taint},
+    inventory::{
+        Amount, Facet, Group, GroupFacts, INSTANCE_TYPE_LABELS, InstanceType, NVIDIA_GPU, Node,
+        parse_taint,
+    },
+    report::{Problem, Reason},
+};
+
+/// Where the autoscaler has a label, taint or amount from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    /// The instance type, the ASG's first zone, or what it assumes of any node.
+    Default,
+    AsgTag,
+    NodeGroupTag,
+    Eks,
+    RunningNode,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assumed<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TemplateNode {
+    labels: BTreeMap<String, Assumed<String>>,
+    pub taints: Vec<Assumed<Taint>>,
+    amounts: BTreeMap<String, Assumed<Amount>>,
+    /// The name of the running node that this is a copy of, if it is one.
+    pub copy_of: Option<String>,
+    /// Why the labels and amounts that follow from the instance type are missing, if they are.
+    type_problem: Option<Problem>,
+}
+
+impl TemplateNode {
+    /// If the group's nodes were not read, this is the node that the autoscaler assumes at zero.
+    pub(crate) fn new(facts: GroupFacts, settings: &AutoscalerSettings) -> Self {
+        let mut node = Self::without_eks(facts, settings);
+        if node.copy_of.is_none() && settings.reads_node_groups() && node.leads_to_group(facts) {
+            node.apply_node_group(facts.group, settings);
+        }
+        node
+    }
+
+    /// The node that the autoscaler assumes if its IAM role may not describe node groups.
+    pub(crate) fn without_eks(facts: GroupFacts, settings: &AutoscalerSettings) -> Self {
+        let nodes = facts.nodes.unwrap_or_default();
+        let mut node = match nodes.iter().find(|node| node.ready_since.is_some()) {
+            Some(running) => Self::copy(running),
+            None => Self::from_asg(facts),
+        };
+        node.taints
+            .retain(|it| !settings.ignores_taint(&it.value.key));
+        node
+    }
+
+    fn copy(running: &Node) -> Self {
+        let mut node = Self {
+            copy_of: Some(running.name.to_string()),
+            ..Self::default()
+        };
+        for (name, value) in running.labels.iter() {
+            node.set_label(name, value, Origin::RunningNode);
+        }
+        node.set_label(HOSTNAME, NEW_HOSTNAME, Origin::Default);
+        for taint in &running.taints {
+            node.add_taint(taint.clone(), Origin::RunningNode);
+        }
+        for (name, text) in running.allocatable.iter() {
+            node.set_amount_if_valid(name, text, Origin::RunningNode);
+        }
+        node
+    }
+
+    fn from_asg(facts: GroupFacts) -> Self {
+        let mut node = Self::default();
+        for (name, value) in derived_labels::from_ec2(facts) {
+            node.set_label(name, value, Origin::Default);
+        }
+        node.set_label(OS, rules::ASSUMED_OS, Origin::Default);
+        node.set_amount(PODS, Amount::whole(rules::ASSUMED_PODS), Origin::Default);
+        match facts.assumed_type() {
+            Ok(Some(instance_type)) => node.apply_instance_type(instance_type),
+            Ok(None) => {
+                let message = "the group names no type that EC2 knows.";
+                node.type_problem = Some(Problem::new(Reason::AwsError, message));
+            }
+            Err(problem) => node.type_problem = Some(problem.clone()),
+        }
+        for (key, tag) in facts.tags.iter() {
+            node.apply_asg_tag(key, &tag.value);
+        }
+        node
+    }
+
+    /// The autoscaler takes all of the type's CPU and memory to be allocatable.
+    fn apply_instance_type(&mut self, instance_type: &InstanceType) {
+        let amounts = [
+            (CPU, Amount::whole(instance_type.cpus)),
+            (MEMORY, Amount::mebibytes(instance_type.memory_mib)),
+            (
+                NVIDIA_GPU,
+                Amount::whole(rules::counted_gpus(instance_type)),
+            ),
+        ];
+        for (name, amount) in amounts {
+            self.set_amount(name, amount, Origin::Default);
+        }
+    }
+
+    /// The autoscaler ignores a tag whose value does not parse.
+    fn apply_asg_tag(&mut self, key: &str, value: &str) {
+        match rules::described_by_tag(key) {
+            Some((Facet::Label, name)) => self.set_label(name, value, Origin::AsgTag),
+            Some((Facet::Taint, name)) => {
+                if let Some(taint) = parse_taint(name, value) {
+                    self.add_taint(taint, Origin::AsgTag);
+                }
+            }
+            Some((Facet::Resource, name)) => self.set_amount_if_valid(name, value, Origin::AsgTag),
+            None => {}
+        }
+    }
+
+    /// Whether the labels so far send the autoscaler to this very node group in EKS.
+    fn leads_to_group(&self, facts: GroupFacts) -> bool {
+        facts.group.kind == GroupKind::Managed
+            && self.label(rules::NODE_GROUP_NAME_LABEL) == Some(&facts.group.name)
+            && self.label(rules::CLUSTER_NAME_LABEL) == Some(&facts.snapshot.cluster.name)
+    }
+
+    fn apply_node_group(&mut self, group: &Group, settings: &AutoscalerSettings) {
+        for (name, value) in rules::overriding_labels(group) {
+            self.set_label(name, value, Origin::Eks);
+        }
+        for (name, text) in rules::overriding_amounts(group) {
+            self.set_amount_if_valid(name, text, Origin::NodeGroupTag);
+        }
+        if !settings.reads_node_group_taints() {
+            return;
+        }
+        for taint in rules::taints_read_from_eks(group) {
+            if !settings.ignores_taint(&taint.key) {
+                self.add_taint(taint.clone(), Origin::Eks);
+            }
+        }
+    }
+
+    fn set_label(&mut self, name: &str, value: &str, origin: Origin) {
+        let value = value.to_owned();
+        self.labels
+            .insert(name.to_owned(), Assumed { value, origin });
+    }
+
+    /// Taints add up: one from EKS does not replace a different one from a tag.
+    fn add_taint(&mut self, value: Taint, origin: Origin) {
+        self.taints.retain(|other| other.value != value);
+        self.taints.push(Assumed { value, origin });
+    }
+
+    fn set_amount(&mut self, name: &str, value: Amount, origin: Origin) {
+        self.amounts
+            .insert(name.to_owned(), Assumed { value, origin });
+    }
+
+    fn set_amount_if_valid(&mut self, name: &str, text: &str, origin: Origin) {
+        if let Some(amount) = Amount::parse(text) {
+            self.set_amount(name, amount, origin);
+        }
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(|label| label.value.as_str())
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.labels.iter();
+        labels.map(|(name, label)| (name.as_str(), label.value.as_str()))
+    }
+
+    pub fn amounts(&self) -> impl Iterator<Item = (&str, Amount)> {
+        let amounts = self.amounts.iter();
+        amounts.map(|(name, amount)| (name.as_str(), amount.value))
+    }
+
+    /// The autoscaler assumes none of a resource that it has not been told of.
+    pub fn amount(&self, resource: &str) -> Amount {
+        let assumed = self.amounts.get(resource);
+        assumed.map(|amount| amount.value).unwrap_or_default()
+    }
+
+    pub(crate) fn label_origin(&self, name: &str) -> Origin {
+        self.origin_of(self.labels.get(name))
+    }
+
+    pub(crate) fn amount_origin(&self, resource: &str) -> Origin {
+        self.origin_of(self.amounts.get(resource))
+    }
+
+    /// What a copy lacks, it lacks because the running node does.
+    fn origin_of<T>(&self, assumed: Option<&Assumed<T>>) -> Origin {
+        match assumed {
+            Some(assumed) => assumed.origin,
+            None if self.copy_of.is_some() => Origin::RunningNode,
+            None => Origin::Default,
+        }
+    }
+
+    /// Why we do not know a label that the autoscaler takes from the instance type.
+    pub(crate) fn problem_with_label(&self, name: &str) -> Option<&Problem> {
+        let is_from_type = name == ARCH || INSTANCE_TYPE_LABELS.contains(&name);
+        let is_missing = is_from_type && !self.labels.contains_key(name);
+        self.type_problem.as_ref().filter(|_| is_missing)
+    }
+
+    /// Why we do not know an amount that the autoscaler takes from the instance type.
+    pub(crate) fn problem_with_amount(&self, resource: &str) -> Option<&Problem> {
+        let is_from_type = matches!(resource, CPU | MEMORY | NVIDIA_GPU);
+        let is_missing = is_from_type && !self.amounts.contains_key(resource);
+        self.type_problem.as_ref().filter(|_| is_missing)
+    }
+
+    /// What the autoscaler's own extra pod takes of the node. A copy gets no such pod.
+    pub(crate) fn extra_pod_requests(&self) -> BTreeMap<String, Amount> {
+        if self.copy_of.is_some() {
+            return BTreeMap::new();
+        }
+        let requests = rules::extra_pod_requests();
+        BTreeMap::from(requests.map(|(name, amount)| (name.to_owned(), amount)))
+    }
+}
