@@ -9,9 +9,9 @@ use std::{
 use super::{
     contested::{self, ContestedTags},
     key_plan::KeyPlan,
-    precedence::Winners,
     recent_writes::RecentWrites,
     roles::Roles,
+    winners::Winners,
 };
 use crate::{
     api::{ExistingTags, ResourceKind, Source, Tag, limits},

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::{
     also_tag::{self, ResourceChanges},
     key_plan::{Goal, KeyPlan},
-    ledger,
-    precedence::{self, Winners},
+    ledger, precedence,
     priority::{self, PriorityChange},
     recent_writes::RecentWrites,
     removals, retained,
     roles::{Enforcing, Roles, Selection},
     slots,
+    winners::Winners,
 };
 use crate::{
     api::{Source, StateSpec, Wanted, limits},

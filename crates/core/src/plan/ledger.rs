@@ -19,8 +19,8 @@ use std::collections::BTreeMap;
 
 use super::{
     key_plan::{Goal, KeyPlan, confirm},
-    precedence::Winners,
     roles::{Ownership, Roles},
+    winners::Winners,
 };
 use crate::{
     api::{Entry, ExistingTags, Owner, Source, Tag, Written},

@@ -23,6 +23,7 @@ mod roles;
 mod slots;
 mod summary;
 mod unplanned;
+mod winners;
 
 pub(crate) use self::contested::{CONTESTED_AFTER, ContestedTags};
 pub use self::{

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{foreign, instance_metadata, removals, roles::Roles};
+use super::{foreign, instance_metadata, removals, roles::Roles, winners::Winners};
 use crate::{
     api::Source,
     autoscaler::{self, NodeModel},
@@ -17,17 +17,6 @@ use crate::{
     report::{Problem, Reason, Report, named},
     tags,
 };
-
-#[derive(Clone)]
-pub(super) struct Winners<'a> {
-    /// The winning claim for each key.
-    pub claims: BTreeMap<String, Claim<'a>>,
-    /// A policy inherits tags and the launch template could not be read, so that policy may want
-    /// keys that `claims` lacks.
-    pub inherited_keys_are_unknown: bool,
-    /// The keys at which someone else's tag counts as absent, each with the policy that prunes it.
-    pub pruned: BTreeMap<String, String>,
-}
 
 pub(super) fn winners<'a>(
     roles: &Roles<'a>,

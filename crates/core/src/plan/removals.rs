@@ -5,8 +5,8 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{
-    precedence::Winners,
     roles::{Ownership, Roles},
+    winners::Winners,
 };
 use crate::{
     api::Source,

@@ -1,0 +1,16 @@
+//! The outcome of the contest between policies on one group.
+
+use std::collections::BTreeMap;
+
+use crate::policy::Claim;
+
+#[derive(Clone)]
+pub(super) struct Winners<'a> {
+    /// The winning claim for each key.
+    pub claims: BTreeMap<String, Claim<'a>>,
+    /// A policy inherits tags and the launch template could not be read, so that policy may want
+    /// keys that `claims` lacks.
+    pub inherited_keys_are_unknown: bool,
+    /// The keys at which someone else's tag counts as absent, each with the policy that prunes it.
+    pub pruned: BTreeMap<String, String>,
+}
