@@ -63,22 +63,20 @@ fn daemon_set(name: &str, cpu: &str) -> Value {
 fn it_agrees_with_the_real_autoscaler_on_every_recorded_case() {
     let recorded =
         fs::read_to_string(repository().join("tests/fixtures/autoscaler-verdicts.yaml")).unwrap();
-    let (it, cases) = (
-        with_namespaces(),
-        serde_saphyr::from_str::<Vec<Value>>(&recorded).unwrap(),
-    );
-    let (mut objects, mut pods) = (
-        vec![
-            daemon_set("aws-node", "50m"),
-            daemon_set("kube-proxy", "100m"),
-        ],
-        Vec::new(),
-    );
+    let it = with_namespaces();
+    let cases: Vec<Value> = serde_saphyr::from_str(&recorded).unwrap();
+    let mut objects = vec![
+        daemon_set("aws-node", "50m"),
+        daemon_set("kube-proxy", "100m"),
+    ];
+    let mut pods = Vec::new();
     for case in &cases {
-        let (name, mut group) = (case["case"].as_str().unwrap(), case["nodeGroup"].clone());
-        let [without, running] =
-            ["without", "node"].map(|field| group.as_object_mut().unwrap().remove(field));
-        (group["name"], group["labels"]["case"]) = (json!(name), json!(name));
+        let name = case["case"].as_str().unwrap();
+        let mut group = case["nodeGroup"].clone();
+        let missing_tag = group.as_object_mut().unwrap().remove("without");
+        let running = group.as_object_mut().unwrap().remove("node");
+        group["name"] = json!(name);
+        group["labels"]["case"] = json!(name);
         group
             .as_object_mut()
             .unwrap()
@@ -90,15 +88,18 @@ fn it_agrees_with_the_real_autoscaler_on_every_recorded_case() {
                 .as_object_mut()
                 .unwrap()
                 .extend(running["labels"].as_object().cloned().into_iter().flatten());
-            (node["metadata"]["labels"]["case"], group["instanceIds"]) =
-                (json!(name), json!([name]));
+            node["metadata"]["labels"]["case"] = json!(name);
+            group["instanceIds"] = json!([name]);
             objects.push(node);
         }
         it.aws.put_group(group);
-        without.inspect(|key| it.aws.delete_tag(name, key.as_str().unwrap()));
+        if let Some(key) = missing_tag {
+            it.aws.delete_tag(name, key.as_str().unwrap());
+        }
         objects.extend(case["objects"].as_array().cloned().into_iter().flatten());
-        pods.push_mut(pod("default", name, case["pod"].clone()))["spec"]["nodeSelector"]["case"] =
-            json!(name);
+        let mut pod = pod("default", name, case["pod"].clone());
+        pod["spec"]["nodeSelector"]["case"] = json!(name);
+        pods.push(pod);
     }
     let manifest = it.file(json!({"kind": "List", "items": pods}).to_string());
     create(&it, [objects, pods].concat());
@@ -291,8 +292,8 @@ fn what_may_not_be_read_is_a_note_and_an_unknown_and_the_deployments_flags_count
     );
 
     let mut autoscaler = daemon_set("cluster-autoscaler", "1");
-    (autoscaler["kind"], autoscaler["metadata"]["labels"]) =
-        (json!("Deployment"), json!({"app": "cluster-autoscaler"}));
+    autoscaler["kind"] = json!("Deployment");
+    autoscaler["metadata"]["labels"] = json!({"app": "cluster-autoscaler"});
     autoscaler["spec"]["template"]["spec"]["containers"][0]["command"] =
         json!(["./it", "--node-group-auto-discovery=asg:tag=ours"]);
     create(&it, vec![autoscaler]);

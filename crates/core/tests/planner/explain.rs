@@ -1,4 +1,4 @@
-//! What `explain` says. Its verdicts are held against the real autoscaler's in the end-to-end tests.
+//! What `explain` says. The end-to-end tests compare its verdicts with the real autoscaler's.
 
 use k8s_openapi::api::core::v1::Container;
 use nodegroup_tagger_core::{
@@ -206,7 +206,8 @@ fn a_slip_in_a_selector_gets_the_near_value() {
 
 #[test]
 fn a_volume_in_the_second_zone_needs_a_group_for_each_zone() {
-    let (mut world, mut question) = (World::new(), Question::new());
+    let mut world = World::new();
+    let mut question = Question::new();
     world.asg.zones.push("eu-west-1b".to_owned());
     let affinity = "{required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.ebs.csi.aws.com/zone, operator: In, values: [eu-west-1b]}]}]}}";
     question
@@ -253,8 +254,8 @@ fn an_unhealthy_group_is_described_in_ekss_or_the_autoscalers_own_words() {
         AtFault::NodeGroup,
         &["Launch", "User suspended"],
     );
-    (world.asg.launch_suspended, world.group.status) =
-        (None, GroupStatus::Degraded("Ec2SubnetNotFound".to_owned()));
+    world.asg.launch_suspended = None;
+    world.group.status = GroupStatus::Degraded("Ec2SubnetNotFound".to_owned());
     assert_cause(
         &ask(&world, ""),
         CauseReason::Unhealthy,
@@ -320,10 +321,8 @@ fn a_node_that_would_not_take_the_pod_is_a_wasted_scale_up() {
 
 #[test]
 fn every_cause_is_given_and_what_is_not_modelled_or_not_read_is_unknown() {
-    let (mut world, ports) = (
-        World::new(),
-        "containers: [{name: c, ports: [{containerPort: 1, hostPort: 1}]}]",
-    );
+    let mut world = World::new();
+    let ports = "containers: [{name: c, ports: [{containerPort: 1, hostPort: 1}]}]";
     assert_cause(
         &ask(&world, ports),
         CauseReason::NotModelled,
@@ -356,13 +355,9 @@ fn every_cause_is_given_and_what_is_not_modelled_or_not_read_is_unknown() {
 
 #[test]
 fn requests_are_summed_as_the_scheduler_does() {
-    let (world, cpu) = (World::new(), |name: &str, amount: &str| {
-        format!("name: {name}, resources: {{requests: {{cpu: {amount}}}}}")
-    });
-    let (sidecar, init) = (
-        format!("{{{}, restartPolicy: Always}}", cpu("s", "'1'")),
-        format!("{{{}}}", cpu("i", "'1'")),
-    );
+    let world = World::new();
+    let sidecar = "{name: s, resources: {requests: {cpu: '1'}}, restartPolicy: Always}";
+    let init = "{name: i, resources: {requests: {cpu: '1'}}}";
     for (spec, fits) in [
         (format!("initContainers: [{init}, {sidecar}]"), true),
         (format!("initContainers: [{sidecar}, {init}]"), false),
@@ -435,13 +430,9 @@ fn a_group_that_needs_a_toleration_is_nearer_than_one_that_lacks_the_device() {
     let mut tainted = World::new();
     tainted.of_types(&["g5.xlarge"]).group.taints =
         vec![taint("dedicated", "ml", Effect::NoSchedule)];
-    let [tainted, plain] = [tainted, World::new()].map(|world| {
-        ask(&world, &asking("nvidia.com/gpu: '1'"))
-            .causes
-            .iter()
-            .map(Cause::distance)
-            .sum::<usize>()
-    });
+    let pod = asking("nvidia.com/gpu: '1'");
+    let tainted = ask(&tainted, &pod).distance();
+    let plain = ask(&World::new(), &pod).distance();
     assert!((1..plain).contains(&tainted), "{tainted} {plain}");
 }
 

@@ -1,4 +1,5 @@
-//! Someone else's node-template tags: never replaced by an estimate, and called stale only on evidence.
+//! Someone else's node-template tags. An estimate never replaces them, and they are called stale
+//! only on evidence.
 
 use std::time::Duration;
 
@@ -132,7 +133,8 @@ fn nodes_of_another_type_do_not_contradict_a_resource_of_the_modelled_one() {
 #[test]
 fn too_low_an_amount_on_the_node_group_itself_is_stale() {
     let mut world = usual();
-    (world.group.tags, world.group.arn) = (map([(MEMORY, "4Gi")]), "arn:group".to_owned());
+    world.group.tags = map([(MEMORY, "4Gi")]);
+    world.group.arn = "arn:group".to_owned();
     world.node(5, [("memory", "7Gi")]);
     world.settle().assert_finding(
         "zero",
