@@ -40,6 +40,16 @@ fn of_two_api_servers_only_the_clusters_own_leads_to_a_write() {
         1
     );
 
+    // It has written nothing, so a `Delete` policy has nothing to wait for.
+    other.kube.apply(
+        "gone",
+        "{selector: {}, deletionPolicy: Delete, tags: {A: x}}",
+    );
+    other.kube.wait_for_reason("gone", "WrongCluster");
+    assert!(other.kube.policy("gone").unwrap()["metadata"]["finalizers"].is_array());
+    other.kube.delete_policy("gone");
+    wait_for_equal(|| other.kube.policy("gone"), None);
+
     let _right = own.controller();
     wait_for_equal(|| own.aws.value("web", "Team"), some("ml"));
 }

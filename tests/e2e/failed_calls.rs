@@ -245,12 +245,13 @@ fn without_a_record_there_is_no_write() {
 #[test]
 fn a_policy_paused_in_the_middle_of_a_long_pass_stops_writing() {
     let it = Sandbox::shared();
-    it.aws.add_groups((0..60).map(|n| format!("group-{n}")));
+    // Writes that hang make room for others, but only until 232 of them are in flight.
+    it.aws.add_groups((0..260).map(|n| format!("group-{n}")));
     it.aws
         .fault(json!({"action": "CreateOrUpdateTags", "effect": "hold-before"}));
     it.kube.apply("cost", TEAM);
-    let _controller = it.controller();
-    wait_until("held writes", || it.aws.ask::<u32>("held", json!({})) == 16);
+    let _controller = it.launch().set("AWS_BURST", "1000").start();
+    wait_until("held writes", || it.aws.ask::<u32>("held", json!({})) >= 16);
     it.kube.apply(
         "cost",
         "{selector: {}, mode: Audit, deletionPolicy: Delete, tags: {Team: ml}}",

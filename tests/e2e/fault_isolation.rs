@@ -89,6 +89,68 @@ fn a_hand_edit_is_repaired_while_a_call_that_it_does_not_need_still_hangs() {
 }
 
 #[test]
+fn a_role_that_may_write_no_tags_costs_few_calls_and_every_group_says_so() {
+    let it = Sandbox::shared();
+    it.aws.add_groups((0..10).map(|n| format!("group-{n}")));
+    it.aws
+        .fault(json!({"effect": "deny", "action": "CreateOrUpdateTags"}));
+    let nine_tags = "{A: x, B: x, C: x, D: x, E: x, F: x, G: x, H: x, I: x}";
+    it.kube
+        .apply("cost", &format!("{{selector: {{}}, tags: {nine_tags}}}"));
+    let _controller = it.launch().set("POLL_INTERVAL", "30s").start();
+    it.kube.status_when("cost", "ten groups to fail", |status| {
+        status["failed"] == 10
+    });
+    assert!(it.aws.count("CreateOrUpdateTags") <= 60);
+
+    it.aws.clear_faults();
+    it.kube.refresh("cost");
+    it.kube.wait_for_reason("cost", "InSync");
+}
+
+#[test]
+fn writes_that_hang_on_forty_asgs_hold_up_no_new_tag_on_another() {
+    let it = Sandbox::shared();
+    it.aws.add_groups((0..40).map(|n| format!("group-{n}")));
+    it.aws.add_groups(["web"]);
+    it.aws.fault(json!({"effect": "hang", "tagKey": "Hangs"}));
+    it.kube.apply(
+        "hangs",
+        "{selector: {excludeNames: [web]}, tags: {Hangs: x}}",
+    );
+    let controller = it.controller();
+    wait_until("every write to hang", || {
+        it.aws.ask::<u32>("held", json!({})) >= 40
+    });
+
+    it.kube
+        .apply("cost", "{selector: {names: [web]}, tags: {Team: ml}}");
+    wait_for_equal(|| it.aws.value("web", "Team"), some("ml"));
+    let metrics = controller.http("/metrics").1;
+    assert!(
+        !metrics.contains("Unreachable"),
+        "it waited for a write to be given up"
+    );
+}
+
+#[test]
+fn nodes_are_read_only_while_a_policy_needs_them() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    it.kube.apply("cost", TEAM);
+    let proxy = Proxy::new(&it);
+    let _controller = it.launch().env("KUBECONFIG", proxy.kubeconfig()).start();
+    let has_read_nodes = || json!(proxy.calls()).to_string().contains("/api/v1/nodes");
+    it.kube.wait_for_reason("cost", "InSync");
+    assert!(!has_read_nodes());
+
+    it.kube
+        .apply("zero", "{selector: {}, autoscaler: {nodeTemplate: {}}}");
+    it.kube.wait_for_reason("zero", "InSync");
+    assert!(has_read_nodes());
+}
+
+#[test]
 fn steady_edits_of_one_policy_starve_no_repair_and_describe_the_fleet_once_a_poll() {
     let it = Sandbox::shared();
     it.aws.add_groups((0..100).map(|n| format!("group-{n}")));
@@ -167,6 +229,7 @@ fn a_watch_that_keeps_breaking_is_logged_once() {
     let it = Sandbox::shared();
     let proxy = Proxy::new(&it);
     proxy.fault(json!({"effect": "break-watch", "pathContains": "/api/v1/nodes"}));
+    it.kube.apply("zero", "{selector: {}, autoscaler: {nodeTemplate: {}}}");
     let controller = it.launch().env("KUBECONFIG", proxy.kubeconfig()).start();
     wait_until("four tries", || {
         proxy

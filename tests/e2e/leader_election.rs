@@ -58,6 +58,35 @@ fn a_standby_is_ready_and_idle_and_gets_the_lease_handed_over_on_sigterm() {
 }
 
 #[test]
+fn a_write_that_arrives_after_its_leader_is_gone_is_released_by_the_next() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    it.aws
+        .fault(json!({"effect": "hold-before", "action": "CreateOrUpdateTags"}));
+    let mut leader = it.controller();
+    wait_until("a leader", || leader.is_leading());
+    let standby = standby(&it);
+    it.kube.apply(
+        "cost",
+        "{selector: {}, deletionPolicy: Delete, tags: {Team: ml}}",
+    );
+    wait_until("the write", || it.aws.ask::<u32>("held", json!({})) > 0);
+
+    assert!(leader.terminate().success());
+    it.kube.delete_policy("cost");
+    standby.wait_for_passes(4);
+    assert!(
+        it.kube.policy("cost").is_some(),
+        "the finalizer did not wait"
+    );
+    it.aws.clear_faults();
+    wait_for_equal(|| it.aws.value("web", "Team"), some("ml"));
+
+    wait_for_equal(|| it.kube.policy("cost"), None);
+    assert_eq!(it.aws.value("web", "Team"), None);
+}
+
+#[test]
 fn a_leader_that_is_cut_off_stops_writing_before_the_standby_starts() {
     let it = Sandbox::shared();
     it.aws.add_groups(["web"]);

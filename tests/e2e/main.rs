@@ -22,6 +22,7 @@ mod manual_shell_blocks;
 mod plan;
 mod plan_input;
 mod pull_requests;
+mod reading_the_fleet;
 mod release_retained;
 mod required_tags;
 mod tagging;

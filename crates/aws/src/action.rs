@@ -2,7 +2,9 @@
 
 use std::{fmt, time::Duration};
 
+use nodegroup_tagger_core::sync::WRITE_TIME_LIMIT;
 use strum::{EnumIter, IntoStaticStr};
+use tokio::sync::Semaphore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumIter, IntoStaticStr)]
 pub enum Action {
@@ -20,6 +22,27 @@ pub enum Action {
 }
 
 impl Action {
+    fn service(self) -> &'static str {
+        match self {
+            Self::DescribeCluster | Self::ListNodegroups | Self::DescribeNodegroup => "eks",
+            Self::DescribeAutoScalingGroups | Self::CreateOrUpdateTags | Self::DeleteTags => {
+                "autoscaling"
+            }
+            Self::DescribeLaunchTemplateVersions
+            | Self::DescribeInstanceTypes
+            | Self::DescribeInstances
+            | Self::DescribeTags
+            | Self::CreateTags => "ec2",
+        }
+    }
+
+    fn is_write(self) -> bool {
+        matches!(
+            self,
+            Self::CreateOrUpdateTags | Self::DeleteTags | Self::CreateTags
+        )
+    }
+
     fn has_large_reply(self) -> bool {
         matches!(
             self,
@@ -27,17 +50,27 @@ impl Action {
         )
     }
 
+    /// How long one attempt may take.
     pub(crate) fn time_limit(self) -> Duration {
-        Duration::from_secs(if self.has_large_reply() { 30 } else { 10 })
+        if self.is_write() {
+            WRITE_TIME_LIMIT
+        } else if self.has_large_reply() {
+            Duration::from_secs(30)
+        } else {
+            Duration::from_secs(10)
+        }
     }
 
     pub(crate) fn most_in_flight(self) -> usize {
-        match self {
-            // There is one for each group, and every first write waits for the last of them.
-            Self::DescribeNodegroup | Self::DescribeLaunchTemplateVersions => 32,
-            // Each is held whole while it is parsed.
-            _ if self.has_large_reply() => 3,
-            _ => 16,
+        if self.is_write() {
+            // The core limits the writes. A second limit here would let writes that hang hold up
+            // the others.
+            Semaphore::MAX_PERMITS
+        } else if self.has_large_reply() {
+            // Each reply is held whole in memory while it is parsed.
+            3
+        } else {
+            32
         }
     }
 }
@@ -45,16 +78,6 @@ impl Action {
 /// The action's name in IAM.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        use Action::*;
-        let service = match self {
-            DescribeCluster | ListNodegroups | DescribeNodegroup => "eks",
-            DescribeAutoScalingGroups | CreateOrUpdateTags | DeleteTags => "autoscaling",
-            DescribeLaunchTemplateVersions
-            | DescribeInstanceTypes
-            | DescribeInstances
-            | DescribeTags
-            | CreateTags => "ec2",
-        };
-        write!(f, "{service}:{}", <&str>::from(self))
+        write!(f, "{}:{}", self.service(), <&str>::from(self))
     }
 }

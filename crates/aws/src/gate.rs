@@ -1,6 +1,15 @@
-//! Every call passes here: it is rate-limited, bounded in flight, time-limited, retried and counted.
+//! Every call to AWS passes through a gate, which limits its rate and its time, retries it, and
+//! reports each attempt.
 
-use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use nodegroup_tagger_core::report::Reason;
@@ -17,9 +26,13 @@ use crate::{
 };
 
 const ATTEMPTS: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// When at least this many calls of a lane wait for tokens, they are let through in batches.
+const SMALLEST_BATCH: u32 = 4;
+/// Callers take a second without progress as a sign that calls hang, so this stays below that.
+const LONGEST_WAIT_FOR_A_BATCH: Duration = Duration::from_millis(750);
 
-/// Hears of every attempt at a call, with the reason if it failed.
+/// Hears of every attempt at a call, with the reason if the attempt failed.
 pub type Observer = Arc<dyn Fn(Action, Option<Reason>) + Send + Sync>;
 
 /// The token bucket that each service gets.
@@ -29,124 +42,175 @@ pub struct RateLimit {
     pub burst: NonZeroU32,
 }
 
-/// One service's.
+impl RateLimit {
+    /// How long an empty bucket takes to gain this many tokens, or to fill up if it holds fewer.
+    fn time_to_refill(self, tokens: u32) -> Duration {
+        Duration::from_secs(1) * tokens.min(self.burst.get()) / self.per_second.get()
+    }
+}
+
+/// The gate of one AWS service.
 pub struct Gate {
     limit: RateLimit,
     bucket: DefaultDirectRateLimiter,
-    /// By action and urgency, so that calls which hang or pile up hold up no other kind.
+    /// Each action has an urgent lane and an ordinary one, so that calls which hang or pile up hold
+    /// up no other kind of call.
     lanes: HashMap<(Action, bool), Lane>,
     credentials: CachedCredentials,
     observer: Observer,
 }
 
 struct Lane {
+    is_urgent: bool,
+    /// A call holds one of these from its first attempt to its last.
     places: Semaphore,
-    /// Callers queue for the bucket, or each token would wake them all.
-    queue: Mutex<()>,
+    /// Only the call that holds this lock waits on the bucket. Otherwise each new token would wake
+    /// every call.
+    head_of_queue: Mutex<()>,
+    /// How many calls are waiting for a token.
+    waiting: AtomicU32,
+}
+
+/// Counts a call as waiting for a token, until it has one or is cancelled.
+struct Waiting<'a>(&'a Lane);
+
+impl<'a> Waiting<'a> {
+    fn new(lane: &'a Lane) -> Self {
+        lane.waiting.fetch_add(1, Relaxed);
+        Self(lane)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Gate {
     pub fn new(limit: RateLimit, credentials: CachedCredentials, observer: Observer) -> Self {
-        let bucket =
-            RateLimiter::direct(Quota::per_second(limit.per_second).allow_burst(limit.burst));
-        let lane = |action: Action| Lane {
-            places: Semaphore::new(action.most_in_flight()),
-            queue: Mutex::new(()),
-        };
-        let lanes = Action::iter()
-            .flat_map(|action| [false, true].map(|urgent| ((action, urgent), lane(action))));
+        let mut lanes = HashMap::new();
+        for action in Action::iter() {
+            for is_urgent in [false, true] {
+                let lane = Lane {
+                    is_urgent,
+                    places: Semaphore::new(action.most_in_flight()),
+                    head_of_queue: Mutex::new(()),
+                    waiting: AtomicU32::new(0),
+                };
+                lanes.insert((action, is_urgent), lane);
+            }
+        }
+        let quota = Quota::per_second(limit.per_second).allow_burst(limit.burst);
         Self {
             limit,
-            bucket,
-            lanes: lanes.collect(),
+            bucket: RateLimiter::direct(quota),
+            lanes,
             credentials,
             observer,
         }
     }
 
-    /// A full lane sleeps until there are tokens for many. That lets other lanes go first, and calls that are made
-    /// together take much less CPU than calls that each follow a wait.
-    async fn take_token(&self, action: Action, lane: &Lane) {
-        let _first = lane.queue.lock().await;
-        while self.bucket.check().is_err() {
-            let waiting = (action.most_in_flight() - lane.places.available_permits()) as u32;
-            let refill = Duration::from_secs(1) * waiting.min(self.limit.burst.get())
-                / self.limit.per_second.get();
-            match lane.places.available_permits() {
-                0 if waiting > 3 => time::sleep(refill.min(Duration::from_secs(1))).await,
-                _ => return self.bucket.until_ready().await,
-            }
-        }
-    }
-
-    /// `send` must be safe to repeat, as every call of ours is.
-    pub async fn call<T, E: Into<Fault>, F: Future<Output = Result<T, E>>>(
-        &self,
-        action: Action,
-        send: impl Fn() -> F,
-    ) -> Result<T, CallError> {
+    /// `send` is called once for each attempt, so it must be safe to repeat.
+    pub async fn call<T, E, F>(&self, action: Action, send: impl Fn() -> F) -> Result<T, CallError>
+    where
+        E: Into<Fault>,
+        F: Future<Output = Result<T, E>>,
+    {
         self.call_in_lane(action, false, send).await
     }
 
-    pub async fn call_in_lane<T, E: Into<Fault>, F: Future<Output = Result<T, E>>>(
+    /// Like [`Self::call`], but an urgent call does not queue behind ordinary ones.
+    pub async fn call_in_lane<T, E, F>(
         &self,
         action: Action,
-        urgent: bool,
+        is_urgent: bool,
         send: impl Fn() -> F,
-    ) -> Result<T, CallError> {
-        let lane = &self.lanes[&(action, urgent)];
+    ) -> Result<T, CallError>
+    where
+        E: Into<Fault>,
+        F: Future<Output = Result<T, E>>,
+    {
+        let lane = &self.lanes[&(action, is_urgent)];
         let _place = lane.places.acquire().await;
         let mut attempt = 1;
         loop {
-            let result = async {
-                self.take_token(action, lane).await;
-                self.credentials.get().await?;
-                // Boxed, because the SDK's futures are large and many callers wait here at once.
-                let reply = time::timeout(action.time_limit(), Box::pin(send())).await;
-                reply
-                    .map_err(|_| Fault::TimedOut)?
-                    .map_err(Into::<Fault>::into)
-            }
-            .await;
+            self.take_token(lane).await;
+            let result = self.send_once(action, &send).await;
             (self.observer)(action, result.as_ref().err().map(Fault::reason));
-            match result {
-                Err(fault) if fault.may_pass() && attempt < ATTEMPTS => {
-                    tracing::debug!(%action, attempt, %fault, "trying an AWS call again");
-                    time::sleep(
-                        FIRST_PAUSE.mul_f64(f64::from(attempt * attempt) * (0.5 + fastrand::f64())),
-                    )
-                    .await;
-                    attempt += 1;
-                }
-                result => return result.map_err(|fault| CallError { action, fault }),
+            let fault = match result {
+                Ok(reply) => return Ok(reply),
+                Err(fault) => fault,
+            };
+            if !fault.may_pass() || attempt == ATTEMPTS {
+                return Err(CallError { action, fault });
             }
+            tracing::debug!(%action, attempt, %fault, "trying an AWS call again");
+            time::sleep(pause_after(attempt)).await;
+            attempt += 1;
+        }
+    }
+
+    async fn take_token(&self, lane: &Lane) {
+        let _waiting = Waiting::new(lane);
+        let _head_of_queue = lane.head_of_queue.lock().await;
+        if self.bucket.check().is_ok() {
+            return;
+        }
+        // Calls that are made together take much less CPU than calls that each follow a wait. The
+        // pause also leaves the tokens to any other lane that needs one meanwhile.
+        let waiting = lane.waiting.load(Relaxed);
+        if waiting >= SMALLEST_BATCH && !lane.is_urgent {
+            let refill = self.limit.time_to_refill(waiting);
+            time::sleep(refill.min(LONGEST_WAIT_FOR_A_BATCH)).await;
+        }
+        self.bucket.until_ready().await;
+    }
+
+    async fn send_once<T, E, F>(&self, action: Action, send: impl Fn() -> F) -> Result<T, Fault>
+    where
+        E: Into<Fault>,
+        F: Future<Output = Result<T, E>>,
+    {
+        self.credentials.get().await?;
+        // The SDK's futures are large. Without the box, every waiting call would have room for one.
+        let reply = Box::pin(send());
+        match time::timeout(action.time_limit(), reply).await {
+            Ok(reply) => reply.map_err(Into::into),
+            Err(_) => Err(Fault::TimedOut),
         }
     }
 
     /// Follows page tokens to the end. A page may be short or empty and still have a token.
-    pub async fn pages<
-        T,
-        E: Into<Fault>,
-        F: Future<Output = Result<(Vec<T>, Option<String>), E>>,
-    >(
+    pub async fn pages<T, E, F>(
         &self,
         action: Action,
         send: impl Fn(Option<String>) -> F,
-    ) -> Result<Vec<T>, CallError> {
-        let (mut items, mut token) = (Vec::new(), None);
+    ) -> Result<Vec<T>, CallError>
+    where
+        E: Into<Fault>,
+        F: Future<Output = Result<(Vec<T>, Option<String>), E>>,
+    {
+        let mut items = Vec::new();
+        let mut token = None;
         loop {
-            let (page, next) = self.call(action, || send(token.clone())).await?;
+            let (page, next_token) = self.call(action, || send(token.clone())).await?;
             items.extend(page);
-            match next.filter(|next| !next.is_empty()) {
-                None => return Ok(items),
-                next if next == token => {
-                    return Err(CallError {
-                        action,
-                        fault: Fault::Server("a page token repeats".to_owned()),
-                    });
-                }
-                next => token = next,
+            if next_token.as_deref().is_none_or(str::is_empty) {
+                return Ok(items);
             }
+            if next_token == token {
+                let fault = Fault::Server("a page token repeats".to_owned());
+                return Err(CallError { action, fault });
+            }
+            token = next_token;
         }
     }
+}
+
+/// The pause grows with each attempt. It is partly random, so that calls which failed together are
+/// not tried again together.
+fn pause_after(attempt: u32) -> Duration {
+    let jitter = 0.5 + fastrand::f64();
+    (FIRST_RETRY_PAUSE * attempt * attempt).mul_f64(jitter)
 }

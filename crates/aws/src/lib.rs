@@ -64,6 +64,7 @@ impl Aws {
         let new_gate = || Gate::new(limit, credentials.clone(), observer.clone());
         Ok(Self {
             autoscaling: AutoScaling {
+                tag_pool: Default::default(),
                 client: aws_sdk_autoscaling::Client::new(&config),
                 gate: new_gate(),
             },

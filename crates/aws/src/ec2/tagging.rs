@@ -13,10 +13,12 @@ use crate::action::Action;
 struct Reply {}
 
 impl Ec2 {
+    /// `on_sent` is called each time that an attempt has got past the rate limit.
     pub async fn create_tags(
         &self,
         ids: &[String],
         tags: &BTreeMap<String, String>,
+        on_sent: &dyn Fn(),
     ) -> Result<(), Failure> {
         let mut form = Form::new();
         for (id, number) in ids.iter().zip(1..) {
@@ -26,7 +28,10 @@ impl Ec2 {
             form.push((format!("Tag.{number}.Key"), key.clone()));
             form.push((format!("Tag.{number}.Value"), value.clone()));
         }
-        let send = || self.send::<Reply>(Action::CreateTags, form.clone());
+        let send = || {
+            on_sent();
+            self.send::<Reply>(Action::CreateTags, form.clone())
+        };
         self.gate.call(Action::CreateTags, send).await?;
         Ok(())
     }

@@ -20,31 +20,38 @@ use crate::{
 pub struct Cluster {
     pub name: String,
     pub arn: String,
-    /// Of its service account tokens.
+    /// The issuer of the cluster's service account tokens.
     pub issuer: Option<String>,
 }
 
 /// The id that ends an EKS issuer. One cluster's issuer may go by more than one host name.
 fn eks_id(issuer: &str) -> Option<&str> {
     let (host, id) = issuer.strip_prefix("https://")?.split_once("/id/")?;
-    (host.starts_with("oidc.eks.") || host.starts_with("oidc-eks."))
-        .then(|| id.trim_end_matches('/'))
+    if !host.starts_with("oidc.eks.") && !host.starts_with("oidc-eks.") {
+        return None;
+    }
+    Some(id.trim_end_matches('/'))
 }
 
 impl Cluster {
     /// Whether an API server with this issuer is known to be another EKS cluster's.
     pub fn is_other_than(&self, issuer: &str) -> bool {
-        eks_id(issuer)
-            .zip(self.issuer.as_deref().and_then(eks_id))
-            .is_some_and(|(theirs, ours)| theirs != ours)
+        let ours = self.issuer.as_deref().and_then(eks_id);
+        match (ours, eks_id(issuer)) {
+            (Some(ours), Some(theirs)) => ours != theirs,
+            _ => false,
+        }
     }
+
     pub fn region(&self) -> &str {
         self.arn.split(':').nth(3).unwrap_or_default()
     }
 }
 
-/// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like "no tags".
+/// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like
+/// an ASG without tags.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every group is `Read`")]
 pub enum Observed {
     Read {
         group: Arc<Group>,
@@ -58,11 +65,11 @@ pub enum Observed {
     },
 }
 
-/// What has an ASG's name now.
+/// The ASG that now has a given name. An earlier ASG may have had the same name.
 #[derive(Clone, Debug)]
 pub struct NamedAsg {
     pub arn: String,
-    /// By its own tags.
+    /// Whether the ASG's own tags say that it belongs to the cluster.
     pub is_in_cluster: bool,
 }
 
@@ -72,12 +79,12 @@ pub struct Snapshot {
     pub groups: Vec<Observed>,
     /// Why `groups` may lack self-managed ones.
     pub self_managed_problem: Option<Problem>,
-    /// The ASG of each state, by name. `Ok(None)` is gone.
+    /// The ASG of each state, by name. `Ok(None)` means that no ASG has that name.
     pub asgs_of_states: BTreeMap<String, Read<Option<NamedAsg>>>,
     pub asgs_read_began: Instant,
     pub instance_types: InstanceTypes,
     pub nodes: OptionalRead<Nodes>,
-    /// False if the states could not be listed, so that a missing state proves nothing.
+    /// False if the states were not listed, so that a missing state proves nothing.
     pub knows_states: bool,
     pub priorities: Read<Priorities>,
     pub priorities_read_began: Option<Instant>,
@@ -92,7 +99,7 @@ pub struct GroupFacts<'a> {
     pub asg: &'a Asg,
     /// The ASG's tags: as read, or as assumed while a write settles.
     pub tags: &'a Tags,
-    /// The same as they would be had the controller never run.
+    /// The ASG's tags as they would be had the controller never run.
     pub foreign_tags: &'a Tags,
     /// The nodes whose instances are in the ASG. `None` if nodes or instances were not read.
     pub nodes: Option<&'a [&'a Node]>,

@@ -129,7 +129,9 @@ impl AsgPlanner<'_> {
 
         let winners = precedence::winners(&roles, facts, node, &mut report);
         let mut keys = ledger::plan_keys(facts, &winners, &roles, &mut report);
-        slots::fit(&mut keys, facts, &recent.undeletable, &mut report);
+        let mut undeletable = recent.undeletable.clone();
+        undeletable.extend(recent.contested.waiting_deletions(&keys));
+        slots::fit(&mut keys, facts, &undeletable, &mut report);
         let on_resources = also_tag::changes(facts, recent, &roles, &winners, &keys, &mut report);
         for key in &mut keys {
             recent.contested.slow_down(key, &mut report);

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use super::summary::{ComplianceSummary, GroupProblem, Summary, changes_not_made};
 use crate::{
     api::{GroupState, PolicyStatus},
-    report::{Reason, counted},
+    report::{Problem, Reason, counted},
 };
 
 /// A condition without its type, time and generation.
@@ -63,6 +63,32 @@ impl Summary {
             conditions,
             ..before.clone()
         }
+    }
+
+    /// The problems that the status `before` did not have, leaving out those that pass by
+    /// themselves. Each group's problem names its group.
+    pub fn problems_not_in(&self, before: &PolicyStatus) -> Vec<Problem> {
+        let mut new = Vec::new();
+        for of_group in &self.problems {
+            if !before.findings.contains(&of_group.as_finding()) {
+                let GroupProblem {
+                    node_group,
+                    problem,
+                } = of_group;
+                new.push(problem.prefixed(format!("node group {node_group}")));
+            }
+        }
+
+        let reason = self.verdict.reason;
+        let is_of_whole_policy =
+            !self.is_ready() && self.problems.iter().all(|it| it.problem.reason != reason);
+        let ready_before = before.conditions.iter().find(|it| it.type_ == "Ready");
+        let was_known = ready_before.is_some_and(|it| it.message == self.verdict.message());
+        if is_of_whole_policy && !was_known {
+            new.push(self.verdict.clone());
+        }
+        new.retain(|problem| !matches!(problem.reason, Reason::Pending | Reason::Progressing));
+        new
     }
 
     fn answers(&self) -> Vec<(&'static str, Answer)> {

@@ -30,6 +30,15 @@ impl<'a> ContestedTags<'a> {
         self.is_repair_due.get(&(resource, key)) == Some(&false)
     }
 
+    /// The keys of the ASG whose removal is contested and must wait. Their slots are not free.
+    pub(super) fn waiting_deletions<'k>(&self, plans: &[KeyPlan<'k>]) -> Vec<&'k str> {
+        plans
+            .iter()
+            .filter(|plan| plan.goal == Goal::Own(None) && self.must_wait(None, plan.key))
+            .map(|plan| plan.key)
+            .collect()
+    }
+
     /// Reports a contested tag of the ASG, and holds back its repair unless that is due.
     pub(super) fn slow_down(&self, plan: &mut KeyPlan, report: &mut Report) {
         if !self.contains(None, plan.key) || !matches!(plan.goal, Goal::Own(_)) {

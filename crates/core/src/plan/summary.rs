@@ -17,7 +17,7 @@ pub struct Summary {
     /// The first entries of the `drift_count` that there are.
     pub drift: Vec<Drift>,
     pub drift_count: usize,
-    pub findings: Vec<Finding>,
+
     /// The first problems, worst first.
     pub problems: Vec<GroupProblem>,
     /// How many problems could leave a group stuck at zero.
@@ -129,7 +129,7 @@ impl Summary {
             groups: BTreeMap::new(),
             drift: Vec::new(),
             drift_count: 0,
-            findings: Vec::new(),
+
             problems: Vec::new(),
             warnings: 0,
             verdict,
@@ -172,10 +172,7 @@ impl Summary {
             groups,
             drift: all_drift.take(REPORTED).cloned().collect(),
             drift_count,
-            findings: first_problems
-                .iter()
-                .map(GroupProblem::as_finding)
-                .collect(),
+
             problems: first_problems,
             warnings,
             verdict: worst_blocker(parts)

@@ -1,4 +1,4 @@
-//! The outcome of the contest between policies on one group.
+//! The outcome of the competition between policies for the keys of one ASG.
 
 use std::collections::BTreeMap;
 

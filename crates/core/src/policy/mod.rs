@@ -5,10 +5,13 @@ mod claim;
 mod exclusions;
 mod glob;
 mod invalid;
+mod needs;
 mod parsed;
 mod placeholder;
 mod selector;
 mod set;
 mod validate;
 
-pub use self::{claim::*, exclusions::*, glob::*, parsed::*, placeholder::*, set::*, validate::*};
+pub use self::{
+    claim::*, exclusions::*, glob::*, needs::*, parsed::*, placeholder::*, set::*, validate::*,
+};

@@ -1,27 +1,22 @@
-//! The cluster's policies, and what they need to have read.
+//! The cluster's policies, valid or not.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     exclusions::Exclusions,
     parsed::{NodeTemplate, Policy},
     validate::Invalid,
 };
-use crate::{
-    api::ResourceKind,
-    inventory::{Group, States, keys},
-};
+use crate::inventory::Group;
 
-/// Tells one edition of a policy from the next.
+/// The parts of a policy's metadata that change whenever the policy must be planned afresh.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edition {
     pub uid: String,
     pub generation: i64,
+    /// The value of the annotation with which a user asks for a pass.
     pub requested_at: Option<String>,
-    /// It has the annotation that undoes `Retain`.
+    /// The policy has the annotation that undoes `Retain`.
     pub releases_retained: bool,
 }
 
@@ -29,6 +24,7 @@ pub struct Edition {
 #[derive(Clone, Debug)]
 pub struct StoredPolicy {
     pub policy: Result<Arc<Policy>, Invalid>,
+    /// These hold even while the policy is invalid, so that a typo copies no secret.
     pub exclusions: Arc<Exclusions>,
     pub edition: Edition,
     pub deleting: bool,
@@ -37,11 +33,10 @@ pub struct StoredPolicy {
 
 impl From<Arc<Policy>> for StoredPolicy {
     fn from(policy: Arc<Policy>) -> Self {
-        let (exclusions, edition) = (policy.exclusions.clone(), Edition::default());
         Self {
+            exclusions: policy.exclusions.clone(),
             policy: Ok(policy),
-            exclusions,
-            edition,
+            edition: Edition::default(),
             deleting: false,
             has_finalizer: false,
         }
@@ -49,45 +44,42 @@ impl From<Arc<Policy>> for StoredPolicy {
 }
 
 impl StoredPolicy {
-    /// The policy, unless it is invalid or on its way out.
+    /// The policy, unless it is invalid or is being deleted.
     pub fn active(&self) -> Option<&Policy> {
-        self.policy.as_deref().ok().filter(|_| !self.deleting)
+        if self.deleting {
+            return None;
+        }
+        self.policy.as_deref().ok()
     }
 
     pub fn enforces(&self) -> bool {
         self.policy.as_ref().is_ok_and(|policy| policy.enforces())
     }
 
-    /// Deleted, with tags to release first.
+    /// Whether the policy is being deleted, and must release its tags first.
     pub fn is_releasing(&self) -> bool {
-        self.deleting
-            && self.has_finalizer
-            && self
-                .policy
-                .as_ref()
-                .is_ok_and(|p| p.enforces() && p.deletes())
+        let Ok(policy) = &self.policy else {
+            return false;
+        };
+        self.deleting && self.has_finalizer && policy.enforces() && policy.deletes()
     }
 
     pub fn awaits_finalizer(&self) -> bool {
         !self.has_finalizer && self.active().is_some_and(Policy::deletes)
     }
 
-    /// Whether the finalizer should be on, given whether any state may still hold an entry of this policy.
+    /// Whether the finalizer should be on. `may_own_tags` says whether any state may still hold an
+    /// entry of this policy.
     pub fn wants_finalizer(&self, may_own_tags: bool) -> bool {
+        if self.deleting {
+            return self.is_releasing() && may_own_tags;
+        }
         match &self.policy {
-            _ if self.deleting => self.is_releasing() && may_own_tags,
             Ok(policy) => policy.deletes(),
+            // An invalid policy's deletionPolicy is not known, so its finalizer stays as it is.
             Err(_) => self.has_finalizer,
         }
     }
-}
-
-/// How much a read is needed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    /// If IAM refuses it, the policy stays Ready, and it is asked for again only at a resync.
-    Optional,
-    Required,
 }
 
 /// Every policy of the cluster, by name.
@@ -104,7 +96,7 @@ impl Policies {
         self
     }
 
-    /// Those that give the group a node template, whatever their mode.
+    /// The policies that give the group a node template, whatever their mode.
     pub(crate) fn with_node_template_for(
         &self,
         group: &Group,
@@ -115,81 +107,14 @@ impl Policies {
         with_template.filter(|(policy, _)| policy.selector.matches(group) == Some(true))
     }
 
-    /// Whether that policy was neither edited nor deleted between this set and `later`.
+    /// Whether the named policy was neither edited nor deleted between this set and `later`.
     pub fn is_unchanged_in(&self, later: &Self, name: &str) -> bool {
-        let [before, after] =
-            [self, later].map(|set| set.0.get(name).map(|it| (&it.edition, it.deleting)));
-        before == after
-    }
-
-    pub fn need_launch_template(&self, group: &Group) -> Option<Need> {
-        group.launch_template.as_ref()?;
-        let need = |policy: &Policy| {
-            let selects_by_it =
-                policy.spec.selector.instance_types.is_some() && group.instance_types.is_empty();
-            if selects_by_it || policy.draws_on_launch_template() || has_odd_key(&policy.spec.tags)
-            {
-                Some(Need::Required)
-            } else {
-                (!policy.tags.is_empty()).then_some(Need::Optional)
+        match (self.0.get(name), later.0.get(name)) {
+            (Some(before), Some(after)) => {
+                before.edition == after.edition && before.deleting == after.deleting
             }
-        };
-        self.active()
-            .filter(|policy| policy.may_select(group))
-            .filter_map(need)
-            .max()
+            (None, None) => true,
+            _ => false,
+        }
     }
-
-    pub fn need_launch_template_of_asg(&self, group: &Group) -> Option<Need> {
-        // Only a user's template can turn on instance metadata tags.
-        let could_fail_a_launch = |it: &Policy| {
-            let requires_one = it
-                .required_tags
-                .iter()
-                .any(|tag| !keys::fits_instance_metadata(&tag.key));
-            group.launch_template.is_some()
-                && (requires_one
-                    || has_odd_key(&it.spec.tags)
-                    || (it.inherits() && has_odd_key(&group.tags)))
-        };
-        let needs = |policy: &Policy| policy.node_template.is_some() || could_fail_a_launch(policy);
-        self.active()
-            .any(|policy| needs(policy) && policy.may_select(group))
-            .then_some(Need::Optional)
-    }
-
-    pub fn need_instance_types(&self, group: &Group) -> bool {
-        self.active()
-            .any(|policy| policy.node_template.is_some() && policy.may_select(group))
-    }
-
-    pub fn need_resources(&self, group: &Group) -> BTreeSet<ResourceKind> {
-        let asking = self
-            .active()
-            .filter(|policy| !policy.spec.also_tag.is_empty() && policy.may_select(group));
-        asking
-            .flat_map(|policy| policy.spec.also_tag.iter().copied())
-            .collect()
-    }
-
-    pub fn need_self_managed(&self) -> bool {
-        self.active().any(Policy::selects_self_managed)
-    }
-
-    pub fn need_nodes(&self) -> bool {
-        self.active().any(|policy| policy.node_template.is_some())
-    }
-
-    pub fn need_priorities(&self, states: &States) -> bool {
-        self.active()
-            .any(|policy| policy.expander_priority().is_some())
-            || states
-                .values()
-                .filter_map(|it| it.usable())
-                .any(|state| state.priority_owner().is_some())
-    }
-}
-
-fn has_odd_key(tags: &BTreeMap<String, String>) -> bool {
-    tags.keys().any(|key| !keys::fits_instance_metadata(key))
 }

@@ -142,16 +142,6 @@ impl Report {
         }
     }
 
-    /// Tells each policy whose changes are still to be made why they are not.
-    pub(crate) fn held_up<'a>(
-        &mut self,
-        changes: impl IntoIterator<Item = &'a Change>,
-        problem: &Problem,
-    ) {
-        for change in changes {
-            self.add_finding(&change.policy, problem.clone());
-        }
-    }
 
     /// Adds the finding for every policy that has a part.
     pub(crate) fn tell_all(&mut self, problem: &Problem) {

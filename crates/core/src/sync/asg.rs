@@ -1,320 +1,517 @@
-//! One ASG's next step: write its tags, tag its resources, or store its report.
+//! Takes one ASG from a plan to its tags, and then to a stored report.
+//!
+//! Each ASG has a **state**, an object in Kubernetes with two parts. Its spec holds the **ledger**
+//! of the tags that the controller owns. Its status holds the **report** that users read.
+//!
+//! The safety rule is: record first, write second. A tag is written to AWS only after a ledger that
+//! announces the write has been stored. So whenever the controller is killed, the next one can tell
+//! which tags may be ours.
+//!
+//! ```text
+//!          ┌─ tags to write ──► Recording ── stored ──► Writing ──┐
+//!   Idle ──┤                        └─ failed ───────────────────►├──► Idle
+//!          └─ only the state differs ──► Reporting ───────────────┘
+//! ```
+//!
+//! The ASG is planned again after each read, after each round of writes, and when its turn comes in
+//! a queue. Plans are not kept in between. Tags for its instances, volumes and network interfaces
+//! need no record, so their rounds run beside these phases.
+//!
+//! Nothing here does I/O. Calls are pushed onto [`Context::calls`], and the fleet reports back how
+//! each one ended.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use super::{
-    backoff::Timing,
-    call::Call,
+    asg_tags::AsgTags,
+    call::{Call, MadeChanges, Outcome, Target},
+    fleet_refusals::FleetRefusals,
+    places::{Lane, Places, Work},
     priorities::{LineChange, PrioritySync},
-    records::Records,
-    resources::ResourceSync,
-    tags::TagSync,
+    repairs::Repairs,
+    resource_tags::{self, ResourceTags},
+    state_cache::StateCache,
+    timing::Timing,
+    writer::Writer,
 };
 use crate::{
-    api::{Owner, StateSpec},
-    inventory::{Asg, AsgId, Group, Observed, PriorityLines},
-    plan::{AsgPlan, FleetPlan, RecentWrites},
+    api::Owner,
+    inventory::{Asg, AsgId, Group, Observed},
+    plan::{AsgPlan, FleetPlan, PriorityChange, RecentWrites},
     policy::Policies,
     report::{Change, Problem, Purpose, Reason, Report},
 };
 
-/// What every ASG's step shares.
+/// What every ASG shares with the rest of the fleet.
 pub(super) struct Context<'a> {
     pub plan: FleetPlan<'a>,
-    /// The policies as they are now, which may be newer than the plan's.
-    pub latest: &'a Policies,
-    pub records: &'a Records,
+    /// The policies of `plan`.
+    pub planned_policies: &'a Arc<Policies>,
+    /// The policies as they are now, which may be newer than those of `plan`.
+    pub latest_policies: &'a Policies,
+    pub states: &'a StateCache,
     pub priorities: &'a PrioritySync,
-    pub timing: Timing,
+    pub places: &'a mut Places,
+    pub refusals: &'a mut BTreeMap<Target, FleetRefusals>,
+    pub calls: &'a mut Vec<Call>,
     pub now: Instant,
 }
 
-impl Context<'_> {
-    /// A plan that waited must not write for a policy that has since been paused, changed or deleted.
-    pub fn stands(&self, change: &Change) -> bool {
-        self.plan
-            .policies
-            .is_unchanged_in(self.latest, &change.policy)
-    }
-}
-
-/// Something for each kind of work, which queue apart so that none holds up another.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Lanes<T> {
-    pub tags: T,
-    /// Writes of tags that hold a repair.
-    pub repairs: T,
-    pub resources: T,
-    pub reports: T,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Storing {
-    /// The record that comes before a write.
-    Record,
-    Report {
-        with_ledger: bool,
+enum Phase {
+    /// Neither its tags nor its state are being written. It may be queued for a place.
+    Idle,
+    /// The ledger is being stored, with the writes that are about to be made.
+    Recording,
+    /// The recorded writes are being sent to AWS, one call after another.
+    Writing,
+    /// The state is being stored or deleted, with no tag to write after it.
+    Reporting {
+        /// False if only the status is new, and the stored ledger is sent back as it was.
+        has_new_ledger: bool,
+        /// The ASG was planned again meanwhile. That plan could not be acted on, so it is made
+        /// once more when this phase ends.
+        was_planned_meanwhile: bool,
     },
+}
+
+/// How the stored state compares with what users should see in it.
+#[derive(Clone, Debug, PartialEq)]
+enum StoredReport {
+    UpToDate,
+    /// There is no state yet, or it does not show the last writes. No policy is Ready until it does.
+    Behind,
+    /// The last attempt to store the state failed.
+    Failed(Problem),
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct AsgSync {
     id: AsgId,
     name: String,
-    /// In the snapshot's groups, if it can be planned.
-    pub position: Option<usize>,
-    pub tags: TagSync,
-    pub resources: ResourceSync,
-    storing: Option<Storing>,
-    /// Something happened that the last plan does not know of.
-    pub is_outdated: bool,
-    /// The last plan's outcome depends on how the state's write ends.
-    awaits_state: bool,
-    queued: Lanes<bool>,
-    /// The state does not show what was last written, so no policy may be called Ready yet.
-    is_unreported: bool,
-    pub last_write_began: Option<Instant>,
-    /// From the last plan.
-    pub report: Report,
-    pub priority: Option<(Option<Owner>, Change)>,
-    pub wants_to_store: bool,
+    timing: Timing,
+    /// Its index among the snapshot's groups. `None` while it cannot be planned, because it was not
+    /// read or the reads that its plan needs have not all been answered.
+    position: Option<usize>,
+    phase: Phase,
+    /// Something has happened that the last plan does not know of.
+    needs_plan: bool,
+    stored_report: StoredReport,
+    tags: AsgTags,
+    resources: ResourceTags,
+    repairs: Repairs,
+    /// The last plan's report, with the reasons why any change is held up.
+    report: Report,
+    /// The last plan's change to the priority ConfigMap, with the owner that must be stored first.
+    priority: Option<(PriorityChange, Option<Owner>)>,
 }
 
 impl AsgSync {
-    pub fn new(asg: &Asg, tags: TagSync) -> Self {
+    /// No read that began before `settles_at` is trusted to show all writes to the ASG.
+    pub fn new(asg: &Asg, settles_at: Option<Instant>, timing: Timing) -> Self {
         Self {
             id: asg.id(),
             name: asg.name.clone(),
+            timing,
             position: None,
-            tags,
-            resources: ResourceSync::default(),
-            storing: None,
-            is_outdated: true,
-            awaits_state: false,
-            queued: Lanes::default(),
-            is_unreported: false,
-            last_write_began: None,
+            phase: Phase::Idle,
+            needs_plan: false,
+            stored_report: StoredReport::UpToDate,
+            tags: AsgTags::new(settles_at, timing),
+            resources: ResourceTags::new(timing),
+            repairs: Repairs::default(),
             report: Report::default(),
             priority: None,
-            wants_to_store: false,
         }
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.tags.is_writing() || self.resources.is_writing() || self.storing.is_some()
+    /// `None` while it cannot be planned.
+    pub fn report(&self) -> Option<&Report> {
+        self.position.map(|_| &self.report)
     }
 
-    pub fn is_recording(&self) -> bool {
-        self.storing == Some(Storing::Record)
+    pub fn settles_at(&self) -> Option<Instant> {
+        self.tags.settles_at
     }
 
-    /// The change to its line, once the stored state names that line's owner.
-    pub fn recorded_priority(&self, records: &Records) -> Option<LineChange> {
-        let (owner, change) = self.priority.as_ref().filter(|_| self.position.is_some())?;
-        (!records.is_in_doubt(&self.id)
-            && records.spec(&self.id)?.priority_owner() == owner.as_ref())
-        .then(|| LineChange {
-            asg: Some(self.id.clone()),
-            node_group: self.report.node_group.clone(),
-            pattern: PriorityLines::pattern(&self.name),
-            change: change.clone(),
-        })
+    pub fn has_a_call_in_flight(&self) -> bool {
+        self.phase != Phase::Idle || self.resources.writers.values().any(Writer::is_in_a_round)
     }
 
-    pub fn advance(&mut self, context: &Context, free: &mut Lanes<usize>, calls: &mut Vec<Call>) {
-        self.go_on_writing(context, calls);
-        let each = |Lanes {
-                        tags,
-                        repairs,
-                        resources,
-                        reports,
-                    }| [tags, repairs, resources, reports];
-        let free_places = [free.tags, free.repairs, free.resources, free.reports];
-        let has_its_turn = each(self.queued)
+    /// The writer of its own tags, and those of its resources.
+    pub fn writers(&mut self) -> impl Iterator<Item = (Target, &mut Writer)> {
+        let of_resources = self.resources.writers.iter_mut();
+        let of_resources = of_resources.map(|(kind, writer)| (Target::Resources(*kind), writer));
+        [(Target::Asg, &mut self.tags.writer)]
             .into_iter()
-            .zip(free_places)
-            .any(|(queued, free)| queued && free > 0);
-        let observed = self
-            .position
-            .map(|position| &context.plan.snapshot.groups[position]);
-        if let (true, Some(Observed::Read { group, asg })) =
-            (self.is_outdated || has_its_turn, observed)
+            .chain(of_resources)
+    }
+
+    /// A new snapshot has replaced the one that `position` pointed into.
+    pub fn forget_position(&mut self) {
+        self.position = None;
+    }
+
+    /// The snapshot now has all that is needed to plan this ASG, at `position`.
+    pub fn was_read(&mut self, position: usize, asg: &Asg, now: Instant) {
+        self.position = Some(position);
+        self.needs_plan = true;
+        self.resources.take_in(&asg.resources);
+        self.repairs.forget_old(now);
+        for (_, writer) in self.writers() {
+            writer.target_was_read();
+        }
+    }
+
+    pub fn ask_for_a_plan(&mut self) {
+        self.needs_plan = true;
+    }
+
+    /// Makes whichever calls can be made now.
+    pub fn advance(&mut self, context: &mut Context) {
+        self.continue_rounds(context);
+        // A round that a plan begins may end at once, and that asks for another plan. This stops,
+        // because a writer does not get round after round from one read.
+        while self.needs_plan
+            && let Some(position) = self.position
+            && let Observed::Read { group, asg } = &context.plan.snapshot.groups[position]
         {
-            (self.is_outdated, self.queued) = (false, Lanes::default());
-            self.plan(group, asg, context, free, calls);
+            self.needs_plan = false;
+            self.plan_and_act(group, asg, context);
+            self.continue_rounds(context);
         }
     }
 
-    fn go_on_writing(&mut self, context: &Context, calls: &mut Vec<Call>) {
-        if self.tags.is_writing() {
-            self.tags.stop_unless(|change| context.stands(change));
-            calls.extend(self.tags.next_call().map(|changes| {
-                let urgent = changes
-                    .iter()
-                    .any(|change| change.purpose == Purpose::Repair);
-                Call::WriteTags {
-                    asg: self.id.clone(),
-                    asg_name: self.name.clone(),
-                    changes,
-                    urgent,
-                }
-            }));
-            self.is_outdated |= !self.tags.is_writing();
-        }
-        if self.resources.is_writing() {
-            self.resources.stop_unless(|change| context.stands(change));
-            calls.extend(self.resources.next_call(&self.id));
-            self.is_outdated |= !self.resources.is_writing();
-        }
-    }
-
-    fn plan(
-        &mut self,
-        group: &Group,
-        asg: &Asg,
-        context: &Context,
-        free: &mut Lanes<usize>,
-        calls: &mut Vec<Call>,
-    ) {
-        let Context {
-            records,
-            timing,
-            now,
-            ..
-        } = *context;
-        let mut recent = RecentWrites {
+    fn plan_and_act(&mut self, group: &Group, asg: &Asg, context: &mut Context) {
+        let recent = RecentWrites {
+            contested: self.repairs.contested(context.now, self.timing),
             resources: self.resources.assumed(),
             priority_in_doubt: context.priorities.doubt_about(&self.id),
             ..self
                 .tags
-                .recent(context.plan.snapshot.asgs_read_began, now, timing)
+                .recent_writes(context.plan.snapshot.asgs_read_began)
         };
-        self.resources
-            .add_contested(&mut recent.contested, now, timing);
-        let (mut plan, is_settled) = (
-            context.plan.for_writing(group, asg, &recent),
-            !recent.snapshot_may_be_stale,
-        );
-        self.tags.review(&mut plan, now, timing);
-        self.resources.review(&mut plan, now, timing);
-        let needs_state = plan.needs_state();
+        let mut plan = context.plan.for_writing(group, asg, &recent);
+        // A plan may change the ledger only if it rests on a read that shows all our writes, and on
+        // policies that are still as they were. Any other plan serves only for its report.
+        let may_change_ledger = !recent.snapshot_may_be_stale && !is_outdated(&plan, context);
+        self.explain_held_up_changes(&mut plan);
+
+        match &mut self.phase {
+            // After a failed write, nothing is stored until a listing shows whether it arrived.
+            Phase::Idle if context.states.is_in_doubt(&self.id) => {}
+            Phase::Idle => self.act_on(&plan, may_change_ledger, context),
+            Phase::Reporting {
+                was_planned_meanwhile,
+                ..
+            } => *was_planned_meanwhile = true,
+            // The end of the round asks for a new plan anyway.
+            Phase::Recording | Phase::Writing => {}
+        }
+        // The ASG goes first, so that instances which launch meanwhile get their tags from it.
+        if !self.tags.writer.is_in_a_round() {
+            self.begin_tagging_resources(&plan, asg, context);
+        }
+        self.keep_results_of(plan);
+    }
+
+    /// Adds findings for the changes that AWS refused, or that wait after a failure.
+    fn explain_held_up_changes(&mut self, plan: &mut AsgPlan) {
         let AsgPlan {
-            state,
-            changes,
-            mut report,
-            ..
+            changes, report, ..
         } = plan;
-
-        // Only a read that shows all our writes may change the ledger, or start another write.
-        let priority = changes.priority.as_ref().map(|it| it.as_change());
-        let is_current = is_settled
-            && changes
-                .on_asg
-                .iter()
-                .chain(&priority)
-                .all(|it| context.stands(it));
-        self.priority = priority.map(|change| (state.priority_owner.clone(), change));
-        let may_store = !records.is_in_doubt(&self.id) && !self.tags.is_writing();
-        if may_store && is_current && self.tags.has_work(&changes.on_asg, now) {
-            let (queued, free) = if self.tags.has_repair(&changes.on_asg) {
-                (&mut self.queued.repairs, &mut free.repairs)
-            } else {
-                (&mut self.queued.tags, &mut free.tags)
-            };
-            *queued = *free == 0;
-            if !*queued {
-                *free -= 1;
-                self.tags
-                    .begin(changes.on_asg, report.tags_used, now, timing);
-                // Always sent, even with nothing new: only the answer proves that the record is still there.
-                calls.push(records.store(
-                    &self.id,
-                    state,
-                    records.spec(&self.id).map(|_| report.status()),
-                ));
-                (self.storing, self.last_write_began) = (Some(Storing::Record), Some(now));
-            }
-        } else if may_store {
-            let call =
-                self.storing_call(records, is_current.then_some((state, needs_state)), &report);
-            self.wants_to_store = call.is_some();
-            self.is_unreported =
-                call.is_some() && (self.is_unreported || records.spec(&self.id).is_none());
-            self.queued.reports = call.is_some() && free.reports == 0;
-            if let Some(call) = call.filter(|_| !self.queued.reports) {
-                free.reports -= 1;
-                self.storing = Some(Storing::Report {
-                    with_ledger: is_current,
-                });
-                calls.push(call);
-            }
-        }
-
-        // The ASG goes first, so that instances which launch meanwhile need nothing.
-        let is_busy = self.tags.is_writing() || self.resources.is_writing();
-        if !is_busy && self.resources.has_work(&changes.on_resources, now) {
-            self.queued.resources = free.resources == 0;
-            if !self.queued.resources {
-                self.resources
-                    .begin(&changes.on_resources, &asg.resources, now, timing);
-                self.resources.stop_unless(|change| context.stands(change));
-                let call = self.resources.next_call(&self.id);
-                free.resources -= usize::from(call.is_some());
-                calls.extend(call);
-            }
-        }
-
-        self.awaits_state = !may_store || self.is_unreported || records.failure(&self.id).is_some();
-        match records.failure(&self.id).filter(|_| self.wants_to_store) {
-            Some(problem) => report.tell_all(problem),
-            None if self.is_unreported => report.tell_all(&Problem::new(
-                Reason::Progressing,
-                "Its state is being stored.",
-            )),
-            None => {}
-        }
-        report.wanted.clear();
-        self.report = report;
-    }
-
-    /// `planned` is the new spec and whether it is needed, unless the stored one must stay.
-    fn storing_call(
-        &self,
-        records: &Records,
-        planned: Option<(StateSpec, bool)>,
-        report: &Report,
-    ) -> Option<Call> {
-        let (id, status) = (&self.id, report.status());
-        match planned {
-            Some((_, false)) => records.delete(id),
-            Some((spec, true)) => records
-                .differs(id, Some(&spec), &status)
-                .then(|| records.store(id, spec, Some(status))),
-            None => {
-                let spec = records
-                    .spec(id)
-                    .filter(|_| records.differs(id, None, &status))?;
-                Some(records.store(id, spec.to_spec(), Some(status)))
-            }
+        self.tags.writer.review(changes.on_asg.iter(), report);
+        for (kind, writer) in &mut self.resources.writers {
+            let of_kind = changes.on_resources.iter().filter(|it| it.kind == *kind);
+            writer.review(of_kind.flat_map(|it| it.changes.iter()), report);
         }
     }
 
-    pub fn state_write_ended(&mut self, failure: Option<Problem>, now: Instant, timing: Timing) {
-        let storing = self.storing.take();
-        if failure.is_none()
-            && matches!(
-                storing,
-                Some(Storing::Record | Storing::Report { with_ledger: true })
-            )
+    /// Leaves `Idle` if there is something to do and a place is free. Otherwise it may join a queue.
+    fn act_on(&mut self, plan: &AsgPlan, may_change_ledger: bool, context: &mut Context) {
+        let refusals = context.refusals.entry(Target::Asg).or_default();
+        let wanted = plan.changes.on_asg.iter();
+        match self.tags.writer.lane_for(wanted, refusals, context.now) {
+            Some(lane) if may_change_ledger => self.begin_recording(plan, lane, context),
+            _ => self.begin_reporting(plan, may_change_ledger, context),
+        }
+    }
+
+    fn begin_recording(&mut self, plan: &AsgPlan, lane: Lane, context: &mut Context) {
+        let work = Work::Writing(Target::Asg);
+        if !context.places.take_or_queue(&self.id, work, lane) {
+            return;
+        }
+        let changes = &plan.changes.on_asg;
+        let slots_used = plan.report.tags_used;
+        self.tags
+            .begin_round(changes, slots_used, lane, context.planned_policies);
+
+        // A new state gets no status yet, as that would be out of date a moment later.
+        let has_a_state = context.states.spec(&self.id).is_some();
+        let status = has_a_state.then(|| plan.report.status());
+        // The ledger is stored even if it has not changed, because only the API server's answer
+        // proves that the record is still there.
+        let call = context
+            .states
+            .call_to_store(&self.id, plan.state.clone(), status);
+        context.calls.push(call);
+        context
+            .places
+            .set_call_sent(&self.id, work, Some(context.now));
+        self.phase = Phase::Recording;
+    }
+
+    fn begin_reporting(&mut self, plan: &AsgPlan, may_change_ledger: bool, context: &mut Context) {
+        let Some(call) = self.call_to_update_state(plan, may_change_ledger, context.states) else {
+            self.stored_report = StoredReport::UpToDate;
+            return;
+        };
+        let has_a_state = context.states.spec(&self.id).is_some();
+        if !has_a_state && self.stored_report == StoredReport::UpToDate {
+            self.stored_report = StoredReport::Behind;
+        }
+        if !context
+            .places
+            .take_or_queue(&self.id, Work::Reporting, Lane::Reports)
         {
-            self.tags.ledger_stored();
+            return;
         }
-        self.wants_to_store = failure.is_some();
-        let is_record = storing == Some(Storing::Record);
-        self.is_outdated |= failure.is_some() || (self.awaits_state && !is_record);
-        self.is_unreported = is_record && failure.is_none();
-        if is_record {
-            self.tags.record_ended(failure, now, timing);
+        context.calls.push(call);
+        context
+            .places
+            .set_call_sent(&self.id, Work::Reporting, Some(context.now));
+        self.phase = Phase::Reporting {
+            has_new_ledger: may_change_ledger,
+            was_planned_meanwhile: false,
+        };
+    }
+
+    /// `None` if the stored state is as it should be.
+    fn call_to_update_state(
+        &self,
+        plan: &AsgPlan,
+        may_change_ledger: bool,
+        states: &StateCache,
+    ) -> Option<Call> {
+        if may_change_ledger && !plan.needs_state() {
+            return states.call_to_delete(&self.id);
+        }
+        let status = plan.report.status();
+        if may_change_ledger && !states.has_spec(&self.id, &plan.state) {
+            return Some(states.call_to_store(&self.id, plan.state.clone(), Some(status)));
+        }
+        states.call_to_store_status(&self.id, status)
+    }
+
+    fn begin_tagging_resources(&mut self, plan: &AsgPlan, asg: &Asg, context: &mut Context) {
+        let on_resources = &plan.changes.on_resources;
+        for of_kind in on_resources.chunk_by(|one, next| one.kind == next.kind) {
+            let kind = of_kind[0].kind;
+            let target = Target::Resources(kind);
+            let refusals = context.refusals.entry(target).or_default();
+            let wanted = of_kind.iter().flat_map(|resource| resource.changes.iter());
+            if let Some(lane) = self
+                .resources
+                .writer(kind)
+                .lane_for(wanted, refusals, context.now)
+                && !of_kind
+                    .iter()
+                    .any(|it| names_an_edited_policy(&it.changes, context))
+                && context
+                    .places
+                    .take_or_queue(&self.id, Work::Writing(target), lane)
+            {
+                let policies = context.planned_policies;
+                self.resources
+                    .begin_round(of_kind, &asg.resources, lane, policies, context.now);
+            }
         }
     }
+
+    fn keep_results_of(&mut self, plan: AsgPlan) {
+        let owner = plan.state.priority_owner;
+        self.priority = plan.changes.priority.map(|change| (change, owner));
+        self.report = plan.report;
+        // Only the state's status lists the wanted tags, and they take much memory.
+        self.report.wanted.clear();
+        match &self.stored_report {
+            StoredReport::UpToDate => {}
+            StoredReport::Behind => self.report.tell_all(&state_is_being_stored()),
+            StoredReport::Failed(problem) => self.report.tell_all(problem),
+        }
+    }
+
+    /// Sends the next call of each round that is under way, or ends the round.
+    fn continue_rounds(&mut self, context: &mut Context) {
+        if self.phase == Phase::Writing {
+            if let Some(changes) = self.tags.next_changes(context.latest_policies) {
+                context.calls.push(Call::WriteTags {
+                    asg: self.id.clone(),
+                    asg_name: self.name.clone(),
+                    urgent: changes.iter().any(|it| it.purpose == Purpose::Repair),
+                    changes,
+                });
+            } else if end_round_if_done(&mut self.tags.writer, Target::Asg, &self.id, context) {
+                self.phase = Phase::Idle;
+                self.needs_plan = true;
+            }
+        }
+        for (&kind, writer) in &mut self.resources.writers {
+            if let Some(batch) = writer.next_batch(context.latest_policies, |_| {}) {
+                context.calls.push(Call::TagResources {
+                    asg: self.id.clone(),
+                    kind,
+                    ids: batch.resources.iter().map(|it| it.id.clone()).collect(),
+                    tags: resource_tags::keys_and_values(batch),
+                });
+            } else if end_round_if_done(writer, Target::Resources(kind), &self.id, context) {
+                self.needs_plan = true;
+            }
+        }
+    }
+
+    /// Whether the state that is being stored announces writes.
+    pub fn is_recording(&self) -> bool {
+        self.phase == Phase::Recording
+    }
+
+    pub fn state_write_ended(&mut self, result: Result<(), Problem>) {
+        match (self.phase, result) {
+            (Phase::Recording, Ok(())) => {
+                self.tags.ledger_was_stored();
+                self.stored_report = StoredReport::Behind;
+                self.phase = Phase::Writing;
+            }
+            // Without a record there is no write. The emptied round ends at once, with a back-off.
+            (Phase::Recording, Err(problem)) => {
+                self.tags.writer.fail_round(problem.clone());
+                self.stored_report = StoredReport::Failed(problem);
+                self.phase = Phase::Writing;
+            }
+            (
+                Phase::Reporting {
+                    has_new_ledger,
+                    was_planned_meanwhile,
+                },
+                Ok(()),
+            ) => {
+                if has_new_ledger {
+                    self.tags.ledger_was_stored();
+                }
+                self.report_was_stored(was_planned_meanwhile);
+            }
+            (Phase::Reporting { .. }, Err(problem)) => {
+                self.stored_report = StoredReport::Failed(problem);
+                self.phase = Phase::Idle;
+                self.needs_plan = true;
+            }
+            // The fleet wrote the state, while this ASG could not be planned.
+            (Phase::Idle | Phase::Writing, _) => self.needs_plan = true,
+        }
+    }
+
+    /// A stored report does not by itself cause a new plan, or storing could go on in a loop.
+    fn report_was_stored(&mut self, was_planned_meanwhile: bool) {
+        let report_names_a_failure = matches!(self.stored_report, StoredReport::Failed(_));
+        if was_planned_meanwhile || report_names_a_failure {
+            self.needs_plan = true;
+        }
+        let note = state_is_being_stored();
+        for part in self.report.parts.values_mut() {
+            part.problems.retain(|problem| *problem != note);
+        }
+        self.stored_report = StoredReport::UpToDate;
+        self.phase = Phase::Idle;
+    }
+
+    /// Returns the changes that the call made.
+    pub fn tag_write_ended(
+        &mut self,
+        target: Target,
+        outcome: Outcome,
+        refusals: &mut FleetRefusals,
+        now: Instant,
+    ) -> MadeChanges {
+        let node_group = &self.report.node_group;
+        let repairs = &mut self.repairs;
+        match target {
+            Target::Asg => {
+                let changes = self.tags.call_ended(outcome, refusals, repairs, now);
+                MadeChanges::new(node_group, changes)
+            }
+            Target::Resources(kind) => {
+                let resources = self
+                    .resources
+                    .call_ended(kind, outcome, refusals, repairs, now);
+                resource_tags::describe(node_group, &resources)
+            }
+        }
+    }
+
+    pub fn writer(&mut self, target: Target) -> &mut Writer {
+        match target {
+            Target::Asg => &mut self.tags.writer,
+            Target::Resources(kind) => self.resources.writer(kind),
+        }
+    }
+
+    /// The change to its line in the priority ConfigMap, once the stored state names that line's
+    /// owner. As with tags, the record comes first.
+    pub fn recorded_priority(&self, states: &StateCache) -> Option<LineChange> {
+        let (change, owner) = self.priority.as_ref()?;
+        let stored_owner = states.spec(&self.id)?.priority_owner();
+        let is_recorded = !states.is_in_doubt(&self.id) && stored_owner == owner.as_ref();
+        if self.position.is_none() || !is_recorded {
+            return None;
+        }
+        Some(LineChange::for_asg(
+            &self.id,
+            &self.name,
+            &self.report.node_group,
+            change,
+        ))
+    }
+}
+
+/// Returns whether the round has ended. Its place is then given up.
+fn end_round_if_done(
+    writer: &mut Writer,
+    target: Target,
+    id: &AsgId,
+    context: &mut Context,
+) -> bool {
+    let Some(end) = writer.end_round_if_done(context.now) else {
+        return false;
+    };
+    if end.is_fruitless_search {
+        context
+            .refusals
+            .entry(target)
+            .or_default()
+            .search_was_fruitless(id);
+    }
+    context.places.give_up(id, Work::Writing(target));
+    true
+}
+
+/// Whether the plan would change the ASG for a policy that was edited or deleted since the read.
+fn is_outdated(plan: &AsgPlan, context: &Context) -> bool {
+    let priority = plan
+        .changes
+        .priority
+        .as_ref()
+        .map(PriorityChange::as_change);
+    names_an_edited_policy(&plan.changes.on_asg, context)
+        || names_an_edited_policy(priority.as_slice(), context)
+}
+
+fn names_an_edited_policy(changes: &[Change], context: &Context) -> bool {
+    let planned = context.planned_policies;
+    let mut policies = changes.iter().map(|change| &change.policy);
+    policies.any(|policy| !planned.is_unchanged_in(context.latest_policies, policy))
+}
+
+fn state_is_being_stored() -> Problem {
+    Problem::new(Reason::Progressing, "Its state is being stored.")
 }

@@ -1,404 +1,515 @@
-//! The state machine for the whole fleet. No call that hangs or fails keeps another ASG waiting.
+//! Hands each event to the ASG that it concerns, and collects the calls that follow.
+//!
+//! A read touches every ASG. The end of a call touches only its own ASG, and whichever ASG is next
+//! in the queue for its place.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
     time::Instant,
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{
-    asg::{AsgSync, Context, Lanes},
-    backoff::Timing,
-    call::{Call, Failure, MadeChanges, Outcome},
-    priorities::{LineChange, PrioritySync},
-    records::{Records, StateListing},
-    tags::TagSync,
+    asg::{AsgSync, Context},
+    call::{AwsWriteId, Call, Failure, MadeChanges, Outcome, Target},
+    fleet_refusals::{FleetRefusals, RefusedOnAsg},
+    orphans::{self, OrphanUpdate},
+    places::{Lane, Places, Work},
+    priorities::PrioritySync,
+    schedule::Retry,
+    state_cache::{StateCache, StateListing},
+    timing::{Timing, WRITE_TIME_LIMIT},
 };
 use crate::{
-    api::{GroupState, NodeGroupTagState, StateStatus},
-    inventory::{AsgId, Priorities, Snapshot, States},
-    plan::{FleetPlan, StrayLine},
+    api::NodeGroupTagState,
+    autoscaler::SimilarGroups,
+    inventory::{
+        AsgId, InstanceTypes, Observed, Priorities, PriorityLines, Snapshot, States, all_learned,
+        asg_of_state,
+    },
+    plan::FleetPlan,
     policy::Policies,
-    report::{Change, Report},
+    report::Report,
 };
 
-/// While half of them are being written, as many again are being recorded. Repairs have as many places again.
-const ASGS_AT_ONCE: usize = 32;
-const AT_ONCE: usize = 16;
+/// One read of the whole fleet.
+pub struct FleetRead {
+    pub snapshot: Snapshot,
+    /// The first read of a leader must have this.
+    pub listing: Option<StateListing>,
+    /// The positions in the snapshot of the groups whose own reads have not all been answered. Each
+    /// of them waits for a [`GroupRead`].
+    pub incomplete: BTreeSet<usize>,
+}
+
+/// Groups of the last snapshot whose reads have now been answered, or are no longer waited for.
+pub struct GroupRead {
+    /// By position in the snapshot.
+    pub groups: BTreeMap<usize, Observed>,
+    /// These replace the snapshot's.
+    pub instance_types: InstanceTypes,
+}
+
+/// What plans are made from, apart from the states.
+#[derive(Clone, Debug)]
+struct PlanInputs {
+    policies: Arc<Policies>,
+    snapshot: Snapshot,
+    similar_groups: SimilarGroups,
+}
+
+impl PlanInputs {
+    fn with<'a>(&'a self, states: &'a States) -> FleetPlan<'a> {
+        FleetPlan {
+            policies: &self.policies,
+            snapshot: &self.snapshot,
+            states,
+            similar_groups: &self.similar_groups,
+        }
+    }
+}
+
+/// What came of a call.
+pub(super) struct CallEnd {
+    pub made: Vec<MadeChanges>,
+    /// The call did something for users, or at least got a prompt answer from AWS. A record does
+    /// not count, because the write that follows it may hang.
+    pub is_progress: bool,
+}
 
 #[derive(Clone, Debug)]
-pub struct FleetSync {
+pub(super) struct FleetSync {
     timing: Timing,
-    took_over: Instant,
-    /// What the plan is made from.
-    basis: Option<(Policies, Snapshot)>,
-    records: Records,
-    similar_groups: crate::autoscaler::SimilarGroups,
+    /// The last leader may have sent a write just before this one took over. That write can arrive
+    /// until its time limit, and a read can miss it for a while longer.
+    last_leader_settles_at: Instant,
+    /// The times at which the ASGs' writes settle, as far as a read is to follow then.
+    settle_times: SettleTimes,
+    inputs: Option<PlanInputs>,
+    states: StateCache,
     asgs: BTreeMap<AsgId, AsgSync>,
-    /// The ASG that was written longest ago comes first.
-    order: Vec<AsgId>,
+    /// The ASGs to which something has happened since they were last advanced.
+    ready: VecDeque<AsgId>,
+    places: Places,
+    refusals: BTreeMap<Target, FleetRefusals>,
     priorities: PrioritySync,
-    stray_lines: Vec<StrayLine>,
-    unplanned: Vec<Report>,
-    /// For states that have no planned ASG: a status to show, or `None` to delete one.
-    chores: BTreeMap<AsgId, Option<StateStatus>>,
+    unplanned_reports: Vec<Report>,
+    orphans: BTreeMap<AsgId, OrphanUpdate>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct SettleTimes {
+    of_last_leader: Option<Instant>,
+    of_our_last_write: Option<Instant>,
 }
 
 impl FleetSync {
     pub fn new(timing: Timing, took_over: Instant) -> Self {
         Self {
             timing,
-            took_over,
-            basis: None,
-            records: Records::default(),
-            similar_groups: Default::default(),
+            last_leader_settles_at: took_over + WRITE_TIME_LIMIT + timing.settle,
+            settle_times: SettleTimes::default(),
+            inputs: None,
+            states: StateCache::default(),
             asgs: BTreeMap::new(),
-            order: Vec::new(),
+            ready: VecDeque::new(),
+            places: Places::default(),
+            refusals: BTreeMap::new(),
             priorities: PrioritySync::default(),
-            stray_lines: Vec::new(),
-            unplanned: Vec::new(),
-            chores: BTreeMap::new(),
+            unplanned_reports: Vec::new(),
+            orphans: BTreeMap::new(),
         }
     }
 
-    pub fn states(&self) -> &States {
-        &self.records.states
+    pub fn states(&self) -> &StateCache {
+        &self.states
     }
 
-    /// A write to a state failed, and only a listing can tell whether it arrived.
-    pub fn needs_listing(&self) -> bool {
-        self.records.needs_listing()
+    /// The policies and the snapshot of the last read.
+    pub fn last_read(&self) -> Option<(&Arc<Policies>, &Snapshot)> {
+        let inputs = self.inputs.as_ref()?;
+        Some((&inputs.policies, &inputs.snapshot))
     }
 
-    pub fn plan(&self) -> Option<FleetPlan<'_>> {
-        self.basis.as_ref().map(|(policies, snapshot)| FleetPlan {
+    pub fn take_in(
+        &mut self,
+        read: FleetRead,
+        policies: Arc<Policies>,
+        retry: Retry,
+        now: Instant,
+    ) {
+        let FleetRead {
+            mut snapshot,
+            listing,
+            incomplete,
+        } = read;
+        if let Some(listing) = listing {
+            self.states.take_in(listing);
+        }
+        self.priorities.forget_due_lines();
+        let shows_our_priorities = self.priorities.take_in_read(snapshot.priorities_read_began);
+        if let Some(before) = self.inputs.take()
+            && !shows_our_priorities
+        {
+            snapshot.priorities = before.snapshot.priorities;
+        }
+        let groups = snapshot.groups.len();
+        self.inputs = Some(PlanInputs {
             policies,
             snapshot,
-            states: &self.records.states,
-            similar_groups: &self.similar_groups,
-        })
-    }
+            similar_groups: SimilarGroups::new(all_learned(&self.states.states)),
+        });
 
-    /// The first read must come with a listing.
-    pub fn read(
-        &mut self,
-        policies: Policies,
-        mut snapshot: Snapshot,
-        listing: Option<StateListing>,
-    ) {
-        for listing in listing {
-            self.records.listed(listing);
+        for asg in self.asgs.values_mut() {
+            asg.forget_position();
         }
-        self.similar_groups = crate::autoscaler::SimilarGroups::new(
-            self.records
-                .states
-                .values()
-                .filter_map(|it| it.usable()?.learned()),
-        );
-        let shows_priorities = self.priorities.accept_read(snapshot.priorities_read_began);
-        if let Some((planned_with, before)) = self.basis.take() {
-            let stands = |change: &Change| planned_with.is_unchanged_in(&policies, &change.policy);
-            for sync in self.asgs.values_mut() {
-                sync.tags.stop_unless(stands);
-                sync.resources.stop_unless(stands);
-            }
-            if !shows_priorities {
-                snapshot.priorities = before.priorities;
-            }
-        }
-        for sync in self.asgs.values_mut() {
-            sync.position = None;
-        }
-        for (position, _, asg) in (FleetPlan {
-            policies: &policies,
-            snapshot: &snapshot,
-            states: &self.records.states,
-            similar_groups: &self.similar_groups,
-        })
-        .asgs()
-        {
-            let new = || {
-                AsgSync::new(
-                    asg,
-                    TagSync::inherited(self.records.spec(&asg.id()), self.took_over, self.timing),
-                )
-            };
-            let sync = self.asgs.entry(asg.id()).or_insert_with(new);
-            (sync.position, sync.is_outdated) = (Some(position), true);
-            sync.resources.read(&asg.resources);
+        let mut in_snapshot = BTreeSet::new();
+        for position in 0..groups {
+            let is_complete = !incomplete.contains(&position);
+            in_snapshot.extend(self.take_in_group(position, is_complete, now));
         }
         // An ASG that could not be read this time is remembered for as long as it has a state.
-        self.asgs.retain(|id, sync| {
-            sync.position.is_some() || sync.is_busy() || self.records.states.contains_key(id)
+        self.asgs.retain(|id, asg| {
+            in_snapshot.contains(id)
+                || asg.has_a_call_in_flight()
+                || self.states.states.contains_key(id)
         });
-        self.records
-            .keep_failures_of(|id| self.asgs.get(id).is_some_and(|sync| sync.wants_to_store));
-        self.order = self.asgs.keys().cloned().collect();
-        self.order
-            .sort_by_key(|id| (self.asgs[id].last_write_began, self.asgs[id].position));
-        self.basis = Some((policies, snapshot));
-        self.plan_the_rest();
+        self.choose_retries(&in_snapshot, retry, now);
+        self.plan_what_has_no_asg();
     }
 
-    /// All that belongs to no planned ASG.
-    fn plan_the_rest(&mut self) {
-        let Some(plan) = self.plan() else { return };
-        let mut chores = plan
-            .obsolete_states()
-            .into_iter()
-            .map(|id| (id.clone(), None))
-            .collect::<BTreeMap<_, _>>();
-        let (stray_lines, unplanned) = (plan.stray_lines(), plan.unplanned());
-        for (report, id) in unplanned
-            .iter()
-            .flat_map(|it| it.states.iter().map(move |id| (&it.report, id)))
-        {
-            let stored = &plan.states[id];
-            let tags_used = stored
-                .status
-                .as_ref()
-                .map(|status| status.tags_used.clone())
-                .unwrap_or_default();
-            let node_seen = stored.usable().is_some_and(|spec| spec.learned().is_some());
-            let status = StateStatus {
-                state: GroupState::Failed,
-                tags_used,
-                node_seen,
-                ..report.status()
-            };
-            chores.extend(
-                self.records
-                    .differs(id, None, &status)
-                    .then(|| (id.clone(), Some(status))),
-            );
+    pub fn take_in_groups(&mut self, read: GroupRead, now: Instant) {
+        let Some(PlanInputs { snapshot, .. }) = &mut self.inputs else {
+            return;
+        };
+        snapshot.instance_types = read.instance_types;
+        let positions: Vec<_> = read.groups.keys().copied().collect();
+        for (position, observed) in read.groups {
+            snapshot.groups[position] = observed;
         }
-        (self.chores, self.stray_lines) = (chores, stray_lines);
-        self.unplanned = unplanned.into_iter().map(|it| it.report).collect();
-    }
-
-    /// Someone changed a policy or asked for a pass, perhaps after removing a cause.
-    pub fn retry_now(&mut self, now: Instant) {
-        for sync in self.asgs.values_mut() {
-            sync.tags.retry_now(now);
-            sync.resources.retry_now(now);
+        for position in positions {
+            self.take_in_group(position, true, now);
         }
     }
 
-    /// The calls that may begin now. Ask after each read and each ended call, with the policies as they are by then.
-    pub fn next_calls(&mut self, latest: &Policies, now: Instant) -> Vec<Call> {
-        let Some((policies, snapshot)) = &self.basis else {
-            return Vec::new();
+    /// Returns the id of the group's ASG, if that was read and may be planned.
+    fn take_in_group(&mut self, position: usize, is_complete: bool, now: Instant) -> Option<AsgId> {
+        let Observed::Read { asg, .. } = &self.inputs.as_ref()?.snapshot.groups[position] else {
+            return None;
         };
-        let count = |is: fn(&AsgSync) -> bool| self.asgs.values().filter(|sync| is(sync)).count();
-        let (writing, tagging) = (
-            count(|it| it.tags.is_writing()),
-            count(|it| it.resources.is_writing()),
-        );
-        // Tags come first, and their records need the API server too.
-        let reports_at_once = if writing > AT_ONCE / 2 { 1 } else { AT_ONCE };
-        let mut free = Lanes {
-            tags: ASGS_AT_ONCE.saturating_sub(writing),
-            repairs: (2 * ASGS_AT_ONCE).saturating_sub(writing).min(ASGS_AT_ONCE),
-            resources: AT_ONCE.saturating_sub(tagging),
-            reports: reports_at_once
-                .saturating_sub(self.records.in_flight() - count(AsgSync::is_recording)),
+        let id = asg.id();
+        let spec = match self.states.states.get(&id) {
+            Some(state) => Some(state.usable()?),
+            None => None,
         };
+        let sync = self.asgs.entry(id.clone()).or_insert_with(|| {
+            let mut settles_at = None;
+            if spec.is_some_and(|spec| spec.has_unconfirmed_writes()) {
+                settles_at = Some(self.last_leader_settles_at);
+                self.settle_times.of_last_leader = settles_at;
+            }
+            AsgSync::new(asg, settles_at, self.timing)
+        });
+        if is_complete {
+            sync.was_read(position, asg, now);
+            self.ready.push_back(id.clone());
+        }
+        Some(id)
+    }
 
-        let plan = FleetPlan {
-            policies,
-            snapshot,
-            states: &self.records.states,
-            similar_groups: &self.similar_groups,
-        };
-        let context = Context {
-            plan,
-            latest,
-            records: &self.records,
-            priorities: &self.priorities,
-            timing: self.timing,
-            now,
-        };
-        let mut calls = Vec::new();
-        for id in &self.order {
-            for sync in self.asgs.get_mut(id) {
-                sync.advance(&context, &mut free, &mut calls);
+    /// Marks the refused keys that are to be tried again after this read.
+    fn choose_retries(&mut self, in_snapshot: &BTreeSet<AsgId>, retry: Retry, now: Instant) {
+        let mut refused_by_target = BTreeMap::<Target, Vec<RefusedOnAsg>>::new();
+        for (id, asg) in &mut self.asgs {
+            for (target, writer) in asg.writers() {
+                if retry != Retry::WhenDue {
+                    writer.cut_backoff_short(now);
+                }
+                if retry == Retry::EveryAsg {
+                    writer.refusals.make_next_due();
+                }
+                if !in_snapshot.contains(id) {
+                    continue;
+                }
+                for (key, retries) in writer.refusals.keys() {
+                    let refused = RefusedOnAsg {
+                        asg: id.clone(),
+                        key: key.to_owned(),
+                        retries,
+                    };
+                    refused_by_target.entry(target).or_default().push(refused);
+                }
             }
         }
-        for _ in 0..free.reports {
-            let Some((id, status)) = self.chores.pop_first() else {
-                break;
-            };
-            let Some(spec) = self
-                .records
-                .spec(&id)
-                .filter(|_| !self.records.is_in_doubt(&id))
-            else {
-                continue;
-            };
-            calls.extend(match status {
-                Some(_) => Some(self.records.store(&id, spec.to_spec(), status)),
-                None => self.records.delete(&id),
-            });
+        for (target, refusals) in &mut self.refusals {
+            if retry == Retry::WithoutBackoff {
+                refusals.cut_backoff_short(now);
+            }
+            let refused = refused_by_target.remove(target).unwrap_or_default();
+            for chosen in refusals.choose_retries(refused, now, self.timing) {
+                if let Some(asg) = self.asgs.get_mut(&chosen.asg) {
+                    asg.writer(*target).refusals.make_due(&chosen.key);
+                }
+            }
         }
-        for call in &calls {
-            self.records.began(call);
+    }
+
+    fn plan_what_has_no_asg(&mut self) {
+        let Some(inputs) = &self.inputs else {
+            return;
+        };
+        let plan = inputs.with(&self.states.states);
+        let unplanned = plan.unplanned();
+        self.orphans = orphans::updates(plan, &unplanned);
+        self.ready.extend(self.orphans.keys().cloned());
+        self.priorities.set_stray_lines(plan.stray_lines());
+        self.unplanned_reports = unplanned.into_iter().map(|it| it.report).collect();
+    }
+
+    /// The calls that may begin now. `latest_policies` may be newer than those of the last read.
+    pub fn next_calls(&mut self, latest_policies: &Policies, now: Instant) -> Vec<Call> {
+        let mut calls = Vec::new();
+        self.places.set_aside_unanswered(now);
+        while let Some(id) = self.next_asg() {
+            calls.extend(self.advance(&id, latest_policies, now));
         }
-        calls.extend(self.write_priorities(latest));
+        if let Some(inputs) = &self.inputs {
+            let plan = inputs.with(&self.states.states);
+            calls.extend(self.priorities.next_call(plan, latest_policies));
+        }
         calls
     }
 
-    fn write_priorities(&mut self, latest: &Policies) -> Option<Call> {
-        let plan = self.plan().filter(|_| self.priorities.may_write())?;
-        let read = plan
-            .snapshot
-            .priorities
-            .as_ref()
-            .ok()
-            .filter(|read| read.foreign_in.is_none())?;
-        let stray = self.stray_lines.iter().cloned().map(
-            |StrayLine {
-                 pattern,
-                 was_for,
-                 change,
-             }| LineChange {
-                asg: None,
-                node_group: was_for.map_or(pattern.clone(), |(name, _)| name),
-                pattern,
-                change,
-            },
-        );
-        let due = self
-            .asgs
-            .values()
-            .filter_map(|sync| sync.recorded_priority(&self.records))
-            .chain(stray);
-        let stands = |policy: &str| plan.policies.is_unchanged_in(latest, policy);
-        let due = due
-            .filter(|line| stands(&line.change.policy))
-            .collect::<Vec<_>>();
-        let tidy = self.priorities.is_unchecked
-            && plan
-                .policy_that_tidies_priorities()
-                .is_some_and(|it| stands(&it.name));
-        let read = (tidy || !due.is_empty()).then(|| read.clone())?;
-        self.priorities.begin(&read, due, tidy)
+    /// An ASG that is queued for a place which has become free goes before any other.
+    fn next_asg(&mut self) -> Option<AsgId> {
+        self.limit_searches();
+        let Some(id) = self.places.next_turn() else {
+            return self.ready.pop_front();
+        };
+        self.ask_for_a_plan(&id);
+        Some(id)
     }
 
-    /// Returns the changes that the call made.
-    pub fn ended(&mut self, call: Call, outcome: Outcome, now: Instant) -> Vec<MadeChanges> {
-        let timing = self.timing;
-        let made_for = |node_group: &str, changes| MadeChanges {
-            node_group: node_group.to_owned(),
-            changes,
-            unnamed: BTreeMap::new(),
-        };
+    fn limit_searches(&mut self) {
+        let mut no_longer_waiting = Vec::new();
+        for (&target, refusals) in &self.refusals {
+            self.places.limit_searches(target, refusals.searches_left());
+            if refusals.searches_left() == 0 {
+                no_longer_waiting.extend(self.places.empty_queue(Lane::Search(target)));
+            }
+        }
+        // These will not get to search, and should now store their reports.
+        for id in no_longer_waiting {
+            self.ask_for_a_plan(&id);
+            self.ready.push_back(id);
+        }
+    }
+
+    fn ask_for_a_plan(&mut self, id: &AsgId) {
+        if let Some(asg) = self.asgs.get_mut(id) {
+            asg.ask_for_a_plan();
+        }
+    }
+
+    fn advance(&mut self, id: &AsgId, latest_policies: &Policies, now: Instant) -> Vec<Call> {
+        let mut calls = Vec::new();
+        if let (Some(inputs), Some(asg)) = (&self.inputs, self.asgs.get_mut(id)) {
+            asg.advance(&mut Context {
+                plan: inputs.with(&self.states.states),
+                planned_policies: &inputs.policies,
+                latest_policies,
+                states: &self.states,
+                priorities: &self.priorities,
+                places: &mut self.places,
+                refusals: &mut self.refusals,
+                calls: &mut calls,
+                now,
+            });
+        }
+        calls.extend(self.update_orphan(id, now));
+        for call in &calls {
+            self.states.call_began(call);
+        }
+        let due = self
+            .asgs
+            .get(id)
+            .and_then(|it| it.recorded_priority(&self.states));
+        self.priorities.set_due(id, due);
+        calls
+    }
+
+    fn update_orphan(&mut self, id: &AsgId, now: Instant) -> Option<Call> {
+        let call = self.orphans.get(id)?.call(id, &self.states)?;
+        if !self
+            .places
+            .take_or_queue(id, Work::Reporting, Lane::Reports)
+        {
+            return None;
+        }
+        self.places.set_call_sent(id, Work::Reporting, Some(now));
+        self.orphans.remove(id);
+        Some(call)
+    }
+
+    pub fn call_was_sent(&mut self, write: &AwsWriteId, now: Instant) {
+        self.places
+            .set_call_sent(&write.asg, Work::Writing(write.target), Some(now));
+    }
+
+    pub fn call_ended(&mut self, call: Call, outcome: Outcome, now: Instant) -> CallEnd {
+        let is_answered = !matches!(outcome, Err(Failure::Failed(_)));
+        let mut is_record = false;
         let mut made = Vec::new();
         match call {
             Call::StoreState(state) => {
-                self.state_write_ended(&state.metadata.clone(), Some(*state), outcome, now);
+                let id = asg_of_state(&state.metadata);
+                is_record = self.asgs.get(&id).is_some_and(AsgSync::is_recording);
+                let stored = |metadata| NodeGroupTagState { metadata, ..*state };
+                self.state_write_ended(id, outcome.map(|reply| reply.map(stored)), now);
             }
-            Call::DeleteState(metadata) => self.state_write_ended(&metadata, None, outcome, now),
-            Call::WriteTags { asg, changes, .. } => {
-                let sync = self.asgs.get_mut(&asg);
-                made.extend(sync.map(|it| {
-                    made_for(
-                        &it.report.node_group,
-                        it.tags.call_ended(changes, outcome, now, timing),
-                    )
-                }));
-                self.asgs
-                    .entry(asg)
-                    .and_modify(|sync| sync.is_outdated |= !sync.tags.is_writing());
+            Call::DeleteState(metadata) => {
+                self.state_write_ended(asg_of_state(&metadata), outcome.map(|_| None), now);
             }
-            Call::TagResources { asg, .. } => {
-                if let Some(sync) = self.asgs.get_mut(&asg) {
-                    sync.resources.call_ended(
-                        outcome,
-                        made.push_mut(made_for(&sync.report.node_group, Vec::new())),
-                        now,
-                        timing,
-                    );
-                    sync.is_outdated |= !sync.resources.is_writing();
-                }
+            Call::WriteTags { asg, .. } => {
+                made.extend(self.tag_write_ended(asg, Target::Asg, outcome, now));
             }
-            Call::WritePriorities { text, .. } => {
-                let version = outcome
-                    .map(|reply| reply.and_then(|it| it.resource_version))
-                    .map_err(Failure::problem);
-                for line in self
-                    .priorities
-                    .call_ended(version.as_ref().err().cloned(), now)
-                {
-                    for sync in line.asg.and_then(|id| self.asgs.get_mut(&id)) {
-                        sync.is_outdated = true;
-                    }
-                    made.extend(
-                        version
-                            .is_ok()
-                            .then(|| made_for(&line.node_group, vec![line.change])),
-                    );
-                }
-                if let (Ok(version), Some((_, snapshot))) = (version, &mut self.basis) {
-                    snapshot.priorities = Ok(Priorities::ours(text, version));
-                    self.plan_the_rest();
-                }
+            Call::TagResources { asg, kind, .. } => {
+                made.extend(self.tag_write_ended(asg, Target::Resources(kind), outcome, now));
+            }
+            Call::WritePriorities { lines, .. } => {
+                made = self.priority_write_ended(lines, outcome, now);
             }
         }
-        made.retain(|it| !it.changes.is_empty());
-        made
+        made.retain(|made| !made.changes.is_empty());
+        CallEnd {
+            made,
+            is_progress: is_answered && !is_record,
+        }
     }
 
+    /// `stored` is the state as the API server now has it, or `None` if it was deleted.
     fn state_write_ended(
         &mut self,
-        metadata: &ObjectMeta,
-        stored: Option<NodeGroupTagState>,
-        outcome: Outcome,
+        id: AsgId,
+        stored: Result<Option<NodeGroupTagState>, Failure>,
         now: Instant,
     ) {
-        let (id, failure) = self.records.ended(metadata, stored, outcome, now);
-        self.asgs
-            .entry(id)
-            .and_modify(|sync| sync.state_write_ended(failure, now, self.timing));
+        let result = match stored {
+            Ok(stored) => {
+                self.states.write_succeeded(&id, stored, now);
+                Ok(())
+            }
+            Err(failure) => {
+                self.states.write_failed(&id, now);
+                Err(failure.problem())
+            }
+        };
+        self.places.give_up(&id, Work::Reporting);
+        if let Some(asg) = self.asgs.get_mut(&id) {
+            if asg.is_recording() {
+                self.places
+                    .set_call_sent(&id, Work::Writing(Target::Asg), None);
+            }
+            asg.state_write_ended(result);
+        }
+        self.ready.push_back(id);
     }
 
-    /// When the last write that the snapshot could have missed will have settled, and can be confirmed.
+    fn tag_write_ended(
+        &mut self,
+        id: AsgId,
+        target: Target,
+        outcome: Outcome,
+        now: Instant,
+    ) -> Option<MadeChanges> {
+        let asg = self.asgs.get_mut(&id)?;
+        let was_searching_in_vain = asg.writer(target).is_searching_in_vain();
+        let made = asg.tag_write_ended(
+            target,
+            outcome,
+            self.refusals.entry(target).or_default(),
+            now,
+        );
+
+        let work = Work::Writing(target);
+        self.places.set_call_sent(&id, work, None);
+        // A search that has had a write accepted is no waste, so it lets the next one begin.
+        if was_searching_in_vain && !asg.writer(target).is_searching_in_vain() {
+            self.places.put(&id, work, Lane::Tags);
+        }
+        if target == Target::Asg {
+            let latest = &mut self.settle_times.of_our_last_write;
+            *latest = asg.settles_at().max(*latest);
+        }
+        self.ready.push_back(id);
+        Some(made)
+    }
+
+    fn priority_write_ended(
+        &mut self,
+        lines: PriorityLines,
+        outcome: Result<Option<ObjectMeta>, Failure>,
+        now: Instant,
+    ) -> Vec<MadeChanges> {
+        let failure = outcome.clone().err().map(Failure::problem);
+        let written = self.priorities.call_ended(failure, now);
+        for id in written.iter().filter_map(|line| line.asg.as_ref()) {
+            self.ask_for_a_plan(id);
+            self.ready.push_back(id.clone());
+        }
+        let (Ok(reply), Some(inputs)) = (outcome, &mut self.inputs) else {
+            return Vec::new();
+        };
+        inputs.snapshot.priorities = Ok(Priorities {
+            text: lines.to_string(),
+            lines,
+            version: reply.and_then(|metadata| metadata.resource_version),
+            foreign_in: None,
+        });
+        // The state of a deleted ASG can go once its line has.
+        if written.iter().any(|line| line.asg.is_none()) {
+            self.plan_what_has_no_asg();
+        }
+        written
+            .into_iter()
+            .map(|line| MadeChanges::new(&line.node_group, vec![line.change]))
+            .collect()
+    }
+
+    /// When [`Self::next_calls`] should be asked again, even if nothing else happens.
+    pub fn wake_at(&self) -> Option<Instant> {
+        self.places.next_unanswered_at()
+    }
+
+    /// When a read can next confirm writes that the last snapshot may have missed.
     pub fn settles_at(&self) -> Option<Instant> {
-        let began = self.basis.as_ref()?.1.asgs_read_began;
-        self.asgs
-            .values()
-            .filter_map(|sync| sync.tags.settles_at)
-            .filter(|at| *at > began)
-            .max()
+        let read_began = self.inputs.as_ref()?.snapshot.asgs_read_began;
+        [
+            self.settle_times.of_last_leader,
+            self.settle_times.of_our_last_write,
+        ]
+        .into_iter()
+        .flatten()
+        .filter(|settles_at| *settles_at > read_began)
+        .min()
     }
 
-    /// By node group.
+    /// In the order of the node groups' names.
     pub fn reports(&self) -> Vec<&Report> {
-        let planned = self
-            .asgs
-            .values()
-            .filter(|sync| sync.position.is_some())
-            .map(|sync| &sync.report);
-        let mut reports = planned.chain(&self.unplanned).collect::<Vec<_>>();
+        let planned = self.asgs.values().filter_map(AsgSync::report);
+        let mut reports: Vec<_> = planned.chain(&self.unplanned_reports).collect();
         reports.sort_by_key(|report| (&report.node_group, &report.asg));
         reports
     }
 
-    /// The policies that were deleted and have nothing left to release, so that their finalizers may go.
-    pub fn released(&self) -> BTreeSet<String> {
-        let Some(plan) = self
-            .plan()
-            .filter(|plan| plan.policies.0.values().any(|it| it.deleting))
-        else {
-            return BTreeSet::new();
-        };
-        let mut owners = plan.owners();
-        owners.extend(self.records.possible_owners());
-        let released = plan
-            .policies
-            .0
-            .iter()
-            .filter(|(name, it)| it.deleting && !owners.contains(name.as_str()));
-        released.map(|(name, _)| name.clone()).collect()
+    /// The policies that have, or may have, something left to release.
+    pub fn owners(&self) -> BTreeSet<&str> {
+        let mut owners = self.states.possible_owners();
+        if let Some(inputs) = &self.inputs {
+            owners.extend(inputs.with(&self.states.states).owners());
+        }
+        owners
     }
 }

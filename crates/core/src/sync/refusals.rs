@@ -1,135 +1,168 @@
-//! Keys that AWS refused when they were sent alone. They stay out of other calls, and are tried again by themselves.
+//! The changes that AWS refused on one target. They stay out of later calls, so that they hold up
+//! no other change, until the fleet gives one of them a turn to be tried again.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Instant,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::backoff::{Backoff, Timing};
 use crate::{
     api::Tag,
-    report::{Change, Problem, Report, named},
+    report::{Change, Problem, Reason, Report, named},
 };
 
-/// If every key is refused, each back-off still costs only this many calls.
-const RETRIES_AT_ONCE: usize = 3;
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Refusals {
-    /// What was wanted, and what AWS said. Another value gets a fresh try.
-    by_key: BTreeMap<String, (Option<Tag>, Problem)>,
-    /// Kept apart, since a plan that cannot make room by a deletion wants something else of the key instead.
-    undeletable: BTreeSet<String>,
-    backoff: Option<Backoff>,
-    /// The keys take turns.
-    retries: usize,
+/// What is known about a wanted change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Standing {
+    /// AWS has not refused it.
+    Untried,
+    /// It was in a batch that AWS refused, perhaps because of another key.
+    Suspected,
+    /// AWS refused it when it was sent alone.
+    Refused,
+    /// It is suspected or refused, and is to be sent alone now.
+    DueForRetry,
 }
 
+#[derive(Clone, Debug)]
+struct Refusal {
+    /// The tag that was to be written. Another value gets a fresh try.
+    want: Option<Tag>,
+    problem: Problem,
+    was_sent_alone: bool,
+    is_due: bool,
+    retries: u64,
+    /// Whether the last plan still had this change.
+    is_wanted: bool,
+}
+
+/// The refusals of one key. Writing and deleting are separate permissions.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct RefusedKey {
+    key: String,
+    is_deletion: bool,
+}
+
+impl RefusedKey {
+    fn of(change: &Change) -> Self {
+        Self {
+            key: change.key.clone(),
+            is_deletion: change.want.is_none(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Refusals(BTreeMap<RefusedKey, Refusal>);
+
 impl Refusals {
-    pub fn holds(&self, change: &Change) -> bool {
-        self.by_key
-            .get(&change.key)
-            .is_some_and(|(want, _)| *want == change.want)
+    pub fn standing(&self, change: &Change) -> Standing {
+        if self.0.is_empty() {
+            return Standing::Untried;
+        }
+        match self.0.get(&RefusedKey::of(change)) {
+            None => Standing::Untried,
+            Some(refusal) if refusal.want != change.want => Standing::Untried,
+            Some(refusal) if refusal.is_due => Standing::DueForRetry,
+            Some(refusal) if refusal.was_sent_alone => Standing::Refused,
+            Some(_) => Standing::Suspected,
+        }
     }
 
-    pub fn undeletable(&self) -> BTreeSet<&str> {
-        self.undeletable.iter().map(String::as_str).collect()
+    /// Notes that a batch with these changes was refused.
+    pub fn add(&mut self, changes: &[Change], problem: &Problem) {
+        for change in changes {
+            let key = RefusedKey::of(change);
+            let refusal = Refusal {
+                want: change.want.clone(),
+                problem: problem.clone(),
+                was_sent_alone: changes.len() == 1,
+                is_due: false,
+                retries: self.0.get(&key).map_or(0, |earlier| earlier.retries),
+                is_wanted: true,
+            };
+            self.0.insert(key, refusal);
+        }
+    }
+
+    /// Notes that a change was accepted. Returns whether it was a retry of a refused one.
+    pub fn accepted(&mut self, change: &Change) -> bool {
+        let was_retry = self.standing(change) == Standing::DueForRetry;
+        if was_retry {
+            // The cause may be gone for the other keys too.
+            self.0.clear();
+        } else if !self.0.is_empty() {
+            self.0.remove(&RefusedKey::of(change));
+        }
+        was_retry
+    }
+
+    /// Each refused key, with how often it has been tried again.
+    pub fn keys(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0
+            .iter()
+            .map(|(refused, it)| (refused.key.as_str(), it.retries))
+    }
+
+    pub fn make_due(&mut self, key: &str) {
+        for (refused, refusal) in &mut self.0 {
+            if refused.key == key {
+                refusal.is_due = true;
+                refusal.retries += 1;
+            }
+        }
+    }
+
+    /// Makes the key due that has been tried again least often.
+    pub fn make_next_due(&mut self) {
+        if let Some((key, _)) = self.keys().min_by_key(|(_, retries)| *retries) {
+            let key = key.to_owned();
+            self.make_due(&key);
+        }
+    }
+
+    /// The keys whose slots a plan must not count on.
+    ///
+    /// A plan may delete a tag only to make room for another. Once it knows that the deletion is
+    /// refused, it no longer asks for it. So when such a deletion is due for a retry, it is left
+    /// out here, and the plan asks for it again.
+    pub fn undeletable_keys(&self) -> BTreeSet<&str> {
+        let mut keys = BTreeSet::new();
+        for (refused, refusal) in &self.0 {
+            let is_offered_again = refusal.is_due && !refusal.is_wanted;
+            if refused.is_deletion && refusal.was_sent_alone && !is_offered_again {
+                keys.insert(refused.key.as_str());
+            }
+        }
+        keys
     }
 
     /// Forgets the refusals of what is no longer wanted, and tells each policy of its own.
-    pub fn review<'a>(
-        &mut self,
-        wanted: impl Iterator<Item = &'a Change>,
-        report: &mut Report,
-        now: Instant,
-        timing: Timing,
-    ) {
-        if self.backoff.is_none() {
+    pub fn review<'a>(&mut self, wanted: impl Iterator<Item = &'a Change>, report: &mut Report) {
+        if self.0.is_empty() {
             return;
         }
-        let held = wanted
-            .filter(|change| self.holds(change))
-            .map(|it| (&it.key, &it.policy))
-            .collect::<BTreeMap<_, _>>();
-        self.by_key.retain(|key, _| held.contains_key(key));
-        if self.by_key.is_empty() && self.undeletable.is_empty() && self.retry_is_due(now) {
-            self.backoff = None;
-        } else if self.retry_is_due(now) {
-            self.undeletable
-                .retain(|key| self.by_key.get(key).is_some_and(|(want, _)| want.is_none()));
-            if held.is_empty() {
-                self.take_retries(now, timing);
+        let mut policy_by_key = BTreeMap::new();
+        for change in wanted {
+            if self.standing(change) != Standing::Untried {
+                policy_by_key.insert(RefusedKey::of(change), change.policy.as_str());
             }
         }
-        let mut findings = BTreeMap::new();
-        for (key, (_, problem)) in &self.by_key {
-            findings
-                .entry((held[key], problem.reason))
-                .or_insert((problem, Vec::new()))
-                .1
-                .push(key);
+        self.0.retain(|refused, refusal| {
+            let was_offered_again = refusal.is_due && !refusal.is_wanted;
+            refusal.is_wanted = policy_by_key.contains_key(refused);
+            // See `undeletable_keys` for why a deletion is remembered while it is not wanted.
+            let is_undeletable = refused.is_deletion && refusal.was_sent_alone;
+            refusal.is_wanted || (is_undeletable && !was_offered_again)
+        });
+
+        let mut findings = BTreeMap::<(&str, Reason), (&Problem, Vec<&str>)>::new();
+        for (refused, policy) in &policy_by_key {
+            let problem = &self.0[refused].problem;
+            let (_, keys) = findings
+                .entry((policy, problem.reason))
+                .or_insert((problem, Vec::new()));
+            keys.push(&refused.key);
         }
-        for ((policy, reason), (problem, keys)) in findings {
-            report.add_finding(
-                policy,
-                Problem::new(reason, format!("{}: {problem}", named("tag", &keys))),
-            );
-        }
-    }
-
-    pub fn retry_is_due(&self, now: Instant) -> bool {
-        self.backoff
-            .as_ref()
-            .is_some_and(|backoff| backoff.is_over(now))
-    }
-
-    /// The keys to try again now, which starts the next wait.
-    pub fn take_retries(&mut self, now: Instant, timing: Timing) -> BTreeSet<String> {
-        let Some(earlier) = self.backoff.take_if(|backoff| backoff.is_over(now)) else {
-            return BTreeSet::new();
-        };
-        self.backoff = Some(Backoff::after(
-            Some(&earlier),
-            earlier.problem.clone(),
-            now,
-            timing,
-        ));
-        let first = self.retries % self.by_key.len().max(1);
-        self.retries = first + RETRIES_AT_ONCE;
-        self.by_key
-            .keys()
-            .cycle()
-            .skip(first)
-            .take(RETRIES_AT_ONCE)
-            .cloned()
-            .collect()
-    }
-
-    pub fn refused(&mut self, change: &Change, problem: Problem, now: Instant, timing: Timing) {
-        self.backoff
-            .get_or_insert_with(|| Backoff::after(None, problem.clone(), now, timing));
-        self.undeletable
-            .extend(change.want.is_none().then(|| change.key.clone()));
-        self.by_key
-            .insert(change.key.clone(), (change.want.clone(), problem));
-    }
-
-    /// If a refused key gets through, the cause may be gone for all.
-    pub fn accepted(&mut self, change: &Change) {
-        if self.holds(change) {
-            *self = Self::default();
+        for ((policy, _), (problem, keys)) in findings {
+            report.add_finding(policy, problem.prefixed(named("tag", &keys)));
         }
     }
-
-    pub fn retry_now(&mut self, now: Instant) {
-        for backoff in &mut self.backoff {
-            backoff.cut_short(now);
-        }
-    }
-}
-
-/// AWS does not say which key or id failed a call, so halving finds it: at most two calls for each.
-pub(super) fn halves<T>(mut items: Vec<T>) -> [Vec<T>; 2] {
-    let second = items.split_off(items.len().div_ceil(2));
-    [items, second]
 }

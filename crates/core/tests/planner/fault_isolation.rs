@@ -55,14 +55,14 @@ fn a_denied_key_is_pinned_on_its_policy_and_tried_again_alone_while_others_are_w
 }
 
 #[test]
-fn an_asg_that_denies_forty_tags_costs_two_calls_a_tag_and_then_three_a_back_off() {
+fn an_asg_that_denies_forty_tags_costs_two_calls_a_tag_and_then_two_a_back_off() {
     let mut world = World::new();
     world.ailment = Ailment::EveryWriteIsDenied;
     assert_eq!(
         world.apply("p", &tags_named("K", 40)).poll().attempts.len(),
         78
     );
-    assert_eq!(world.poll_after(TIMING.resync, &mut ()).attempts.len(), 81);
+    assert_eq!(world.poll_after(TIMING.resync, &mut ()).attempts.len(), 80);
     world.ailment = Ailment::None;
     assert_eq!(
         world
@@ -317,11 +317,11 @@ fn plain_tags_leave_a_launch_with_fifty() {
         })
         .apply("p", &tags_named("K", 12));
     assert_eq!(
-        world.policies.need_launch_template(&world.group),
+        world.policies.needs_of(&world.group).launch_template,
         Some(Need::Optional)
     );
     assert_eq!(
-        world.policies.need_launch_template(&World::new().group),
+        world.policies.needs_of(&World::new().group).launch_template,
         None
     );
     assert_eq!(

@@ -7,6 +7,7 @@ mod explain;
 mod fault_isolation;
 mod foreign_template_tags;
 mod learning_from_nodes;
+mod loop_timing;
 mod ownership;
 mod priorities;
 mod release_retained;

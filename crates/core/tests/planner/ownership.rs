@@ -249,7 +249,7 @@ fn a_read_that_may_predate_our_write_starts_no_other_and_counts_as_in_sync() {
         if new_leader {
             world.restart();
         }
-        world.elapsed += TIMING.settle - Duration::from_millis(1);
+        world.wait(TIMING.settle - Duration::from_millis(1), &mut ());
         world.pass(&stale, Mishap::None, &mut ());
         assert_eq!(world.calls.len(), 1);
         assert_eq!(
@@ -318,7 +318,7 @@ fn a_failing_asg_is_tried_less_and_less_but_at_least_once_a_resync() {
     let read = world.apply("cost", NEW).asg.tags.clone();
     let mut attempts = Vec::new();
     for second in 0..1000 {
-        world.elapsed = Duration::from_secs(second);
+        world.wait(Duration::from_secs(1), &mut ());
         world.pass(&read, Mishap::Fails(0), &mut ());
         attempts.resize(world.attempts.len(), second);
     }

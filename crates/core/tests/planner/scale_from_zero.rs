@@ -295,7 +295,7 @@ fn a_stale_tag_that_was_never_ours_stays_and_comes_with_a_command_that_is_safe_t
     );
     world.assert_finding("zero", Reason::StaleTemplateTag, &[]);
 
-    let message = &world.summary("zero").findings[0].message;
+    let message = world.summary("zero").problems[0].problem.message();
     assert!(message.is_ascii() && !message.contains('\n'), "{message}");
     let script = format!(
         "aws() {{ printf '%s\\n' \"$@\"; }}; {}",

@@ -1,6 +1,7 @@
 //! Reads the fleet once, for a command, and says what could not be known.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -8,17 +9,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
-use kube::{Client, ResourceExt, api::ListParams};
+use anyhow::{Result, bail};
+use kube::{
+    Client, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
 use nodegroup_tagger_aws::{Aws, Observer, Settings};
 use nodegroup_tagger_core::{
     api::NodeGroupTagPolicy,
     autoscaler::{AutoscalerSettings, SimilarGroups},
-    inventory::{Nodes, Observed, Snapshot, States},
+    inventory::{Nodes, Observed, Snapshot, States, all_learned},
     plan::FleetPlan,
-    policy::{Globs, Policies, Policy, StoredPolicy},
-    report::{Problem, Read, Reason, counted, some_of},
-    sync::Timing,
+    policy::{Globs, Policies, StoredPolicy},
+    report::{OptionalRead, Problem, Reason, counted, some_of},
+    sync::{FleetRead, ReadRequest},
 };
 use tokio::time::sleep;
 
@@ -29,16 +33,19 @@ use super::{
 };
 use crate::{
     kubernetes::{autoscaler, calls, nodes, policies},
-    snapshot::{Reader, Request, Sources},
+    snapshot::{ReadScope, Reader, Sources},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 /// What a command reads the fleet for.
 pub enum Scope {
-    /// What the policies need. Those from files replace the cluster's of the same name.
+    /// What the policies need. Policies from files replace the cluster's of the same name.
     Policies(Vec<Found>),
-    /// Also all that can be known of every group's nodes. What Kubernetes will not give is only a note.
+    /// The same, and also which instances each ASG has.
+    PoliciesAndInstances(Vec<Found>),
+    /// What the cluster's policies need, and all that can be known of every group's nodes. If
+    /// Kubernetes refuses a read, that is only a note.
     Survey,
 }
 
@@ -50,13 +57,6 @@ pub struct Fleet {
     pub notes: Vec<String>,
 }
 
-pub struct Connection<'a> {
-    flags: &'a ReadFlags,
-    cluster_name: String,
-    aws: Settings,
-    pub client: Option<Client>,
-}
-
 impl Fleet {
     pub fn plan(&self) -> FleetPlan<'_> {
         FleetPlan {
@@ -66,6 +66,13 @@ impl Fleet {
             similar_groups: &self.similar_groups,
         }
     }
+}
+
+pub struct Connection<'a> {
+    flags: &'a ReadFlags,
+    cluster_name: String,
+    aws: Settings,
+    pub client: Option<Client>,
 }
 
 impl<'a> Connection<'a> {
@@ -94,50 +101,40 @@ impl<'a> Connection<'a> {
         .await
     }
 
+    /// Prints its progress if it takes long.
     pub async fn read(&self, scope: Scope) -> Result<Fleet> {
         let calls = Arc::new(AtomicUsize::new(0));
-        let progress = async {
+        let counter = calls.clone();
+        let count_call: Observer = Arc::new(move |_, _| {
+            counter.fetch_add(1, Relaxed);
+        });
+        let print_progress = async {
             loop {
                 sleep(PROGRESS_EVERY).await;
-                anstream::eprintln!(
-                    "Still reading: {} so far",
-                    counted(calls.load(Relaxed), "AWS call")
-                );
+                let so_far = counted(calls.load(Relaxed), "AWS call");
+                anstream::eprintln!("Still reading: {so_far} so far");
             }
         };
-        let counter = calls.clone();
         tokio::select! {
-            fleet = self.read_quietly(scope, Arc::new(move |_, _| _ = counter.fetch_add(1, Relaxed))) => fleet,
-            never = progress => never,
+            fleet = self.read_quietly(scope, count_call) => fleet,
+            never = print_progress => never,
         }
     }
 
     async fn read_quietly(&self, scope: Scope, observer: Observer) -> Result<Fleet> {
-        let (target, is_survey, mut notes) = (
-            &self.flags.target,
-            matches!(scope, Scope::Survey),
-            Vec::new(),
-        );
+        let target = &self.flags.target;
         let aws = Aws::new(self.aws.clone(), target.rate_limit(), observer).await?;
+        let is_survey = matches!(scope, Scope::Survey);
+        let read_scope = ReadScope {
+            node_models: is_survey,
+            instance_ids: matches!(scope, Scope::PoliciesAndInstances(_)),
+            node_groups: Globs::new(&self.flags.node_groups),
+        };
+
+        let mut notes = Vec::new();
         let (mut policies, nodes) = self.policies_and_nodes(is_survey, &mut notes).await?;
-        if let Scope::Policies(from_files) = scope {
-            for Found {
-                policy,
-                notes: blanks,
-                releases_retained,
-                ..
-            } in from_files
-            {
-                notes.extend(blanks);
-                // Applying a file leaves an annotation that was added by hand.
-                let by_hand = policies
-                    .0
-                    .get(&policy.name)
-                    .is_some_and(|it| it.edition.releases_retained);
-                let (name, mut stored) = (policy.name.clone(), StoredPolicy::from(policy));
-                stored.edition.releases_retained = releases_retained || by_hand;
-                policies.0.insert(name, stored);
-            }
+        if let Scope::Policies(from_files) | Scope::PoliciesAndInstances(from_files) = scope {
+            apply_files(&mut policies, from_files, &mut notes);
         }
         // The controller would put the finalizer on before anything else.
         for stored in policies.0.values_mut() {
@@ -147,56 +144,37 @@ impl<'a> Connection<'a> {
         let sources = Sources {
             aws: &aws,
             cluster_name: &self.cluster_name,
-            allow_other_cluster: target.allow_other_cluster,
             kubernetes: self.client.as_ref(),
             autoscaler_namespace: &target.autoscaler_namespace,
+            allow_other_cluster: target.allow_other_cluster,
         };
-        let mut reader = Reader::new(
-            sources,
-            Timing {
-                settle: Duration::from_hours(1),
-                resync: Duration::from_hours(1),
-            },
-            None,
-        );
-        let (surveying, none) = (
-            is_survey.then(|| policies.clone().with(Policy::survey())),
-            States::new(),
-        );
-        let request = |list_states| Request {
-            policies: surveying.as_ref().unwrap_or(&policies),
-            nodes: nodes.clone().into(),
-            states: &none,
-            list_states,
-            is_poll: true,
-        };
-        let (mut snapshot, listing) = match reader.read(request(true)).await {
-            Err(problem) if problem.reason == Reason::KubernetesError && is_survey => {
-                notes.push(format!(
-                    "Which tags the controller owns, and what it learned, is not known: {problem}"
-                ));
-                reader.read(request(false)).await?
-            }
-            Err(problem) if problem.reason == Reason::KubernetesError => {
-                bail!("{problem} {WITHOUT}")
-            }
-            read => read?,
-        };
-        let states = listing.map(|listing| listing.states).unwrap_or_default();
+        let mut reader = Reader::for_command(sources, read_scope.clone());
+        let FleetRead {
+            snapshot, listing, ..
+        } = read_fleet(&mut reader, &policies, nodes, is_survey, &mut notes).await?;
+
+        let mut states = listing.map(|listing| listing.states).unwrap_or_default();
         if !states.is_empty() && states.values().all(|state| state.spec.is_err()) {
-            notes.push("No NodeGroupTagState is of this EKS cluster. Check that kubectl's current context is the same cluster.".to_owned());
+            let note = "No NodeGroupTagState is of this EKS cluster. \
+                        Check that kubectl's current context is the same cluster.";
+            notes.push(note.to_owned());
         }
-        notes.extend(narrow(&mut snapshot, &self.flags.node_groups)?);
+        // A group can learn from a similar one that --node-group leaves out.
+        let similar_groups = SimilarGroups::new(all_learned(&states));
+        if !read_scope.node_groups.is_empty() {
+            notes.extend(note_on_left_out(&reader.left_out(), &snapshot)?);
+            drop_states_of_left_out(&mut states, &snapshot, &read_scope);
+        }
         if is_survey {
-            notes.extend(gaps(&snapshot));
+            for problem in failed_aws_reads(&snapshot) {
+                notes.push(format!("Not all could be read: {problem}"));
+            }
         }
         Ok(Fleet {
-            similar_groups: SimilarGroups::new(
-                states.values().filter_map(|it| it.usable()?.learned()),
-            ),
             policies,
             snapshot,
             states,
+            similar_groups,
             notes,
         })
     }
@@ -205,100 +183,150 @@ impl<'a> Connection<'a> {
         &self,
         is_survey: bool,
         notes: &mut Vec<String>,
-    ) -> Result<(Policies, Read<Nodes>)> {
-        // A plan goes on without nodes, and a survey must know that it lacks them.
-        let without_nodes = |problem| {
-            if is_survey {
-                Err(problem)
-            } else {
-                Ok(Nodes::default())
+    ) -> Result<(Policies, OptionalRead<Nodes>)> {
+        let Some(client) = &self.client else {
+            let note = "Kubernetes was not read, so this knows no installed policy, no node and no \
+                        priority ConfigMap, nor which tags the controller already owns.";
+            notes.push(note.to_owned());
+            let problem = Problem::new(Reason::KubernetesError, "Kubernetes was not read.");
+            return Ok((Policies::default(), without_nodes(problem, is_survey)));
+        };
+        let (policies, nodes) =
+            tokio::join!(list_policies(client, is_survey, notes), nodes::list(client));
+        let nodes = match nodes {
+            Ok(nodes) => OptionalRead::Done(nodes),
+            Err(failure) => {
+                let problem = failure.problem("list them");
+                notes.push(format!("Nothing new is learned from nodes: {problem}"));
+                without_nodes(failure.problem("list nodes"), is_survey)
             }
         };
-        let Some(client) = &self.client else {
-            let note = "Kubernetes was not read, so this knows no installed policy, no node and no priority ConfigMap, \
-                        nor which tags the controller already owns.";
-            notes.push(note.to_owned());
-            return Ok((
-                Policies::default(),
-                without_nodes(Problem::new(
-                    Reason::KubernetesError,
-                    "Kubernetes was not read.",
-                )),
-            ));
-        };
-        let api = calls::untyped::<NodeGroupTagPolicy>(client);
-        let (listed, nodes) = tokio::join!(
-            calls::list(&api, ListParams::default(), |it| (
-                it.name_any(),
-                policies::stored(&it)
-            )),
-            nodes::list(client)
-        );
-        let listed = listed.or_else(|failure| {
-            let problem = failure.problem("list NodeGroupTagPolicies");
-            notes.push(match () {
-                () if failure.is_not_found() => {
-                    "The CRDs are not installed, so there are no other policies, and the controller owns no tag yet."
-                        .to_owned()
-                }
-                () if is_survey => format!("The policies are not known: {problem}"),
-                () => bail!("{problem} {WITHOUT}"),
-            });
-            Ok(Vec::new())
-        })?;
-        let nodes = nodes.or_else(|failure| {
-            notes.push(format!(
-                "Nothing new is learned from nodes: {}",
-                failure.problem("list them")
-            ));
-            without_nodes(failure.problem("list nodes"))
-        });
-        Ok((Policies(listed.into_iter().collect()), nodes))
+        Ok((policies?, nodes))
     }
 }
 
-/// Keeps the groups of `--node-group`, and returns a note if that leaves any out.
-fn narrow(snapshot: &mut Snapshot, patterns: &[String]) -> Result<Option<String>> {
-    if patterns.is_empty() {
+/// A survey says why it lacks the nodes. A plan is complete without them, and a problem here would
+/// make it exit with an error.
+fn without_nodes(problem: Problem, is_survey: bool) -> OptionalRead<Nodes> {
+    if is_survey {
+        OptionalRead::Failed(problem)
+    } else {
+        OptionalRead::Skipped
+    }
+}
+
+async fn list_policies(
+    client: &Client,
+    is_survey: bool,
+    notes: &mut Vec<String>,
+) -> Result<Policies> {
+    let api = calls::untyped::<NodeGroupTagPolicy>(client);
+    let parse = |object: DynamicObject| (object.name_any(), policies::stored(&object));
+    let failure = match calls::list(&api, ListParams::default(), parse).await {
+        Ok(listed) => return Ok(Policies(listed.into_iter().collect())),
+        Err(failure) => failure,
+    };
+    let problem = failure.problem("list NodeGroupTagPolicies");
+    if failure.is_not_found() {
+        let note = "The CRDs are not installed, so there are no other policies, \
+                    and the controller owns no tag yet.";
+        notes.push(note.to_owned());
+    } else if is_survey {
+        notes.push(format!("The policies are not known: {problem}"));
+    } else {
+        bail!("{problem} {WITHOUT}");
+    }
+    Ok(Policies::default())
+}
+
+/// Changes the policies as `kubectl apply` of the files would.
+fn apply_files(policies: &mut Policies, from_files: Vec<Found>, notes: &mut Vec<String>) {
+    for found in from_files {
+        notes.extend(found.notes);
+        let name = found.policy.name.clone();
+        // Applying a file keeps an annotation that was added by hand.
+        let in_cluster = policies.0.get(&name);
+        let was_annotated = in_cluster.is_some_and(|it| it.edition.releases_retained);
+        let mut stored = StoredPolicy::from(found.policy);
+        stored.edition.releases_retained = found.releases_retained || was_annotated;
+        policies.0.insert(name, stored);
+    }
+}
+
+/// If the states cannot be listed, a survey reads again without them.
+async fn read_fleet(
+    reader: &mut Reader<'_>,
+    policies: &Policies,
+    nodes: OptionalRead<Nodes>,
+    is_survey: bool,
+    notes: &mut Vec<String>,
+) -> Result<FleetRead> {
+    let mut request = ReadRequest {
+        policies: Arc::new(policies.clone()),
+        states: States::new(),
+        is_poll: true,
+        describes_every_group: false,
+        lists_states: true,
+    };
+    let problem = match reader.read_whole(&request, nodes.clone()).await {
+        Err(problem) if problem.reason == Reason::KubernetesError => problem,
+        read => return Ok(read?),
+    };
+    if !is_survey {
+        bail!("{problem} {WITHOUT}");
+    }
+    notes.push(format!(
+        "Which tags the controller owns, and what it learned, is not known: {problem}"
+    ));
+    request.lists_states = false;
+    Ok(reader.read_whole(&request, nodes).await?)
+}
+
+/// Says how many groups `--node-group` leaves out, and fails if it leaves out all of them.
+fn note_on_left_out(left_out: &[String], snapshot: &Snapshot) -> Result<Option<String>> {
+    if snapshot.groups.is_empty() {
+        let names = some_of(left_out.iter().map(String::as_str));
+        bail!("--node-group matches no node group. The cluster has: {names}");
+    }
+    if left_out.is_empty() {
         return Ok(None);
     }
-    let (globs, all) = (Globs::new(patterns), snapshot.groups.len());
-    let names = || snapshot.groups.iter().map(Observed::name);
-    ensure!(
-        names().any(|name| globs.matches(name)),
-        "--node-group matches no node group. The cluster has: {}",
-        some_of(names())
-    );
-    snapshot.groups.retain(|group| globs.matches(group.name()));
-    let left_out = all - snapshot.groups.len();
-    Ok((left_out > 0).then(|| {
-        format!(
-            "--node-group leaves out {}.",
-            counted(left_out, "node group")
-        )
-    }))
+    let groups = counted(left_out.len(), "node group");
+    Ok(Some(format!("--node-group leaves out {groups}.")))
 }
 
-/// One note for each kind of read that failed in AWS.
-fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = String> {
-    let launch_template = snapshot.groups.iter().find_map(|observed| match observed {
-        Observed::Read { group, asg } => {
-            group
-                .launch_template_problem()
-                .or(asg.launch_template.as_ref()?.as_ref().err())
+/// These states would otherwise look as if their groups were gone.
+fn drop_states_of_left_out(states: &mut States, snapshot: &Snapshot, scope: &ReadScope) {
+    // The state of a renamed group may still hold the old name.
+    let mut read_asgs = BTreeSet::new();
+    for observed in &snapshot.groups {
+        if let Observed::Read { asg, .. } = observed {
+            read_asgs.insert(asg.id());
         }
-        _ => None,
+    }
+    states.retain(|id, state| {
+        let spec = state.usable();
+        read_asgs.contains(id) || spec.is_some_and(|spec| scope.includes(spec.node_group()))
     });
-    let instance_type = snapshot
-        .instance_types
-        .values()
-        .find_map(|read| read.as_ref().err());
-    [
+}
+
+/// One problem for each kind of read that failed in AWS.
+fn failed_aws_reads(snapshot: &Snapshot) -> Vec<&Problem> {
+    let mut instance_types = snapshot.instance_types.values();
+    let problems = [
         snapshot.self_managed_problem.as_ref(),
-        launch_template,
-        instance_type,
-    ]
-    .into_iter()
-    .flatten()
-    .map(|it| format!("Not all could be read: {it}"))
+        snapshot.groups.iter().find_map(launch_template_problem),
+        instance_types.find_map(|read| read.as_ref().err()),
+    ];
+    problems.into_iter().flatten().collect()
+}
+
+fn launch_template_problem(observed: &Observed) -> Option<&Problem> {
+    let Observed::Read { group, asg } = observed else {
+        return None;
+    };
+    if let Some(problem) = group.launch_template_problem() {
+        return Some(problem);
+    }
+    asg.launch_template.as_ref()?.as_ref().err()
 }

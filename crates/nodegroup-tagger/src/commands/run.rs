@@ -1,11 +1,12 @@
-//! The `run` command: serves probes and metrics, waits for the Lease, and leads until it is told to stop.
+//! The `run` command. It serves probes and metrics, waits for the Lease, and leads until it is told
+//! to stop.
 
 use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use clap::Args;
-use kube::Config;
-use nodegroup_tagger_aws::Aws;
+use kube::{Client, Config};
+use nodegroup_tagger_aws::{Aws, Observer};
 use nodegroup_tagger_core::sync::Timing;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -70,61 +71,80 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     logs::start(options.log_format);
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
 
     let config = Config::infer()
         .await
         .context("no Kubernetes cluster was found: set KUBECONFIG, or run in a pod")?;
     let namespace = options
         .namespace
-        .clone()
-        .unwrap_or_else(|| config.default_namespace.clone());
+        .as_ref()
+        .unwrap_or(&config.default_namespace)
+        .clone();
     let client = client::connect(config).context("the Kubernetes settings cannot be used")?;
 
-    let (health, metrics) = (Arc::new(Health::new()), Arc::new(Metrics::new()));
-    let listener = http::listen(options.http_address).await;
-    let listener = listener
+    let health = Arc::new(Health::new());
+    let metrics = Arc::new(Metrics::new());
+    let listener = http::listen(options.http_address)
+        .await
         .with_context(|| format!("cannot listen on --http-address {}", options.http_address))?;
-    let (version, cluster) = (env!("CARGO_PKG_VERSION"), &options.cluster_name);
-    tracing::info!(version, cluster, address = %listener.local_addr()?, "starting");
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        cluster = options.cluster_name,
+        address = %listener.local_addr()?,
+        "starting"
+    );
     tokio::spawn(http::serve(listener, health.clone(), metrics.clone()));
 
     let mut election = Election::new(&client, &namespace);
-    let serve = async {
-        let (progress, calls) = (health.clone(), metrics.clone());
-        let observer = Arc::new(move |action, failure| {
-            progress.progress();
-            calls.aws_call(action, failure);
-        });
-        let process = Process {
-            aws: Aws::from_environment(options.target.rate_limit(), observer).await,
-            cluster_name: options.cluster_name,
-            allow_other_cluster: options.target.allow_other_cluster,
-            autoscaler_namespace: options.target.autoscaler_namespace,
-            poll_interval: options.poll_interval,
-            timing: Timing::new(options.poll_interval, options.resync_interval),
-            client,
-            health: health.clone(),
-            metrics,
-        };
-        loop {
-            election.win(|| process.health.mark_ready()).await;
-            process.metrics.start_leading();
-            election.hold(controller::lead(&process)).await;
-            process.metrics.stop_leading();
-        }
+    let leading = async {
+        let process = set_up(options, client, health.clone(), metrics).await;
+        lead_whenever_elected(&process, &mut election).await;
     };
     tokio::select! {
         biased;
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = health.beat() => {}
-        () = serve => {}
+        () = leading => {}
     }
     election.resign().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+async fn set_up(
+    options: Options,
+    client: Client,
+    health: Arc<Health>,
+    metrics: Arc<Metrics>,
+) -> Process {
+    let observer = observe_aws_calls(health.clone(), metrics.clone());
+    Process {
+        aws: Aws::from_environment(options.target.rate_limit(), observer).await,
+        cluster_name: options.cluster_name,
+        allow_other_cluster: options.target.allow_other_cluster,
+        autoscaler_namespace: options.target.autoscaler_namespace,
+        timing: Timing::new(options.poll_interval, options.resync_interval),
+        client,
+        health,
+        metrics,
+    }
+}
+
+fn observe_aws_calls(health: Arc<Health>, metrics: Arc<Metrics>) -> Observer {
+    Arc::new(move |action, failure| {
+        health.progress();
+        metrics.aws_call(action, failure);
+    })
+}
+
+async fn lead_whenever_elected(process: &Process, election: &mut Election) {
+    loop {
+        election.win(|| process.health.mark_ready()).await;
+        process.metrics.start_leading();
+        election.hold(controller::lead(process)).await;
+        process.metrics.stop_leading();
+    }
 }

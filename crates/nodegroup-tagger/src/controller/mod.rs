@@ -1,30 +1,24 @@
-//! The leader's work: it carries out what the core decides,
-//! and tells users through status, Events and finalizers.
+//! The leader's work. It carries out what the core's control loop decides, and tells users through
+//! each policy's status, Events and finalizer.
 
+mod driver;
 mod events;
-mod passes;
 mod process;
+mod reading;
 mod reconciler;
-mod schedule;
-mod untold;
-mod writer;
+mod updates;
+mod writing;
 
 use tokio::sync::watch;
 
 use self::reconciler::Reconciler;
-use crate::kubernetes::nodes::{self, WatchedNodes};
 
 pub use self::process::Process;
 
-/// Spawns nothing: dropping this future ends every write.
+/// This spawns nothing, so dropping the future ends every write.
 pub async fn lead(process: &Process) {
     let (policies, latest_policies) = watch::channel(None);
     let (reconciler, reconciling) = Reconciler::start(&process.client, policies);
-    let (nodes, latest_nodes) = watch::channel(WatchedNodes::default());
-    let passing = passes::run(process, &reconciler, latest_policies, latest_nodes);
-    tokio::join!(
-        reconciling,
-        nodes::keep_current(&process.client, nodes),
-        passing
-    );
+    let driving = driver::run(process, &reconciler, latest_policies);
+    tokio::join!(reconciling, driving);
 }

@@ -1,21 +1,21 @@
-//! Watches the policies, hands them to the passes, and writes their finalizer, status and Events from the latest one.
+//! Watches the policies and hands them to the control loop. Writes each policy's finalizer, status
+//! and Events from what the loop last published.
 
 use std::{
-    collections::BTreeMap,
     convert::Infallible,
     pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use futures::{StreamExt, future, stream};
+use futures::{StreamExt, stream};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
     runtime::{
         applier,
         controller::{Action, Config},
-        reflector::{ObjectRef, store::Writer},
+        reflector::{ObjectRef, Store, store::Writer},
         watcher::{self, Event},
     },
 };
@@ -23,28 +23,40 @@ use nodegroup_tagger_core::{
     api::{FINALIZER, NodeGroupTagPolicy, PolicyStatus},
     policy::Policies,
     report::Problem,
+    sync::Publication,
 };
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    events::Events,
-    untold::{self, PassResult, Untold},
+    events::{Events, PolicyChanges},
+    updates::PendingUpdates,
 };
 use crate::kubernetes::{
     calls::{self, ApiFailure, CONTROLLER, limited},
     policies, watching,
 };
 
-const RETRY: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_secs(3);
 const POLICIES_AT_ONCE: u16 = 8;
+
+/// It holds `None` until all the policies are listed.
+type PolicySender = watch::Sender<Option<Arc<Policies>>>;
 
 pub struct Reconciler {
     events: Events,
     api: Api<DynamicObject>,
+    /// The names of the policies that may need a write.
     queue: mpsc::UnboundedSender<String>,
-    untold: Mutex<BTreeMap<String, Untold>>,
+    updates: Mutex<PendingUpdates>,
+}
+
+#[derive(PartialEq)]
+enum StatusWrite {
+    NotNeeded,
+    /// The policy now has a newer version, which the watch will bring.
+    Sent,
 }
 
 fn kind() -> ApiResource {
@@ -52,184 +64,192 @@ fn kind() -> ApiResource {
 }
 
 impl Reconciler {
-    /// Nothing happens until the future is polled. `policies` stays `None` until they are all listed.
-    pub fn start(
-        client: &Client,
-        policies: watch::Sender<Option<Policies>>,
-    ) -> (Arc<Self>, impl Future<Output = ()>) {
-        let (queue, mut queued) = mpsc::unbounded_channel();
-        let api = calls::untyped::<NodeGroupTagPolicy>(client);
-        let controller = Arc::new(Self {
+    /// Nothing happens until the returned future is polled.
+    pub fn start(client: &Client, policies: PolicySender) -> (Arc<Self>, impl Future<Output = ()>) {
+        let (queue, queued) = mpsc::unbounded_channel();
+        let reconciler = Arc::new(Self {
             events: Events::new(client),
-            api,
+            api: calls::untyped::<NodeGroupTagPolicy>(client),
             queue,
-            untold: Mutex::default(),
+            updates: Mutex::default(),
         });
-        let (cache, this) = (Writer::new(kind()), controller.clone());
+        let this = reconciler.clone();
         let running = async move {
-            let names = stream::poll_fn(move |task| queued.poll_recv(task));
-            let reconciling = applier(
-                |policy, this: Arc<Self>| Box::pin(async move { this.reconcile(&policy).await }),
-                |_, _: &Problem, _| Action::requeue(RETRY),
-                this.clone(),
-                cache.as_reader(),
-                names.map(|name| Ok::<_, Infallible>(ObjectRef::new_with(&name, kind()))),
-                Config::default().concurrency(POLICIES_AT_ONCE),
-            );
-            tokio::join!(
-                this.watch(cache, policies),
-                reconciling.for_each(|_| future::ready(()))
-            );
+            let cache = Writer::new(kind());
+            let reconciling = this.reconcile_queued(queued, cache.as_reader());
+            tokio::join!(this.watch(cache, policies), reconciling);
         };
-        (controller, running)
+        (reconciler, running)
     }
 
-    fn untold(&self) -> MutexGuard<'_, BTreeMap<String, Untold>> {
-        self.untold.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn publish(&self, publication: Publication, changes: Vec<PolicyChanges>) {
+        let with_news = self.updates().take_in(publication, changes);
+        for name in with_news {
+            self.enqueue(name);
+        }
     }
 
-    fn enqueue(&self, name: &str) {
+    fn updates(&self) -> MutexGuard<'_, PendingUpdates> {
+        self.updates.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn enqueue(&self, name: String) {
         // The receiver lives as long as anything that could send.
-        let _ = self.queue.send(name.to_owned());
+        let _ = self.queue.send(name);
     }
 
-    async fn watch(
-        &self,
-        mut cache: Writer<DynamicObject>,
-        policies: watch::Sender<Option<Policies>>,
-    ) {
-        let events = watching::watch(
+    async fn watch(&self, mut cache: Writer<DynamicObject>, sender: PolicySender) {
+        let config = watcher::Config::default();
+        let mut events = pin!(watching::watch(
             self.api.clone(),
-            watcher::Config::default(),
-            "NodeGroupTagPolicies",
-        );
-        let (mut events, mut listed) = (pin!(events), Policies::default());
+            config,
+            "NodeGroupTagPolicies"
+        ));
+        let mut known = Policies::default();
         while let Some(event) = events.next().await {
+            // The watch logs its own failures, and tries again.
             let Ok(mut event) = event else { continue };
             if let Event::Apply(policy) | Event::InitApply(policy) = &mut event {
                 policy.metadata.managed_fields = None;
             }
             cache.apply_watcher_event(&event);
-            match event {
-                Event::Init => listed = Policies::default(),
-                Event::InitApply(policy) => drop(policies::put(&mut listed, &policy)),
-                Event::InitDone => {
-                    for name in listed.0.keys() {
-                        self.enqueue(name);
-                    }
-                    policies.send_replace(Some(std::mem::take(&mut listed)));
-                }
-                Event::Apply(policy) => {
-                    policies.send_if_modified(|set| {
-                        set.as_mut().is_some_and(|set| policies::put(set, &policy))
-                    });
-                    self.enqueue(&policy.name_any());
-                }
-                Event::Delete(policy) => {
-                    policies.send_if_modified(|set| {
-                        set.as_mut()
-                            .is_some_and(|set| set.0.remove(&policy.name_any()).is_some())
-                    });
-                }
+            if self.take_in(event, &mut known) {
+                sender.send_replace(Some(Arc::new(known.clone())));
             }
         }
     }
 
-    pub fn publish(&self, result: PassResult) {
-        for name in &untold::take_in(&mut self.untold(), result) {
-            self.enqueue(name);
+    /// Returns whether the control loop must hear of the change. It hears nothing during a listing.
+    fn take_in(&self, event: Event<DynamicObject>, known: &mut Policies) -> bool {
+        match event {
+            Event::Init => {
+                known.0.clear();
+                false
+            }
+            Event::InitApply(policy) => {
+                policies::put(known, &policy);
+                false
+            }
+            Event::InitDone => {
+                for name in known.0.keys() {
+                    self.enqueue(name.clone());
+                }
+                true
+            }
+            Event::Apply(policy) => {
+                self.enqueue(policy.name_any());
+                policies::put(known, &policy)
+            }
+            Event::Delete(policy) => known.0.remove(&policy.name_any()).is_some(),
         }
+    }
+
+    async fn reconcile_queued(
+        self: &Arc<Self>,
+        mut queued: mpsc::UnboundedReceiver<String>,
+        cache: Store<DynamicObject>,
+    ) {
+        let names = stream::poll_fn(move |task| queued.poll_recv(task));
+        let mut results = pin!(applier(
+            |policy, this: Arc<Self>| Box::pin(async move { this.reconcile(&policy).await }),
+            |_, _: &Problem, _| Action::requeue(RETRY_AFTER),
+            self.clone(),
+            cache,
+            names.map(|name| Ok::<_, Infallible>(ObjectRef::new_with(&name, kind()))),
+            Config::default().concurrency(POLICIES_AT_ONCE),
+        ));
+        // Each failure has been logged where it happened.
+        while results.next().await.is_some() {}
     }
 
     async fn reconcile(&self, policy: &DynamicObject) -> Result<Action, Problem> {
         let result = self.bring_up_to_date(policy).await;
-        self.untold()
-            .entry(policy.name_any())
-            .or_default()
-            .logged
-            .set(result.as_ref().err());
+        let problem = result.as_ref().err();
+        self.updates()
+            .of(&policy.name_any())
+            .write_problem
+            .set(problem);
         result.map(|()| Action::await_change())
     }
 
-    /// Makes at most one write to the policy. The watch then brings the new version, and with it the next step.
+    /// Changes the policy at most once. The watch then brings the new version, and the next step.
     async fn bring_up_to_date(&self, policy: &DynamicObject) -> Result<(), Problem> {
-        let (name, stored) = (policy.name_any(), policies::stored(policy));
-        let added = if stored.awaits_finalizer() {
-            Some(self.set_finalizer(policy, true).await)
-        } else {
-            None
-        };
-        if added == Some(Ok(())) {
-            return Ok(());
+        let name = policy.name_any();
+        let stored = policies::stored(policy);
+        let mut finalizer_write = Ok(());
+        if stored.awaits_finalizer() {
+            finalizer_write = self.write_finalizers(policy, Some(FINALIZER)).await;
+            // If the finalizer cannot be added, the status is still worth writing.
+            if finalizer_write.is_ok() {
+                return Ok(());
+            }
         }
-        let status = self.write_status(policy).await;
-        let notices = self
-            .untold()
-            .get_mut(&name)
-            .map(|untold| std::mem::take(&mut untold.notices));
+
+        let status_write = self.write_status(policy).await;
+        let events = std::mem::take(&mut self.updates().of(&name).events);
         self.events
-            .publish(&policy.object_ref(&kind()), notices.unwrap_or_default())
+            .publish(&policy.object_ref(&kind()), events)
             .await;
 
         let may_own_tags = !self
-            .untold()
-            .get(&name)
-            .is_some_and(|untold| untold.has_released(&policies::edition(policy)));
-        if stored.has_finalizer && !stored.wants_finalizer(may_own_tags) && status != Ok(true) {
-            self.set_finalizer(policy, false).await?;
+            .updates()
+            .of(&name)
+            .has_nothing_to_release(&stored.edition);
+        let has_a_needless_finalizer =
+            stored.has_finalizer && !stored.wants_finalizer(may_own_tags);
+        if has_a_needless_finalizer && status_write != Ok(StatusWrite::Sent) {
+            self.write_finalizers(policy, None).await?;
         }
-        added.unwrap_or(Ok(())).and(status.map(drop))
+        finalizer_write?;
+        status_write?;
+        Ok(())
     }
 
-    /// Returns whether `policy` is now out of date.
-    async fn write_status(&self, policy: &DynamicObject) -> Result<bool, Problem> {
-        let (name, edition) = (policy.name_any(), policies::edition(policy));
-        let before = PolicyStatus::deserialize(&policy.data["status"]).unwrap_or_default();
-        let after = self
-            .untold()
-            .get(&name)
-            .and_then(|untold| untold.status(&edition, &before));
-        let Some(after) = after.filter(|after| *after != before) else {
-            return Ok(false);
+    async fn write_status(&self, policy: &DynamicObject) -> Result<StatusWrite, Problem> {
+        let name = policy.name_any();
+        let edition = policies::edition(policy);
+        let stored = PolicyStatus::deserialize(&policy.data["status"]).unwrap_or_default();
+        let Some(new) = self.updates().of(&name).new_status(&edition, &stored) else {
+            return Ok(StatusWrite::NotNeeded);
         };
+
         let mut updated = policy.clone();
-        updated.data["status"] = json!(after);
+        updated.data["status"] = json!(new.status);
         let parameters = PostParams {
             field_manager: Some(CONTROLLER.to_owned()),
             ..PostParams::default()
         };
         let reply = limited(self.api.replace_status(&name, &parameters, &updated)).await;
-        if let (Ok(_), Some(untold)) = (&reply, self.untold().get_mut(&name)) {
-            untold.status_was_written(&name, &before, &after);
+        if reply.is_ok() {
+            self.updates().of(&name).status_was_written(&name, &new);
         }
-        unless_overtaken(reply, &format!("write the status of policy {name}")).map(|()| true)
+        unless_overtaken(reply, &format!("write the status of policy {name}"))?;
+        Ok(StatusWrite::Sent)
     }
 
-    async fn set_finalizer(&self, policy: &DynamicObject, on: bool) -> Result<(), Problem> {
-        let others = policy
-            .finalizers()
-            .iter()
-            .map(String::as_str)
-            .filter(|finalizer| *finalizer != FINALIZER);
-        let finalizers: Vec<_> = others.chain(on.then_some(FINALIZER)).collect();
-        let patch = json!({"metadata": {"resourceVersion": policy.resource_version(), "finalizers": finalizers}});
+    /// Other tools' finalizers stay. `ours` is added to them.
+    async fn write_finalizers(
+        &self,
+        policy: &DynamicObject,
+        ours: Option<&str>,
+    ) -> Result<(), Problem> {
+        let name = policy.name_any();
+        let mut finalizers: Vec<_> = policy.finalizers().iter().map(String::as_str).collect();
+        finalizers.retain(|finalizer| *finalizer != FINALIZER);
+        finalizers.extend(ours);
+        let metadata =
+            json!({"resourceVersion": policy.resource_version(), "finalizers": finalizers});
+        let patch = Patch::Merge(json!({"metadata": metadata}));
         let parameters = PatchParams {
             field_manager: Some(CONTROLLER.to_owned()),
             ..PatchParams::default()
         };
-        let reply = limited(
-            self.api
-                .patch(&policy.name_any(), &parameters, &Patch::Merge(patch)),
-        )
-        .await;
-        unless_overtaken(
-            reply,
-            &format!("change the finalizer of policy {}", policy.name_any()),
-        )
+        let reply = limited(self.api.patch(&name, &parameters, &patch)).await;
+        unless_overtaken(reply, &format!("change the finalizer of policy {name}"))
     }
 }
 
-/// A policy that changed under a write comes by again through the watch.
+/// It is no failure if the policy changed during a write, because the watch brings it by again.
 fn unless_overtaken<T>(reply: Result<T, ApiFailure>, doing: &str) -> Result<(), Problem> {
     match reply {
         Err(failure) if !failure.is_overtaken() => Err(failure.problem(doing)),

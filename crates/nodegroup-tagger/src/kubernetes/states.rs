@@ -41,6 +41,12 @@ pub async fn list(client: &Client, cluster: &Cluster, known: &States) -> Read<St
     })
 }
 
+/// The policies that own something in any state, whichever cluster that state is of.
+pub async fn list_owners(client: &Client) -> Read<BTreeSet<String>> {
+    let owners = list_objects(client, |object| owners_named_in(&object.data["spec"])).await?;
+    Ok(owners.into_iter().flatten().collect())
+}
+
 async fn list_objects<T>(client: &Client, keep: impl FnMut(DynamicObject) -> T) -> Read<Vec<T>> {
     let api = calls::untyped::<NodeGroupTagState>(client);
     match calls::list(&api, ListParams::default().limit(STATES_PER_PAGE), keep).await {
@@ -100,6 +106,7 @@ fn unusable(name: &str, cause: &str, owners: BTreeSet<String>) -> UnusableState 
 }
 
 /// The policies that a spec names as owners, as far as that can be told without parsing all of it.
+/// What a policy left behind under `Retain` does not count.
 fn owners_named_in(spec: &Value) -> BTreeSet<String> {
     let mut owners = vec![&spec["priorityOwner"]];
     if let Some(ledger) = spec["ledger"].as_object() {
@@ -107,6 +114,7 @@ fn owners_named_in(spec: &Value) -> BTreeSet<String> {
     }
     owners
         .into_iter()
+        .filter(|owner| owner["dormant"] != true)
         .filter_map(|owner| owner["policy"].as_str())
         .map(str::to_owned)
         .collect()

@@ -1,170 +1,260 @@
 //! Which groups the cluster has, and what EKS says of each.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::Instant,
+};
 
-use nodegroup_tagger_aws::{AsgDescription, Aws, GroupDescription};
+use nodegroup_tagger_aws::{ASGS_PER_PAGE, AsgDescription, Aws, GroupDescription};
 use nodegroup_tagger_core::{
     api::GroupKind,
     inventory::{Group, Observed},
     policy::Need,
-    report::{Problem, Read},
+    report::Problem,
 };
 
 use super::{
-    asgs::Asgs,
-    in_flight::{Cached, InFlight},
+    asgs::{Asgs, AsgsByName},
+    cached::{Cached, ReadId},
+    in_flight::InFlight,
+    scope::ReadScope,
 };
+
+/// `None` stands for a listed group that is gone or is being deleted.
+type CachedGroup = Cached<Option<GroupDescription>>;
 
 pub struct Groups<'a> {
     aws: &'a Aws,
     cluster: &'a str,
-    /// `None` is a listed group that is gone or going.
-    managed: BTreeMap<String, Cached<Option<GroupDescription>>>,
-    /// Their names, by the names of their ASGs.
+    scope: ReadScope,
+    managed: BTreeMap<String, CachedGroup>,
+    /// The managed groups that EKS lists and the scope does not include.
+    left_out: Vec<String>,
+    /// The name of each self-managed group, by the name of its ASG.
     self_managed: Cached<BTreeMap<String, String>>,
+    /// The name of the group that each describe in flight is for.
+    describing: BTreeMap<ReadId, String>,
+    newly_described: BTreeSet<String>,
+}
+
+/// The cluster's groups, sorted by whether they have an ASG that was read.
+#[derive(Default)]
+pub struct PairedGroups {
+    pub with_asg: Vec<(GroupDescription, AsgDescription)>,
+    pub without_asg: Vec<Observed>,
 }
 
 impl<'a> Groups<'a> {
-    pub fn new(aws: &'a Aws, cluster: &'a str) -> Self {
+    pub fn new(aws: &'a Aws, cluster: &'a str, scope: ReadScope) -> Self {
         Self {
             aws,
             cluster,
+            scope,
             managed: BTreeMap::new(),
+            left_out: Vec::new(),
             self_managed: Cached::default(),
+            describing: BTreeMap::new(),
+            newly_described: BTreeSet::new(),
         }
     }
 
-    pub fn outdate(&self) {
-        self.managed.values().for_each(Cached::outdate);
-    }
-
-    pub fn are_current(&self) -> bool {
-        self.managed.values().all(Cached::is_current)
-    }
-
-    /// EKS has no batch describe, so a poll describes only what is new or unfinished.
-    pub async fn poll(&mut self, reads: &mut InFlight<'a>) -> Read<()> {
-        let listed = reads
-            .alongside(self.aws.eks.list_node_groups(self.cluster))
-            .await?;
-        let mut known = std::mem::take(&mut self.managed);
-        self.managed = listed
-            .into_iter()
-            .map(|name| (name.clone(), known.remove(&name).unwrap_or_default()))
-            .collect();
-        self.outdate_where(|_, description| description.is_none_or(|it| it.unfinished));
-        if self.self_managed.is_current() {
-            self.self_managed.outdate();
+    pub fn outdate_all(&self) {
+        for cached in self.managed.values() {
+            cached.outdate();
         }
-        Ok(())
     }
 
-    /// Of those that were described without a fault. `is_outdated` also gets when that was.
-    pub fn outdate_where(
-        &self,
-        is_outdated: impl Fn(Option<Instant>, Option<&GroupDescription>) -> bool,
-    ) {
-        let described = self
-            .managed
-            .values()
-            .filter(|cached| cached.is_current() && cached.problem().is_none());
-        described
-            .filter(|it| is_outdated(it.began(), it.last_known().flatten().as_ref()))
-            .for_each(Cached::outdate);
+    /// Takes in the names that EKS listed for a poll. EKS cannot describe groups in batches, so a
+    /// poll describes only those that are new or unfinished.
+    pub fn take_in_list(&mut self, names: Vec<String>) {
+        let mut known = mem::take(&mut self.managed);
+        self.left_out.clear();
+        for name in names {
+            if !self.scope.includes(&name) {
+                self.left_out.push(name);
+                continue;
+            }
+            let cached = known.remove(&name).unwrap_or_default();
+            let is_finished = description(&cached).is_some_and(|it| !it.unfinished);
+            if !is_finished && !cached.has_failed() {
+                cached.outdate_if_idle();
+            }
+            self.managed.insert(name, cached);
+        }
+        self.self_managed.outdate_if_idle();
+    }
+
+    /// A group whose ASG is gone may have been made again under the same name, with a new ASG.
+    pub fn outdate_those_that_lost_an_asg(&self, asgs: &Asgs, pass_began: Instant) {
+        for cached in self.managed.values() {
+            if cached.has_failed() || cached.began() >= Some(pass_began) {
+                continue;
+            }
+            if let Some(description) = description(cached)
+                && description.asg_names.iter().any(|name| asgs.is_gone(name))
+            {
+                cached.outdate_if_idle();
+            }
+        }
     }
 
     pub fn start_reads(&mut self, with_self_managed: bool, reads: &mut InFlight<'a>) {
         let Self { aws, cluster, .. } = *self;
+        if with_self_managed {
+            let list = || aws.autoscaling.list_self_managed(cluster);
+            reads.start_if_due(&self.self_managed, Need::Required, list);
+        } else {
+            self.self_managed = Cached::default();
+        }
         for (name, cached) in &self.managed {
-            reads.start_if_due(cached, Need::Required, || {
+            let describe = || {
                 let name = name.clone();
                 async move { aws.eks.describe_node_group(cluster, &name).await }
-            });
-        }
-        if with_self_managed {
-            reads.start_if_due(&self.self_managed, Need::Required, || {
-                aws.autoscaling.list_self_managed(cluster)
-            });
-        } else {
-            self.self_managed = Cached::default()
+            };
+            if let Some(id) = reads.start_if_due(cached, Need::Required, describe) {
+                self.describing.insert(id, name.clone());
+            }
         }
     }
 
-    pub fn asg_names(&self) -> impl Iterator<Item = String> {
-        let managed = self
-            .managed
-            .values()
-            .filter_map(|it| it.last_known().flatten())
-            .flat_map(|it| it.asg_names);
-        managed.chain(
-            self.self_managed
-                .last_known()
-                .unwrap_or_default()
-                .into_keys(),
-        )
+    pub fn read_was_answered(&mut self, id: ReadId) {
+        if let Some(name) = self.describing.remove(&id) {
+            self.newly_described.insert(name);
+        }
+    }
+
+    pub fn is_describing(&self) -> bool {
+        !self.describing.is_empty()
+    }
+
+    /// The groups that have been described since the last call.
+    pub fn take_newly_described(&mut self) -> Vec<GroupDescription> {
+        let names = mem::take(&mut self.newly_described);
+        names
+            .iter()
+            .filter_map(|name| self.managed.get(name)?.get("The node group").ok()?)
+            .collect()
+    }
+
+    /// Whether earlier passes have found an ASG for each group that there is now.
+    pub fn knows_every_asg_name(&self, with_self_managed: bool) -> bool {
+        if with_self_managed && self.self_managed.last_known().is_none() {
+            return false;
+        }
+        let mut descriptions = self.managed.values().map(description);
+        descriptions.all(|it| it.is_some_and(|it| !it.asg_names.is_empty()))
+    }
+
+    /// Whether none of the cluster's managed groups has been described yet, and their ASGs fit in
+    /// one reply.
+    pub fn are_all_new_and_few(&self) -> bool {
+        self.left_out.is_empty()
+            && self.managed.len() <= ASGS_PER_PAGE
+            && self.managed.values().all(|it| it.began().is_none())
+    }
+
+    pub fn asg_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for description in self.managed.values().filter_map(description) {
+            names.extend(description.asg_names);
+        }
+        for (asg_name, name) in self.self_managed.last_known().unwrap_or_default() {
+            if self.scope.includes(&name) {
+                names.push(asg_name);
+            }
+        }
+        names
+    }
+
+    /// The names of the groups that the scope does not include.
+    pub fn left_out(&self) -> Vec<String> {
+        let self_managed = self.self_managed.last_known().unwrap_or_default();
+        let mut names = self.left_out.clone();
+        names.extend(self_managed.into_values());
+        names.retain(|name| !self.scope.includes(name));
+        names
     }
 
     pub fn self_managed_problem(&self) -> Option<Problem> {
         self.self_managed.get("The self-managed groups").err()
     }
 
-    /// Each group with its ASG. A self-managed one that has a state is followed whether or not it was listed.
-    pub fn pair_with(
-        &self,
-        mut asgs: Asgs,
-    ) -> (Vec<(GroupDescription, AsgDescription)>, Vec<Observed>) {
-        let (mut read, mut others) = (Vec::new(), Vec::new());
+    pub fn pair_with(&self, mut asgs: AsgsByName) -> PairedGroups {
+        let mut paired = PairedGroups::default();
         for (name, cached) in &self.managed {
-            let last_known = cached.last_known().flatten().map(|it| it.group);
-            let unreadable = |problem| Observed::Unreadable {
-                name: name.clone(),
-                last_known: last_known.clone(),
-                problem,
-            };
-            let description = match cached.get("The node group") {
-                Ok(Some(description)) => description,
-                Ok(None) => continue,
+            match cached.get("The node group") {
+                Ok(Some(description)) => paired.add_managed(description, &mut asgs),
+                Ok(None) => {}
                 Err(problem) => {
-                    others.push(unreadable(problem));
-                    continue;
+                    let last_known = description(cached).map(|it| it.group);
+                    paired.add_unreadable(name, last_known, problem);
                 }
-            };
-            let before = read.len() + others.len();
-            for name in &description.asg_names {
-                match asgs
-                    .remove(name)
-                    .unwrap_or_else(|| Err(Problem::unread("The ASG")))
-                {
-                    Ok(asg) => read.extend(asg.map(|asg| (description.clone(), asg))),
-                    Err(problem) => others.push(unreadable(problem)),
-                }
-            }
-            if read.len() + others.len() == before {
-                others.push(Observed::NoAsgYet(description.group));
             }
         }
+        self.add_self_managed(asgs, &mut paired);
+        paired
+    }
+
+    /// `asgs` are those that no managed group names. Any of them can be a self-managed group, so a
+    /// group that has a state is followed whether or not it was listed.
+    fn add_self_managed(&self, asgs: AsgsByName, paired: &mut PairedGroups) {
         let listed = self.self_managed.last_known().unwrap_or_default();
-        for (asg_name, asg) in asgs {
-            match asg {
-                Ok(asg) => {
-                    read.extend(
-                        asg.and_then(|asg| Some((asg.as_self_managed(self.cluster)?, asg))),
-                    );
+        for (asg_name, read) in asgs {
+            match read {
+                Ok(Some(asg)) => {
+                    if let Some(description) = asg.as_self_managed(self.cluster)
+                        && self.scope.includes(&description.group.name)
+                    {
+                        paired.with_asg.push((description, asg));
+                    }
                 }
-                Err(problem) => others.extend(listed.get(&asg_name).cloned().map(|name| {
+                Ok(None) => {}
+                Err(problem) => {
+                    let Some(name) = listed.get(&asg_name) else {
+                        continue;
+                    };
                     let group = Group {
                         name: name.clone(),
                         kind: GroupKind::SelfManaged,
                         ..Group::default()
                     };
-                    Observed::Unreadable {
-                        name,
-                        last_known: Some(Arc::new(group)),
-                        problem,
-                    }
-                })),
+                    paired.add_unreadable(name, Some(Arc::new(group)), problem);
+                }
             }
         }
-        (read, others)
+    }
+}
+
+fn description(cached: &CachedGroup) -> Option<GroupDescription> {
+    cached.last_known().flatten()
+}
+
+impl PairedGroups {
+    /// Adds the group once for each of its ASGs, and takes those out of `asgs`.
+    fn add_managed(&mut self, description: GroupDescription, asgs: &mut AsgsByName) {
+        let group = &description.group;
+        let mut may_have_an_asg = false;
+        for asg_name in &description.asg_names {
+            let read = asgs.remove(asg_name);
+            match read.unwrap_or_else(|| Err(Problem::unread("The ASG"))) {
+                Ok(Some(asg)) => self.with_asg.push((description.clone(), asg)),
+                Ok(None) => continue,
+                Err(problem) => self.add_unreadable(&group.name, Some(group.clone()), problem),
+            }
+            may_have_an_asg = true;
+        }
+        if !may_have_an_asg {
+            self.without_asg.push(Observed::NoAsgYet(description.group));
+        }
+    }
+
+    fn add_unreadable(&mut self, name: &str, last_known: Option<Arc<Group>>, problem: Problem) {
+        self.without_asg.push(Observed::Unreadable {
+            name: name.to_owned(),
+            last_known,
+            problem,
+        });
     }
 }

@@ -1,121 +1,62 @@
-//! Reads that a pass waits for only a while. One that is late goes on, and its answer is kept for a later pass.
+//! Runs reads side by side, and decides how long each is waited for.
+//!
+//! A read is **awaited** until it is answered or given up on. One that is given up on goes on in
+//! the background. If its answer changes anything, that is **late news**, and calls for a new pass.
 
 use std::{
-    cell::RefCell,
-    pin::pin,
-    rc::Rc,
+    collections::{BTreeMap, BTreeSet},
+    future::pending,
+    mem,
     time::{Duration, Instant},
 };
 
 use futures::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use nodegroup_tagger_core::{
-    policy::Need,
-    report::{Problem, Read},
-    sync::{Backoff, Timing},
-};
-use tokio::time::timeout_at;
+use nodegroup_tagger_core::{policy::Need, report::Read, sync::Timing};
 
-/// How long a read of something that is known already is waited for.
-const PATIENCE: Duration = Duration::from_millis(600);
-/// First reads are waited for while one is answered this often, which is longer than the rate limit ever pauses.
-const PATIENCE_WITH_FIRST_READS: Duration = Duration::from_millis(1250);
+use super::cached::{Cached, ReadId};
 
-/// Something that is read, and kept between passes.
-pub struct Cached<T>(Rc<RefCell<Slot<T>>>);
-
-struct Slot<T> {
-    value: Option<T>,
-    failure: Option<Backoff>,
-    /// Of the read that last ended.
-    began: Option<Instant>,
-    is_outdated: bool,
-    is_in_flight: bool,
-}
-
-impl<T> Default for Cached<T> {
-    fn default() -> Self {
-        Self(Rc::new(RefCell::new(Slot {
-            value: None,
-            failure: None,
-            began: None,
-            is_outdated: true,
-            is_in_flight: false,
-        })))
-    }
-}
-
-impl<T: Clone> Cached<T> {
-    /// `what` names it, should it have had no answer yet.
-    pub fn get(&self, what: &str) -> Read<T> {
-        self.problem().map_or_else(
-            || self.last_known().ok_or_else(|| Problem::unread(what)),
-            Err,
-        )
-    }
-
-    pub fn last_known(&self) -> Option<T> {
-        self.0.borrow().value.clone()
-    }
-
-    pub fn problem(&self) -> Option<Problem> {
-        self.0
-            .borrow()
-            .failure
-            .as_ref()
-            .map(|failure| failure.problem.clone())
-    }
-
-    pub fn began(&self) -> Option<Instant> {
-        self.0.borrow().began
-    }
-
-    pub fn outdate(&self) {
-        self.0.borrow_mut().is_outdated = true;
-    }
-
-    pub fn is_current(&self) -> bool {
-        !self.0.borrow().is_outdated && !self.0.borrow().is_in_flight
-    }
-
-    fn is_due(&self, need: Need) -> bool {
-        let slot = self.0.borrow();
-        let is_retried = |it: &Backoff| {
-            it.is_over(Instant::now()) && (need == Need::Required || !it.problem.is_denial())
-        };
-        !slot.is_in_flight && (slot.is_outdated || slot.failure.as_ref().is_some_and(is_retried))
-    }
-}
+/// How long a read is awaited if an earlier answer can stand in for it.
+pub const PATIENCE: Duration = Duration::from_millis(600);
+/// First reads have nothing to stand in for them. They are awaited for as long as one of them is
+/// answered this often, which is longer than the rate limit ever pauses.
+const BETWEEN_FIRST_ANSWERS: Duration = Duration::from_millis(1250);
 
 struct Answer {
-    round: u64,
-    is_first: bool,
-    is_news: bool,
+    id: ReadId,
+    has_changed: bool,
+    /// The value was outdated while it was being read, so it must be read again.
+    is_outdated: bool,
 }
 
 pub struct InFlight<'a> {
     timing: Timing,
-    /// The longest that one round of reads is waited for. A command has no limit.
+    /// The longest that one wait may last. With `None`, no read is ever given up on.
     longest_wait: Option<Duration>,
+    wait_began: Instant,
     reads: FuturesUnordered<LocalBoxFuture<'a, Answer>>,
-    round: u64,
-    of_this_round: usize,
-    first_reads: usize,
-    first_read_moved: Instant,
-    /// An answer that was no longer waited for has changed something.
-    pub has_late_news: bool,
+    reads_started: u64,
+    /// The reads of what has never been answered, whether or not they are awaited.
+    first_reads: BTreeSet<ReadId>,
+    /// When a first read last began or was answered.
+    first_reads_progressed_at: Instant,
+    awaited_first_reads: BTreeSet<ReadId>,
+    /// The other awaited reads, each with the time at which it began.
+    awaited_repeats: BTreeMap<ReadId, Instant>,
+    has_late_news: bool,
 }
 
 impl<'a> InFlight<'a> {
     pub fn new(timing: Timing, longest_wait: Option<Duration>) -> Self {
-        let (reads, first_read_moved) = (FuturesUnordered::new(), Instant::now());
         Self {
             timing,
             longest_wait,
-            reads,
-            round: 0,
-            of_this_round: 0,
-            first_reads: 0,
-            first_read_moved,
+            wait_began: Instant::now(),
+            reads: FuturesUnordered::new(),
+            reads_started: 0,
+            first_reads: BTreeSet::new(),
+            first_reads_progressed_at: Instant::now(),
+            awaited_first_reads: BTreeSet::new(),
+            awaited_repeats: BTreeMap::new(),
             has_late_news: false,
         }
     }
@@ -124,106 +65,127 @@ impl<'a> InFlight<'a> {
         self.reads.is_empty()
     }
 
-    /// Starts `read` if what is cached is outdated, or failed long enough ago.
-    pub fn start_if_due<T: Clone + PartialEq + 'a, F: Future<Output = Read<T>> + 'a>(
+    pub fn has_late_news(&self) -> bool {
+        self.has_late_news
+    }
+
+    /// Call this when a pass is about to take in every answer so far.
+    pub fn clear_late_news(&mut self) {
+        self.has_late_news = false;
+    }
+
+    /// Starts `read` if the cached answer is outdated, or is a failure whose back-off is over.
+    pub fn start_if_due<T, F>(
         &mut self,
         cached: &Cached<T>,
         need: Need,
         read: impl FnOnce() -> F,
-    ) {
+    ) -> Option<ReadId>
+    where
+        T: Clone + PartialEq + 'a,
+        F: Future<Output = Read<T>> + 'a,
+    {
         if !cached.is_due(need) {
-            return;
+            return None;
         }
-        let (slot, read, began, is_first) = (
-            cached.0.clone(),
-            read(),
-            Instant::now(),
-            cached.began().is_none(),
-        );
-        (
-            slot.borrow_mut().is_outdated,
-            slot.borrow_mut().is_in_flight,
-        ) = (false, true);
-        self.of_this_round += 1;
-        if is_first {
-            (self.first_reads, self.first_read_moved) = (self.first_reads + 1, began);
+        self.reads_started += 1;
+        let id = ReadId(self.reads_started);
+        let began = Instant::now();
+        if cached.began().is_none() {
+            self.first_reads.insert(id);
+            self.awaited_first_reads.insert(id);
+            self.first_reads_progressed_at = began;
+        } else {
+            self.awaited_repeats.insert(id, began);
         }
-        let Self { timing, round, .. } = *self;
+
+        cached.read_began(id);
+        let cached = cached.clone();
+        let timing = self.timing;
+        let answer = read();
         self.reads.push(Box::pin(async move {
-            let answer = read.await;
-            let mut slot = slot.borrow_mut();
-            let is_same = match (&answer, &slot.failure) {
-                (Ok(value), None) => slot.value.as_ref() == Some(value),
-                (Err(problem), Some(failure)) => *problem == failure.problem,
-                _ => false,
-            };
-            (slot.is_in_flight, slot.began) = (false, Some(began));
-            match answer {
-                Ok(value) => (slot.value, slot.failure) = (Some(value), None),
-                Err(problem) => {
-                    slot.failure = Some(Backoff::after(
-                        slot.failure.as_ref(),
-                        problem,
-                        Instant::now(),
-                        timing,
-                    ));
-                }
-            }
+            let has_changed = cached.read_ended(answer.await, began, timing);
             Answer {
-                round,
-                is_first,
-                is_news: !is_same || slot.is_outdated,
+                id,
+                has_changed,
+                is_outdated: cached.is_outdated(),
             }
         }));
+        Some(id)
     }
 
-    /// Never returns while nothing is in flight.
-    pub async fn next_answer(&mut self) {
+    /// Drives the reads until one is answered. It is safe to cancel, and never returns while
+    /// nothing is in flight.
+    pub async fn next_answer(&mut self) -> ReadId {
         let Some(answer) = self.reads.next().await else {
-            return std::future::pending().await;
+            return pending().await;
         };
-        if answer.round == self.round {
-            self.of_this_round -= 1;
-        } else {
-            self.has_late_news |= answer.is_news;
+        let id = answer.id;
+        if answer.is_outdated || (answer.has_changed && !self.awaits(id)) {
+            self.has_late_news = true;
         }
-        if answer.is_first {
-            (self.first_reads, self.first_read_moved) = (self.first_reads - 1, Instant::now());
+        if self.first_reads.remove(&id) {
+            self.first_reads_progressed_at = Instant::now();
         }
+        self.awaited_first_reads.remove(&id);
+        self.awaited_repeats.remove(&id);
+        id
     }
 
-    /// Ends a round of reads.
-    pub async fn wait_a_while(&mut self) {
-        let began = Instant::now();
-        while !self.is_empty() {
-            let Some(longest) = self.longest_wait else {
-                self.next_answer().await;
-                continue;
-            };
-            let for_this_round = (self.of_this_round > 0).then_some(began + PATIENCE);
-            let for_first_reads =
-                (self.first_reads > 0).then_some(self.first_read_moved + PATIENCE_WITH_FIRST_READS);
-            let Some(deadline) = for_this_round.max(for_first_reads) else {
-                break;
-            };
-            if timeout_at(deadline.min(began + longest).into(), self.next_answer())
-                .await
-                .is_err()
-            {
-                break;
-            }
-        }
-        (self.round, self.of_this_round) = (self.round + 1, 0);
+    /// Begins a pass's wait. First reads that an earlier pass left behind are awaited again, if
+    /// they are still being answered.
+    pub fn begin_wait(&mut self) {
+        self.wait_began = Instant::now();
+        self.awaited_first_reads.clone_from(&self.first_reads);
+        self.give_up_on_overdue();
     }
 
-    /// Awaits `work`, while the reads go on.
-    pub async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        loop {
-            tokio::select! {
-                done = &mut work => return done,
-                () = self.next_answer() => {}
-            }
+    pub fn awaits(&self, id: ReadId) -> bool {
+        self.awaited_first_reads.contains(&id) || self.awaited_repeats.contains_key(&id)
+    }
+
+    pub fn awaits_any(&self) -> bool {
+        !self.awaited_first_reads.is_empty() || !self.awaited_repeats.is_empty()
+    }
+
+    pub fn ever_gives_up(&self) -> bool {
+        self.longest_wait.is_some()
+    }
+
+    /// When the next read will be overdue.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let deadlines = [self.first_reads_deadline(), self.oldest_repeat_deadline()];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// Returns the reads that are now no longer awaited.
+    pub fn give_up_on_overdue(&mut self) -> Vec<ReadId> {
+        let now = Instant::now();
+        let mut given_up = Vec::new();
+        if self.first_reads_deadline().is_some_and(|at| now >= at) {
+            given_up.extend(mem::take(&mut self.awaited_first_reads));
         }
+        while self.oldest_repeat_deadline().is_some_and(|at| now >= at)
+            && let Some((id, _)) = self.awaited_repeats.pop_first()
+        {
+            given_up.push(id);
+        }
+        given_up
+    }
+
+    fn first_reads_deadline(&self) -> Option<Instant> {
+        if self.awaited_first_reads.is_empty() {
+            return None;
+        }
+        let wait_ends_at = self.wait_began + self.longest_wait?;
+        Some(wait_ends_at.min(self.first_reads_progressed_at + BETWEEN_FIRST_ANSWERS))
+    }
+
+    fn oldest_repeat_deadline(&self) -> Option<Instant> {
+        if !self.ever_gives_up() {
+            return None;
+        }
+        let (_, &began) = self.awaited_repeats.first_key_value()?;
+        Some(began + PATIENCE)
     }
 }

@@ -1,110 +1,139 @@
-//! Takes a snapshot with as few calls as will do.
+//! Takes a snapshot with as few calls as will do, and overlaps them wherever it can.
 
-use std::time::{Duration, Instant};
-
-use jiff::Timestamp;
-use kube::Client;
-use nodegroup_tagger_aws::{Aws, GroupDescription};
-use nodegroup_tagger_core::{
-    inventory::{Cluster, Nodes, Priorities, Snapshot, States},
-    policy::{Need, Policies},
-    report::{OptionalRead, Problem, Read, Reason, clip},
-    sync::{StateListing, Timing},
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
 };
+
+use futures::{FutureExt, future::try_join};
+use jiff::Timestamp;
+use nodegroup_tagger_core::{
+    inventory::{Nodes, Observed, Priorities, Snapshot, States},
+    policy::Need,
+    report::{OptionalRead, Read},
+    sync::{BackgroundReads, FleetRead, GroupRead, ReadRequest, Timing},
+};
+use tokio::time::timeout_at;
 
 use super::{
-    asgs::{self, Asgs, describe_missing},
-    details::Details,
+    asgs::Asgs,
+    cached::Cached,
+    cluster::ClusterIdentity,
+    details::{BareGroup, Details},
     groups::Groups,
-    in_flight::{Cached, InFlight},
+    in_flight::InFlight,
+    scope::{Needs, ReadScope},
+    sources::Sources,
+    waiting::WaitingGroups,
 };
-use crate::kubernetes::{issuer, priorities, states};
+use crate::kubernetes::priorities;
 
-/// Where a snapshot comes from.
-#[derive(Clone, Copy)]
-pub struct Sources<'a> {
-    pub aws: &'a Aws,
-    pub cluster_name: &'a str,
-    pub kubernetes: Option<&'a Client>,
-    pub autoscaler_namespace: &'a str,
-    /// Whether `kubernetes` may be another EKS cluster than the named one.
-    pub allow_other_cluster: bool,
-}
-
-/// What one snapshot is for.
-pub struct Request<'a> {
-    pub policies: &'a Policies,
-    pub nodes: OptionalRead<Nodes>,
-    /// Their ASGs are described, whether or not a node group still names them.
-    pub states: &'a States,
-    pub list_states: bool,
-    /// False to take in late answers, without asking anew what a poll asks.
-    pub is_poll: bool,
-}
+/// The controller waits this long for reads that keep being answered, or for one poll interval if
+/// that is longer.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Reader<'a> {
     sources: Sources<'a>,
-    pub reads: InFlight<'a>,
-    cluster: Option<Cluster>,
-    /// The API server's, once it has said.
-    issuer: Option<String>,
+    scope: ReadScope,
+    identity: ClusterIdentity,
+    has_listed_states: bool,
+    /// The reads of `groups` and `priorities`, for which the whole fleet waits.
+    fleet_reads: InFlight<'a>,
     groups: Groups<'a>,
-    details: Details<'a>,
     priorities: Cached<Priorities>,
+    details: Details<'a>,
+    waiting: WaitingGroups,
+}
+
+/// What is kept only for the length of one [`Reader::read`].
+struct Pass<'a> {
+    request: &'a ReadRequest,
+    began: Instant,
+    needs: Needs<'a>,
+    asgs: Asgs<'a>,
 }
 
 impl<'a> Reader<'a> {
-    /// Without a `longest_wait`, every read is waited for.
-    pub fn new(sources: Sources<'a>, timing: Timing, longest_wait: Option<Duration>) -> Self {
+    pub fn for_controller(sources: Sources<'a>, timing: Timing) -> Self {
+        let longest_wait = LONGEST_WAIT.max(timing.poll);
+        Self::new(sources, ReadScope::default(), timing, Some(longest_wait))
+    }
+
+    /// A command waits for every read, and does not try a failed one again.
+    pub fn for_command(sources: Sources<'a>, scope: ReadScope) -> Self {
+        let never = Duration::from_hours(1);
+        let timing = Timing {
+            poll: never,
+            settle: never,
+            resync: never,
+        };
+        Self::new(sources, scope, timing, None)
+    }
+
+    fn new(
+        sources: Sources<'a>,
+        scope: ReadScope,
+        timing: Timing,
+        longest_wait: Option<Duration>,
+    ) -> Self {
         Self {
             sources,
-            reads: InFlight::new(timing, longest_wait),
-            cluster: None,
-            issuer: None,
-            groups: Groups::new(sources.aws, sources.cluster_name),
-            details: Details::new(&sources.aws.ec2),
+            identity: ClusterIdentity::default(),
+            has_listed_states: false,
+            fleet_reads: InFlight::new(timing, longest_wait),
+            groups: Groups::new(sources.aws, sources.cluster_name, scope.clone()),
             priorities: Cached::default(),
+            details: Details::new(&sources.aws.ec2, InFlight::new(timing, longest_wait)),
+            waiting: WaitingGroups::default(),
+            scope,
         }
     }
 
-    /// Makes the next read describe every node group afresh.
-    pub fn outdate(&self) {
-        self.groups.outdate();
-        self.details.outdate();
-    }
+    /// Returns once the lists and the ASGs are read. The groups that still wait for their details
+    /// then come from [`Self::next_groups`].
+    ///
+    /// It fails only if the cluster, its node groups or the states cannot be listed, because
+    /// everything needs those.
+    pub async fn read(
+        &mut self,
+        request: &ReadRequest,
+        nodes: OptionalRead<Nodes>,
+    ) -> Read<FleetRead> {
+        let mut pass = self.begin_pass(request);
 
-    /// Whether every node group has been described since they were last outdated.
-    pub fn is_current(&self) -> bool {
-        self.groups.are_current() && !self.reads.has_late_news
-    }
+        // A problem with the cluster ends the read at once, and is reported before any other.
+        let mut identity = self.identity.clone();
+        let cluster_read = identity.read(self.sources, request);
+        let groups_read = self.read_groups(&mut pass).map(Ok);
+        let both = try_join(cluster_read, groups_read).await;
+        self.identity = identity;
+        let (cluster, listing) = match both {
+            Ok((cluster_and_states, Ok(()))) => cluster_and_states,
+            Ok((_, Err(problem))) | Err(problem) => {
+                self.fleet_reads.clear_late_news();
+                self.details.reads.clear_late_news();
+                return Err(problem);
+            }
+        };
+        self.has_listed_states |= listing.is_some();
+        let states = match &listing {
+            Some(listing) => &listing.states,
+            None => &request.states,
+        };
 
-    /// Fails only if the cluster, its node groups or the states cannot be listed, since everything needs those.
-    pub async fn read(&mut self, request: Request<'_>) -> Read<(Snapshot, Option<StateListing>)> {
-        let (policies, began) = (request.policies, Instant::now());
-        let (cluster, listing) = self.read_lists(&request).await?;
-        let states = listing
-            .as_ref()
-            .map_or(request.states, |listing| &listing.states);
-
-        let asgs_read_began = Instant::now();
-        let asgs = self.read_asgs(policies, states, began).await;
-        let asgs_of_states = asgs::identify(&asgs, &cluster.name);
-        let (read, mut groups) = self.groups.pair_with(asgs);
-
-        self.start_reading_priorities(policies.need_priorities(states), request.is_poll);
-        self.details
-            .read(&read, !groups.is_empty(), policies, states, &mut self.reads)
-            .await;
-        groups.extend(read.into_iter().map(|pair| self.details.add_to(pair)));
+        self.read_remaining_asgs(&mut pass, states).await;
+        let asgs_of_states = pass.asgs.identities(&cluster.name);
+        let asgs_read_began = pass.asgs.read_began();
+        let groups = self.start_reading_details(pass, states);
         let snapshot = Snapshot {
             cluster,
             groups,
             self_managed_problem: self.groups.self_managed_problem(),
             asgs_of_states,
             asgs_read_began,
-            instance_types: self.details.instance_types.all(),
-            nodes: request.nodes,
-            knows_states: true,
+            instance_types: self.details.instance_types(),
+            nodes,
+            knows_states: self.has_listed_states,
             priorities: match self.sources.kubernetes {
                 Some(_) => self.priorities.get("The priority ConfigMap"),
                 None => Ok(Priorities::default()),
@@ -112,136 +141,225 @@ impl<'a> Reader<'a> {
             priorities_read_began: self.priorities.began(),
             now: Timestamp::now(),
         };
-        Ok((snapshot, listing))
+        Ok(FleetRead {
+            snapshot,
+            listing,
+            incomplete: self.waiting.positions(),
+        })
     }
 
-    async fn read_lists(&mut self, request: &Request<'_>) -> Read<(Cluster, Option<StateListing>)> {
-        let Self {
-            sources,
-            reads,
-            cluster,
-            issuer,
-            groups,
-            details,
-            ..
-        } = self;
-        let cluster_and_states = async {
-            let cluster = match cluster {
-                Some(cluster) => cluster,
-                None => cluster.insert(
-                    sources
-                        .aws
-                        .eks
-                        .describe_cluster(sources.cluster_name)
-                        .await?,
-                ),
-            };
-            let asks = issuer.is_none() && request.list_states && !sources.allow_other_cluster;
-            if let Some(client) = sources.kubernetes.filter(|_| asks) {
-                *issuer = issuer::read(client).await;
+    /// The next incomplete groups of the last [`Self::read`] whose own reads are answered or no
+    /// longer waited for. Returns `None` once every one was given. It is safe to cancel.
+    pub async fn next_groups(&mut self) -> Option<GroupRead> {
+        while !self.waiting.any_is_complete() {
+            if !self.waiting.any_is_waiting() {
+                return None;
             }
-            if let Some(issuer) = issuer
-                .as_ref()
-                .filter(|issuer| cluster.is_other_than(issuer))
-            {
-                return Err(wrong_cluster(cluster, issuer));
+            let deadline = self.waiting.next_deadline(&self.details);
+            if !self.is_answered_before(deadline).await {
+                self.waiting.deadline_passed(&mut self.details);
             }
-            let listing = match sources.kubernetes.filter(|_| request.list_states) {
-                Some(client) => Some(states::list(client, cluster, request.states).await?),
-                None => None,
-            };
-            Ok((cluster.clone(), listing))
-        };
-        let node_groups = async {
-            if request.is_poll {
-                details.poll();
-                groups.poll(reads).await?;
-            }
-            groups.start_reads(request.policies.need_self_managed(), reads);
-            reads.wait_a_while().await;
-            Ok(())
-        };
-        let (cluster_and_states, listed): (Read<_>, Read<_>) =
-            tokio::join!(cluster_and_states, node_groups);
-        reads.has_late_news = false;
-        cluster_and_states.and_then(|it| listed.map(|()| it))
-    }
-
-    async fn read_asgs(
-        &mut self,
-        policies: &Policies,
-        states: &States,
-        pass_began: Instant,
-    ) -> Asgs {
-        let (
-            Self {
-                sources,
-                reads,
-                groups,
-                ..
-            },
-            mut asgs,
-        ) = (self, Asgs::new());
-        let of_states = states
-            .values()
-            .filter_map(|state| Some(state.usable()?.asg_name().to_owned()));
-        let with_instances = policies.need_nodes();
-        reads
-            .alongside(describe_missing(
-                sources.aws,
-                groups.asg_names().chain(of_states),
-                with_instances,
-                &mut asgs,
-            ))
-            .await;
-
-        // A group that lost its ASG may have been made again under its name.
-        let lost_its_asg = |it: &GroupDescription| {
-            it.asg_names
-                .iter()
-                .any(|name| matches!(asgs.get(name), Some(Ok(None))))
-        };
-        groups.outdate_where(|described, description| {
-            described < Some(pass_began) && description.is_some_and(lost_its_asg)
-        });
-        groups.start_reads(policies.need_self_managed(), reads);
-        reads.wait_a_while().await;
-        reads
-            .alongside(describe_missing(
-                sources.aws,
-                groups.asg_names(),
-                with_instances,
-                &mut asgs,
-            ))
-            .await;
-        asgs
-    }
-
-    fn start_reading_priorities(&mut self, needed: bool, is_poll: bool) {
-        let Sources {
-            kubernetes,
-            autoscaler_namespace,
-            ..
-        } = self.sources;
-        let Some(client) = kubernetes.filter(|_| needed) else {
-            return self.priorities = Cached::default();
-        };
-        if is_poll && self.priorities.is_current() {
-            self.priorities.outdate();
         }
-        self.reads
-            .start_if_due(&self.priorities, Need::Required, || {
-                priorities::read(client, autoscaler_namespace)
-            });
+        // Answers that came together are handed over together.
+        while self.next_answer().now_or_never().is_some() {}
+        Some(GroupRead {
+            groups: self.waiting.take_complete(),
+            instance_types: self.details.instance_types(),
+        })
     }
-}
 
-fn wrong_cluster(cluster: &Cluster, issuer: &str) -> Problem {
-    let message = format!(
-        "This Kubernetes cluster is not {}: its token issuer is {:?}. Correct --cluster-name (the chart value \
-         clusterName), the region or the context. If this is intended, set --allow-other-cluster.",
-        cluster.arn,
-        clip(issuer, 200)
-    );
-    Problem::new(Reason::WrongCluster, message)
+    /// Like [`Self::read`], but also waits for the details of every group.
+    pub async fn read_whole(
+        &mut self,
+        request: &ReadRequest,
+        nodes: OptionalRead<Nodes>,
+    ) -> Read<FleetRead> {
+        let mut read = self.read(request, nodes).await?;
+        while let Some(next) = self.next_groups().await {
+            read.snapshot.instance_types = next.instance_types;
+            for (position, observed) in next.groups {
+                read.snapshot.groups[position] = observed;
+                read.incomplete.remove(&position);
+            }
+        }
+        Ok(read)
+    }
+
+    /// The names of the groups that the scope kept out of the last snapshot.
+    pub fn left_out(&self) -> Vec<String> {
+        self.groups.left_out()
+    }
+
+    pub fn background_reads(&self) -> BackgroundReads {
+        BackgroundReads {
+            any_in_flight: !self.fleet_reads.is_empty() || !self.details.reads.is_empty(),
+            is_describing: self.groups.is_describing(),
+            has_news: self.fleet_reads.has_late_news() || self.details.reads.has_late_news(),
+        }
+    }
+
+    /// Drives the reads until one is answered. It is safe to cancel, and never returns while
+    /// nothing is in flight.
+    pub async fn next_answer(&mut self) {
+        tokio::select! {
+            id = self.fleet_reads.next_answer() => self.groups.read_was_answered(id),
+            id = self.details.reads.next_answer() => self.waiting.read_ended(id, &mut self.details),
+        }
+    }
+
+    fn begin_pass<'p>(&mut self, request: &'p ReadRequest) -> Pass<'p>
+    where
+        'a: 'p,
+    {
+        self.waiting = WaitingGroups::default();
+        if request.describes_every_group {
+            self.groups.outdate_all();
+            self.details.outdate_for_resync();
+        }
+        if request.is_poll {
+            self.priorities.outdate_if_idle();
+            self.details.outdate_for_poll();
+        }
+        let needs = Needs::new(&request.policies, &self.scope);
+        Pass {
+            request,
+            began: Instant::now(),
+            asgs: Asgs::new(&self.sources.aws.autoscaling, needs.instance_ids),
+            needs,
+        }
+    }
+
+    /// Lists and describes the groups. Meanwhile it reads their ASGs, if that takes no extra call.
+    async fn read_groups(&mut self, pass: &mut Pass<'_>) -> Read<()> {
+        let Sources {
+            aws, cluster_name, ..
+        } = self.sources;
+        let request = pass.request;
+        self.start_reading_priorities(request, &request.states);
+        if request.is_poll {
+            let list = aws.eks.list_node_groups(cluster_name);
+            let names = self.alongside(list).await?;
+            self.groups.take_in_list(names);
+        }
+
+        let with_self_managed = pass.needs.self_managed;
+        self.fleet_reads.begin_wait();
+        self.groups
+            .start_reads(with_self_managed, &mut self.fleet_reads);
+        if self.groups.knows_every_asg_name(with_self_managed) {
+            self.describe_missing_asgs(pass, &request.states).await;
+        } else if self.groups.are_all_new_and_few() && !with_self_managed {
+            // A larger fleet's describes wait for the rate limit, and its ASGs would grow stale.
+            let describe = pass.asgs.describe_managed(cluster_name);
+            self.alongside(describe).await;
+        }
+        self.wait_for_fleet_reads(pass).await;
+        Ok(())
+    }
+
+    async fn read_remaining_asgs(&mut self, pass: &mut Pass<'_>, states: &States) {
+        self.start_reading_priorities(pass.request, states);
+        self.describe_missing_asgs(pass, states).await;
+
+        // This second round catches up with every late answer so far.
+        self.fleet_reads.clear_late_news();
+        self.groups
+            .outdate_those_that_lost_an_asg(&pass.asgs, pass.began);
+        self.groups
+            .start_reads(pass.needs.self_managed, &mut self.fleet_reads);
+        self.wait_for_fleet_reads(pass).await;
+        self.describe_missing_asgs(pass, states).await;
+    }
+
+    async fn describe_missing_asgs(&mut self, pass: &mut Pass<'_>, states: &States) {
+        let mut names = self.groups.asg_names();
+        names.extend(self.scope.asg_names_in(states));
+        self.alongside(pass.asgs.describe_missing(names)).await;
+    }
+
+    fn start_reading_priorities(&mut self, request: &ReadRequest, states: &States) {
+        let namespace = self.sources.autoscaler_namespace;
+        match self.sources.kubernetes {
+            Some(client) if request.policies.need_priorities(states) => {
+                let read = || priorities::read(client, namespace);
+                self.fleet_reads
+                    .start_if_due(&self.priorities, Need::Required, read);
+            }
+            _ => self.priorities = Cached::default(),
+        }
+    }
+
+    async fn wait_for_fleet_reads(&mut self, pass: &mut Pass<'_>) {
+        while self.fleet_reads.awaits_any() {
+            self.start_templates_of_newly_described(pass);
+            let deadline = self.fleet_reads.next_deadline();
+            if !self.is_answered_before(deadline).await {
+                self.fleet_reads.give_up_on_overdue();
+            }
+        }
+    }
+
+    /// A group's launch templates need not wait until the other groups are described.
+    fn start_templates_of_newly_described(&mut self, pass: &mut Pass<'_>) {
+        for description in self.groups.take_newly_described() {
+            let needs = pass.needs.of(&description.group);
+            self.details
+                .start_reading_template(&description.launch_template, needs.launch_template);
+            for asg_name in &description.asg_names {
+                if let Some(asg) = pass.asgs.get(asg_name) {
+                    self.details
+                        .start_reading_template(&asg.launch_template, needs.launch_template_of_asg);
+                }
+            }
+        }
+    }
+
+    /// Returns every group, with the details that are known so far.
+    fn start_reading_details(&mut self, mut pass: Pass<'_>, states: &States) -> Vec<Observed> {
+        let paired = self.groups.pair_with(pass.asgs.into_map());
+        let mut bare_groups = Vec::new();
+        for (description, asg) in paired.with_asg {
+            let needs = pass.needs.of(&description.group);
+            bare_groups.push(BareGroup::new(description, asg, needs, states));
+        }
+        // A group that could not be read may still be using any of the launch templates.
+        if paired.without_asg.is_empty() {
+            self.details.keep_only_templates_of(&bare_groups);
+        }
+        self.details.reads.clear_late_news();
+        self.details.reads.begin_wait();
+        self.details.start_reads(&bare_groups);
+
+        let mut groups = paired.without_asg;
+        for bare in bare_groups {
+            let position = groups.len();
+            groups.push(self.details.add_to(&bare));
+            self.waiting.add(position, bare, &mut self.details);
+        }
+        groups
+    }
+
+    /// Drives the reads until one is answered, and returns false if the deadline comes first.
+    async fn is_answered_before(&mut self, deadline: Option<Instant>) -> bool {
+        let Some(deadline) = deadline else {
+            self.next_answer().await;
+            return true;
+        };
+        timeout_at(deadline.into(), self.next_answer())
+            .await
+            .is_ok()
+    }
+
+    /// Awaits `work`, and drives the reads meanwhile.
+    async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            tokio::select! {
+                // The work is sent first, so that it does not queue behind many small reads.
+                biased;
+                done = &mut work => return done,
+                () = self.next_answer() => {}
+            }
+        }
+    }
 }

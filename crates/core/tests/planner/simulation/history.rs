@@ -1,15 +1,14 @@
-//! What can happen to a world, and how histories are drawn. The alphabets are small, so that things collide.
+//! What can happen to a world, and how histories are drawn. There are few keys and few values, so
+//! that things often collide.
 
-use std::{fmt, sync::Arc};
+use std::time::Duration;
 
-use nodegroup_tagger_core::{api::Tag, policy::Policy};
-use proptest::{collection::vec, option, prelude::*, sample::select};
-use serde_json::{Value, json};
+use nodegroup_tagger_core::api::Tag;
+use proptest::{bool::weighted as chance, collection::vec, option, prelude::*, sample::select};
 
+use super::specs::{Kinds, PLAIN_KEYS, POLICIES, Spec, spec};
 use crate::world::{Mishap, key, tag};
 
-pub const POLICIES: [&str; 3] = ["p", "q", "r"];
-const PLAIN_KEYS: [&str; 3] = ["A", "B", "C-old"];
 const OTHER_KEYS: [&str; 4] = [
     "…/label/tier",
     "…/taint/use",
@@ -18,33 +17,28 @@ const OTHER_KEYS: [&str; 4] = [
 ];
 const VALUES: [&str; 3] = ["1", "2", "3"];
 
-#[derive(Clone)]
-pub struct Spec(pub Arc<Policy>);
-
-impl fmt::Debug for Spec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.0.name, json!(self.0.spec))
-    }
-}
-
 /// A change from outside the controller.
 #[derive(Clone, Debug)]
-pub enum Change {
+pub enum Event {
     Apply(Spec),
     Delete(&'static str),
     Label(Option<&'static str>),
     Taint(Option<&'static str>),
     GroupTag(&'static str, Option<&'static str>),
-    /// A launch template with this instance tag, or one that cannot be read.
+    /// The group gets a launch template with this instance tag, or one that cannot be read.
     Template(Option<(&'static str, &'static str)>),
     OtherWriter(String, Option<Tag>),
+    OtherWriterOnInstance(&'static str, &'static str),
+    /// An instance launches with the ASG's propagated tags, and a volume with none.
+    Launch,
     /// Other tools take all but this many of the free slots.
     Crowd(usize),
     Uncrowd,
-    /// AWS begins or ceases to deny every call that holds this key.
-    Deny(&'static str, bool),
+    /// AWS begins to deny every call that holds this key.
+    Deny(&'static str),
+    Allow(&'static str),
     Invalidate(&'static str),
-    /// Someone takes the finalizer off by hand.
+    /// Someone deletes the policy and takes its finalizer off by hand.
     Vanish(&'static str),
     LoseLedger,
     BackUpLedger,
@@ -54,7 +48,7 @@ pub enum Change {
 #[derive(Clone, Debug)]
 pub struct Pass {
     pub after_seconds: u64,
-    /// How old its read is. Under the time that a write takes to settle.
+    /// How old its read is. That is always less than the time in which a write settles.
     pub stale_seconds: u64,
     pub finalizers_are_late: bool,
     pub restarts_first: bool,
@@ -63,166 +57,95 @@ pub struct Pass {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Outside(Change),
+    Outside(Event),
     Pass(Pass),
+    /// The controller works at its own pace. A short time leaves its calls in flight.
+    RunFor(Duration),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kinds {
-    Any,
-    /// Valid, enforcing `Delete` policies, and a ledger that is kept.
-    Reversible,
-    /// Enforce policies that overwrite.
-    Overwriting,
-}
-
-pub fn spec(
-    name: impl Strategy<Value = &'static str>,
-    kinds: Kinds,
-) -> impl Strategy<Value = Spec> {
-    let chance = prop::bool::weighted;
-    let value = || select(&["1", "2", "$(label:tier)"]);
-    let tags = vec((select(&PLAIN_KEYS), value()), 0..3);
-    let group_only = option::weighted(0.3, (select(&["A", "…/label/tier"]), value()));
-    let inherit = option::weighted(
-        0.4,
-        (any::<bool>(), any::<bool>(), vec(select(&PLAIN_KEYS), 0..2)),
-    );
-    let template = option::weighted(0.4, vec(select(&["tier", "eks.*"]), 0..2));
-    let autoscaler = (
-        template,
-        option::weighted(0.3, any::<bool>()),
-        option::weighted(0.2, 1..3),
-    );
-    let modes = (chance(0.2), chance(0.5), chance(0.2), chance(0.25), 0..2);
-    // Both rest on what was written before, and so on the order of applying.
-    let often = if kinds == Kinds::Overwriting {
-        0.0
-    } else {
-        0.3
-    };
-    let compliance = (
-        chance(often),
-        select(&["A", "B"]),
-        chance(0.3),
-        option::of(Just("1")),
-        chance(often),
-    );
-    (name, modes, tags, group_only, inherit, autoscaler, compliance).prop_map(move |(name, modes, tags, group_only, inherit, autoscaler, compliance)| {
-        let (requires, required_key, is_strict, default, removes) = compliance;
-        let required = json!({"key": required_key, "aliases": ["C-old"], "allowed": is_strict.then_some(["1", "2"]), "default": default});
-        let ((audits, deletes, keeps, narrow, precedence), (template, discovery, priority)) = (modes, autoscaler);
-        let deletes = deletes || kinds == Kinds::Reversible || discovery == Some(false);
-        let tags = tags.into_iter().filter(|(key, _)| group_only.is_none_or(|(other, _)| other != *key));
-        let spec = json!({
-            "selector": if narrow { json!({"matchLabels": {"tier": "1"}}) } else { json!({}) },
-            "mode": if audits && kinds == Kinds::Any { "Audit" } else { "Enforce" },
-            "deletionPolicy": if deletes { "Delete" } else { "Retain" },
-            "existingTags": if keeps && kinds != Kinds::Overwriting { "Keep" } else { "Overwrite" },
-            "precedence": precedence,
-            "tags": tags.collect::<Value>(),
-            "groupOnlyTags": Value::from_iter(group_only.map(|(short, value)| (key(short), value))),
-            "inherit": inherit.map(|(own, template, exclude)| json!({"nodeGroupTags": own, "launchTemplateTags": template, "exclude": exclude})),
-            "requiredTags": Vec::from_iter(requires.then_some(required)),
-            "removeTags": Vec::from_iter(removes.then_some("*-old")),
-            "autoscaler": {
-                "nodeTemplate": template.map(|exclude| json!({"exclude": exclude})),
-                "discovery": discovery.map(|on| if on { "Enabled" } else { "Disabled" }),
-                "expanderPriority": priority,
-            },
-        });
-        Spec(Arc::new(Policy::new(name, serde_json::from_value(spec).unwrap()).unwrap()))
-    })
-}
-
-/// A change to the node group or its ASG.
-pub fn change_in_aws() -> impl Strategy<Value = Change> {
+/// A change to the node group, its ASG or its instances.
+pub fn event_in_aws() -> impl Strategy<Value = Event> {
     let value = || option::weighted(0.7, select(&VALUES));
+    let plain_tag = || (select(&PLAIN_KEYS), select(&VALUES));
     let any_key = prop_oneof![2 => select(&PLAIN_KEYS), 1 => select(&OTHER_KEYS)];
+    let other_writer = (any_key, value(), chance(0.7)).prop_map(|(short, value, propagate)| {
+        Event::OtherWriter(key(short), value.map(|value| tag(value, propagate)))
+    });
     prop_oneof![
-        2 => value().prop_map(Change::Label),
-        1 => value().prop_map(Change::Taint),
-        2 => (select(&PLAIN_KEYS), value()).prop_map(|(key, value)| Change::GroupTag(key, value)),
-        1 => option::weighted(0.7, (select(&PLAIN_KEYS), select(&VALUES))).prop_map(Change::Template),
-        8 => (any_key, value(), prop::bool::weighted(0.7))
-            .prop_map(|(short, value, propagate)| Change::OtherWriter(key(short), value.map(|it| tag(it, propagate)))),
-        1 => (0..3usize).prop_map(Change::Crowd),
-        1 => Just(Change::Uncrowd),
+        2 => value().prop_map(Event::Label),
+        1 => value().prop_map(Event::Taint),
+        2 => (select(&PLAIN_KEYS), value()).prop_map(|(key, value)| Event::GroupTag(key, value)),
+        1 => option::weighted(0.7, plain_tag()).prop_map(Event::Template),
+        8 => other_writer,
+        1 => plain_tag().prop_map(|(key, value)| Event::OtherWriterOnInstance(key, value)),
+        1 => Just(Event::Launch),
+        1 => (0..3usize).prop_map(Event::Crowd),
+        1 => Just(Event::Uncrowd),
     ]
 }
 
-pub fn change(kinds: Kinds) -> BoxedStrategy<Change> {
+pub fn event(kinds: Kinds) -> BoxedStrategy<Event> {
     let name = || select(&POLICIES);
     let usual = prop_oneof![
-        4 => spec(name(), kinds).prop_map(Change::Apply),
-        1 => name().prop_map(Change::Delete),
-        6 => change_in_aws(),
+        4 => spec(name(), kinds).prop_map(Event::Apply),
+        1 => name().prop_map(Event::Delete),
+        6 => event_in_aws(),
     ];
+    if kinds != Kinds::Any {
+        return usual.boxed();
+    }
+    let deniable = || select(&["A", "B", "k8s.io/cluster-autoscaler/enabled"]);
     let rare = prop_oneof![
-        name().prop_map(Change::Invalidate),
-        name().prop_map(Change::Vanish),
-        (
-            select(&["A", "B", "k8s.io/cluster-autoscaler/enabled"]),
-            prop::bool::weighted(0.7)
-        )
-            .prop_map(|(key, on)| Change::Deny(key, on)),
-        select(vec![
-            Change::LoseLedger,
-            Change::BackUpLedger,
-            Change::RestoreLedger
-        ]),
+        3 => name().prop_map(Event::Invalidate),
+        3 => name().prop_map(Event::Vanish),
+        2 => deniable().prop_map(Event::Deny),
+        1 => deniable().prop_map(Event::Allow),
+        3 => select(vec![Event::LoseLedger, Event::BackUpLedger, Event::RestoreLedger]),
     ];
-    if kinds == Kinds::Any {
-        prop_oneof![6 => usual, 1 => rare].boxed()
-    } else {
-        usual.boxed()
+    prop_oneof![6 => usual, 1 => rare].boxed()
+}
+
+fn mishap() -> impl Strategy<Value = Mishap> {
+    let in_one_call = [
+        Mishap::CrashBeforeCall,
+        Mishap::CrashAfterCall,
+        Mishap::Fails,
+        Mishap::HalfDone,
+        Mishap::ReplyLost,
+        Mishap::Hangs,
+        Mishap::ArrivesAndHangs,
+        Mishap::ArrivesLateAndHangs,
+        Mishap::StoreFails,
+        Mishap::StoreReplyLost,
+        Mishap::StoreIsSlow,
+    ];
+    let kind_and_call = (0..in_one_call.len(), select(&[0, 0, 1]));
+    prop_oneof![
+        9 => Just(Mishap::None),
+        1 => Just(Mishap::TemplateIsReadLater),
+        1 => Just(Mishap::ConfigMapReplyLost),
+        11 => kind_and_call.prop_map(move |(kind, call)| in_one_call[kind](call)),
+    ]
+}
+
+prop_compose! {
+    pub fn pass()(
+        after_seconds in select(&[30, 5, 1, 0]),
+        stale_seconds in select(&[0, 0, 2, 4]),
+        finalizers_are_late in chance(0.1),
+        restarts_first in chance(0.15),
+        mishap in mishap(),
+    ) -> Pass {
+        Pass { after_seconds, stale_seconds, finalizers_are_late, restarts_first, mishap }
     }
 }
 
-pub fn pass() -> impl Strategy<Value = Pass> {
-    use Mishap::*;
-    let in_a_call = [
-        CrashBeforeCall,
-        CrashAfterCall,
-        Fails,
-        HalfDone,
-        ReplyLost,
-        Hangs,
-        ArrivesAndHangs,
-        StoreFails,
-        StoreReplyLost,
-        StoreIsSlow,
-    ];
-    let mishap = prop_oneof![
-        10 => Just(Mishap::None),
-        1 => Just(ConfigMapReplyLost),
-        10 => (0..in_a_call.len(), select(&[0, 0, 1])).prop_map(move |(kind, call)| in_a_call[kind](call)),
-    ];
-    let chance = prop::bool::weighted;
-    (
-        select(&[30, 5, 1, 0]),
-        select(&[0, 0, 2, 4]),
-        chance(0.1),
-        chance(0.15),
-        mishap,
-    )
-        .prop_map(
-            |(after_seconds, stale_seconds, finalizers_are_late, restarts_first, mishap)| Pass {
-                after_seconds,
-                stale_seconds,
-                finalizers_are_late,
-                restarts_first,
-                mishap,
-            },
-        )
-}
-
 pub fn steps(kinds: Kinds) -> impl Strategy<Value = Vec<Step>> {
-    vec(
-        prop_oneof![
-            change(kinds).prop_map(Step::Outside),
-            pass().prop_map(Step::Pass)
-        ],
-        1..60,
-    )
+    let milliseconds = select(&[50, 150, 250, 1500, 6000, 40_000]);
+    let step = prop_oneof![
+        5 => event(kinds).prop_map(Step::Outside),
+        4 => pass().prop_map(Step::Pass),
+        1 => milliseconds.prop_map(|time| Step::RunFor(Duration::from_millis(time))),
+    ];
+    vec(step, 1..60)
 }

@@ -167,10 +167,11 @@ fn no_estimate_replaces_a_tag_that_is_not_pruned_and_every_history_comes_to_rest
         world.with_max_pods(29);
         for (event, rests) in &history {
             play(&mut world, event);
-            match rests {
-                true => world.settle_every(TIMING.resync, &mut NoEstimateReplaces),
-                false => world.poll_after(POLL, &mut NoEstimateReplaces),
-            };
+            if *rests {
+                world.settle_every(TIMING.resync, &mut NoEstimateReplaces);
+            } else {
+                world.poll_after(POLL, &mut NoEstimateReplaces);
+            }
         }
         let hour = Duration::from_secs(3600);
         let at_rest = world

@@ -1,8 +1,10 @@
-//! Node groups, their ASGs and the policies, with the real rules for writing and a clock that tests move.
+//! Node groups, their ASGs and the policies, with the real control loop and a clock that tests move.
 
+mod answers;
+mod controller;
 mod instance_types;
 mod nodes;
-mod passes;
+mod reads;
 mod site;
 
 use std::{
@@ -13,17 +15,27 @@ use std::{
 
 use jiff::Timestamp;
 use nodegroup_tagger_core::{
-    inventory::{LaunchTemplate, PriorityLines},
-    plan::{Summary, summarise},
+    inventory::{LaunchTemplate, PriorityLines, Tags},
+    plan::Summary,
     policy::{Field, Policies, Policy, StoredPolicy},
     report::{Problem, Reason},
-    sync::{FleetSync, Timing},
+    sync::Timing,
 };
 use serde_json::{Value, json};
 
-pub use self::{nodes::*, passes::*, site::*};
+use self::{
+    answers::{LateWrite, PendingMishap},
+    controller::Leader,
+};
+pub use self::{
+    answers::{Mishap, Witness},
+    controller::LATENCY,
+    nodes::*,
+    site::*,
+};
 
 pub const TIMING: Timing = Timing {
+    poll: POLL,
     settle: Duration::from_secs(5),
     resync: Duration::from_secs(300),
 };
@@ -40,13 +52,24 @@ pub struct World {
     pub nodes_problem: Option<Problem>,
     pub instance_types_problem: Option<Problem>,
     pub self_managed_problem: Option<Problem>,
-    pub elapsed: Duration,
+    /// Why no read of the fleet succeeds.
+    pub read_problem: Option<Problem>,
+    /// How many times the controller has read the fleet.
+    pub reads: usize,
+    /// How many times it has told the policies what it found.
+    pub publications: usize,
+    elapsed: Duration,
     start: Instant,
     edits: i64,
-    sync: FleetSync,
-    /// When the states are next listed, unless a write to one fails.
-    lists_at: Duration,
-    late_calls: Vec<LateCall>,
+    leader: Leader,
+    pending: PendingMishap,
+    late_writes: Vec<LateWrite>,
+    /// The next read lists the states, whether or not the controller asks for that.
+    lists_states_next: bool,
+    /// The first site's tags as the last read showed them.
+    last_read: Tags,
+    /// The first site's tags from each of these times on.
+    past_tags: Vec<(Duration, Tags)>,
 }
 
 impl Deref for World {
@@ -78,9 +101,15 @@ impl World {
             elapsed: Duration::ZERO,
             start,
             edits: 0,
-            sync: FleetSync::new(TIMING, start),
-            lists_at: Duration::ZERO,
-            late_calls: Vec::new(),
+            read_problem: None,
+            reads: 0,
+            publications: 0,
+            leader: Leader::new(&Policies::default(), start),
+            pending: PendingMishap::default(),
+            late_writes: Vec::new(),
+            lists_states_next: false,
+            last_read: Tags::new(),
+            past_tags: Vec::new(),
         }
     }
 
@@ -90,6 +119,15 @@ impl World {
             sites: vec![Site::new("web"), Site::new("other")],
             ..Self::new()
         }
+    }
+
+    /// With this many managed groups, of which the first is `web`.
+    pub fn with_groups(count: usize) -> Self {
+        let mut world = Self::new();
+        for number in 1..count {
+            world.sites.push(Site::new(&format!("group-{number}")));
+        }
+        world
     }
 
     pub fn now(&self) -> Timestamp {
@@ -151,7 +189,7 @@ impl World {
     }
 
     fn edit(&mut self, name: &str, edit: impl FnOnce(&mut StoredPolicy)) -> &mut Self {
-        (self.edits, self.lists_at) = (self.edits + 1, Duration::ZERO);
+        self.edits += 1;
         if let Some(stored) = self.policies.0.get_mut(name) {
             edit(stored);
             stored.edition.generation = self.edits;
@@ -175,8 +213,10 @@ impl World {
     }
 
     pub fn summary(&self, policy: &str) -> Summary {
-        let snapshot = self.sync.plan().expect("a pass has run").snapshot;
-        summarise(&self.policies, Ok((snapshot, &self.sync.reports())))
+        let publication = self.leader.control_loop.publication(true);
+        publication
+            .expect("a pass has run")
+            .summaries
             .remove(policy)
             .unwrap()
     }
@@ -187,9 +227,9 @@ impl World {
 
     pub fn findings(&self, policy: &str) -> Vec<String> {
         self.summary(policy)
-            .findings
-            .into_iter()
-            .map(|finding| finding.reason)
+            .problems
+            .iter()
+            .map(|it| it.problem.reason.to_string())
             .collect()
     }
 
@@ -197,7 +237,7 @@ impl World {
     #[track_caller]
     pub fn assert_finding(&self, policy: &str, reason: Reason, words: &[&str]) {
         assert_eq!(self.findings(policy), [reason.to_string()]);
-        let message = &self.summary(policy).findings[0].message;
+        let message = self.summary(policy).problems[0].problem.message();
         for words in words {
             assert!(message.contains(words), "{words:?} is not in: {message}");
         }

@@ -9,8 +9,8 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nodegroup_tagger_core::{
-    api::{NodeGroupTagState, StateSpec, StateStatus, Tag},
-    inventory::{Asg, Group, Node, Observed, Tags, Texts},
+    api::{NodeGroupTagState, ResourceKind, StateSpec, StateStatus, Tag},
+    inventory::{Asg, Group, Node, Observed, Resource, Tags, Texts},
     report::{Change, OptionalRead, Problem, Reason},
 };
 
@@ -59,7 +59,8 @@ pub struct Site {
     pub nodes: Vec<Node>,
     pub state: Option<StateSpec>,
     pub status: Option<StateStatus>,
-    pub(super) state_name: Option<String>,
+    /// The name and labels that its state was last stored with.
+    pub(super) state_metadata: ObjectMeta,
     last_version: RefCell<(u64, Option<StateSpec>)>,
     pub ailment: Ailment,
     /// AWS denies any call that holds one of these.
@@ -68,6 +69,8 @@ pub struct Site {
     pub calls: Vec<Vec<Change>>,
     /// The keys of every write to the ASG or its resources, taken or not.
     pub attempts: Vec<Vec<String>>,
+    /// How many times the controller has tried to write its state.
+    pub state_writes: usize,
 }
 
 impl Site {
@@ -167,16 +170,11 @@ impl Site {
     }
     pub(super) fn object(&self) -> Option<NodeGroupTagState> {
         let spec = self.state.clone()?;
-        let name = self
-            .state_name
-            .clone()
-            .unwrap_or_else(|| self.asg.id().state_name(&spec.node_group));
-        let version = self.version()?;
-        let metadata = ObjectMeta {
-            name: Some(name),
-            resource_version: Some(version),
-            ..ObjectMeta::default()
-        };
+        let mut metadata = self.state_metadata.clone();
+        metadata
+            .name
+            .get_or_insert_with(|| self.asg.id().state_name(&spec.node_group));
+        metadata.resource_version = self.version();
         Some(NodeGroupTagState {
             metadata,
             spec,
@@ -186,13 +184,6 @@ impl Site {
 
     pub(super) fn has_version(&self, metadata: &ObjectMeta) -> bool {
         self.version() == metadata.resource_version
-    }
-
-    pub(super) fn denies(&mut self, keys: Vec<String>) -> bool {
-        let denied = self.ailment == Ailment::EveryWriteIsDenied
-            || keys.iter().any(|key| self.denied_keys.contains(key));
-        self.attempts.push(keys);
-        denied
     }
 
     pub(super) fn would_overflow(&self, changes: &[Change]) -> bool {
@@ -209,6 +200,31 @@ impl Site {
                 .count()
                 + added
                 > 50
+    }
+
+    /// Adds an instance with these tags, and a volume with none.
+    pub fn launch_instance(&mut self, tags: &BTreeMap<String, String>) {
+        let kinds = [
+            (ResourceKind::Instances, tags),
+            (ResourceKind::Volumes, &BTreeMap::new()),
+        ];
+        for (kind, tags) in kinds {
+            let of_kind = self
+                .asg
+                .resources
+                .by_kind
+                .entry(kind)
+                .or_insert(Ok(Arc::default()));
+            let resources = Arc::make_mut(of_kind.as_mut().unwrap());
+            resources.push(Resource {
+                id: format!("{kind:?}-{}", resources.len()),
+                tags: Texts::default().pairs(tags),
+            });
+        }
+    }
+
+    pub fn resources(&self, kind: ResourceKind) -> &[Resource] {
+        self.asg.resources.by_kind[&kind].as_ref().unwrap()
     }
 
     pub fn tag_resources(&mut self, ids: &[String], tags: &BTreeMap<String, String>) {

@@ -13,7 +13,7 @@ use nodegroup_tagger_core::policy::Globs;
 
 use self::view::View;
 use super::{
-    flags::ReadFlags,
+    flags::ReadFlags, fleet::Scope,
     fleet::Fleet,
     output::{ERROR, print, print_json},
     policy_files::{self, FleetWithFiles},
@@ -58,7 +58,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let FleetWithFiles {
         mut fleet,
         names_in_files,
-    } = policy_files::read_fleet(&options.files, &options.read).await?;
+    } = policy_files::read_fleet(&options.files, &options.read, Scope::Policies).await?;
     if options.prune {
         count_others_as_deleted(&mut fleet, &names_in_files);
     }
