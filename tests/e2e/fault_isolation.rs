@@ -229,7 +229,8 @@ fn a_watch_that_keeps_breaking_is_logged_once() {
     let it = Sandbox::shared();
     let proxy = Proxy::new(&it);
     proxy.fault(json!({"effect": "break-watch", "pathContains": "/api/v1/nodes"}));
-    it.kube.apply("zero", "{selector: {}, autoscaler: {nodeTemplate: {}}}");
+    it.kube
+        .apply("zero", "{selector: {}, autoscaler: {nodeTemplate: {}}}");
     let controller = it.launch().env("KUBECONFIG", proxy.kubeconfig()).start();
     wait_until("four tries", || {
         proxy

@@ -30,7 +30,7 @@ pub struct Learned {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disks: Option<String>,
 
-    /// When the disks last changed. Older nodes teach nothing about storage.
+    /// When the disks last changed. Storage is not learned from older nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disks_changed_at: Option<Time>,
 
@@ -38,7 +38,7 @@ pub struct Learned {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_data: Option<String>,
 
-    /// When that last changed. Older nodes teach nothing that user data can set.
+    /// When that last changed. What user data can set is not learned from older nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_data_changed_at: Option<Time>,
 
@@ -61,7 +61,7 @@ pub struct Contradiction {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub configured: bool,
 
-    /// Nodes start with this taint and shed it, so a node that has it proves nothing.
+    /// Nodes remove this taint at start-up, so a node that has it proves nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shed: bool,
 }

@@ -62,7 +62,7 @@ pub struct PolicySpec {
     #[serde(default)]
     pub mode: Mode,
 
-    /// When policies want the same key, the higher precedence wins; then a spelled-out value over a copied one; then
+    /// When policies want the same key, the higher precedence wins; then a value that is set over one that is copied; then
     /// the first policy name.
     #[serde(default)]
     #[schemars(range(min = i32::MIN, max = i32::MAX))]

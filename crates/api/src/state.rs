@@ -63,7 +63,7 @@ pub struct StateSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub learned: Option<Learned>,
 
-    /// Amounts from like groups, until a node of this group's first instance type has run.
+    /// Amounts from similar groups, until a node of this group's first instance type has run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<Shared>,
 

@@ -24,7 +24,7 @@ use jiff::SignedDuration;
 use super::names::is_per_node_label;
 use crate::{
     api::{Contradiction, Source, Taint, limits},
-    inventory::{Facet, GroupFacts, GroupStatus, Node, format_taint},
+    inventory::{GroupFacts, GroupStatus, Node, TemplateTagKind, format_taint},
 };
 
 /// Once a node has been Ready for this long, operators and device plugins have had their time to
@@ -35,15 +35,25 @@ pub(super) const FULLY_STARTED_AFTER: SignedDuration = SignedDuration::from_mins
 const MOST_CONTRADICTIONS: usize = 2 * limits::LIST;
 
 /// Whether nodes contradicted what a node-template tag with this name and value would say.
-pub(super) fn is_contradicted(facts: GroupFacts, facet: Facet, name: &str, value: &str) -> bool {
-    let value = recorded_value(facts, facet, value);
+pub(super) fn is_contradicted(
+    facts: GroupFacts,
+    tag_kind: TemplateTagKind,
+    name: &str,
+    value: &str,
+) -> bool {
+    let value = recorded_value(facts, tag_kind, value);
     recorded(facts)
         .iter()
-        .any(|it| it.value == value && Facet::of(&it.key) == Some((facet, name)))
+        .any(|it| it.value == value && TemplateTagKind::of(&it.key) == Some((tag_kind, name)))
 }
 
 pub(super) fn is_taint_contradicted(facts: GroupFacts, taint: &Taint) -> bool {
-    is_contradicted(facts, Facet::Taint, &taint.key, &format_taint(taint))
+    is_contradicted(
+        facts,
+        TemplateTagKind::Taint,
+        &taint.key,
+        &format_taint(taint),
+    )
 }
 
 fn recorded(facts: GroupFacts<'_>) -> &[Contradiction] {
@@ -52,10 +62,10 @@ fn recorded(facts: GroupFacts<'_>) -> &[Contradiction] {
 
 /// A statement about a resource says only that nodes of one instance type have some of it. So its
 /// record holds that type in place of the amount, or nothing if the group names no type.
-fn recorded_value<'a>(facts: GroupFacts<'a>, facet: Facet, value: &'a str) -> &'a str {
-    match facet {
-        Facet::Label | Facet::Taint => value,
-        Facet::Resource => facts.assumed_type_name().unwrap_or_default(),
+fn recorded_value<'a>(facts: GroupFacts<'a>, tag_kind: TemplateTagKind, value: &'a str) -> &'a str {
+    match tag_kind {
+        TemplateTagKind::Label | TemplateTagKind::Taint => value,
+        TemplateTagKind::Resource => facts.assumed_type_name().unwrap_or_default(),
     }
 }
 
@@ -69,15 +79,20 @@ struct Statement {
 }
 
 impl Statement {
-    fn new(facts: GroupFacts, facet: Facet, name: &str, value: &str) -> Self {
+    fn new(facts: GroupFacts, tag_kind: TemplateTagKind, name: &str, value: &str) -> Self {
         Self {
-            key: facet.key(name),
-            value: recorded_value(facts, facet, value).to_owned(),
+            key: tag_kind.key(name),
+            value: recorded_value(facts, tag_kind, value).to_owned(),
         }
     }
 
     fn of_taint(facts: GroupFacts, taint: &Taint) -> Self {
-        Self::new(facts, Facet::Taint, &taint.key, &format_taint(taint))
+        Self::new(
+            facts,
+            TemplateTagKind::Taint,
+            &taint.key,
+            &format_taint(taint),
+        )
     }
 
     fn is_denied_by(&self, contradiction: &Contradiction) -> bool {
@@ -134,27 +149,27 @@ pub(super) fn update(contradictions: &mut Vec<Contradiction>, facts: GroupFacts,
 /// Everything that the tags, the node group and its user data say about the nodes.
 fn all_statements(facts: GroupFacts) -> BTreeSet<Statement> {
     let mut statements = BTreeSet::new();
-    let mut add = |facet: Facet, name: &str, value: &str| {
+    let mut add = |tag_kind: TemplateTagKind, name: &str, value: &str| {
         // One node's zone or host name says nothing against another's.
-        if facet != Facet::Label || !is_per_node_label(name) {
-            statements.insert(Statement::new(facts, facet, name, value));
+        if tag_kind != TemplateTagKind::Label || !is_per_node_label(name) {
+            statements.insert(Statement::new(facts, tag_kind, name, value));
         }
     };
     // The foreign tags include those that we replaced or removed, and may have to put back.
     for (key, tag) in facts.tags.iter().chain(facts.foreign_tags.iter()) {
-        if let Some((facet, name)) = Facet::of(key) {
-            add(facet, name, &tag.value);
+        if let Some((tag_kind, name)) = TemplateTagKind::of(key) {
+            add(tag_kind, name, &tag.value);
         }
     }
-    for (facet, name, value) in facts.group.misplaced_tags() {
-        add(facet, name, value);
+    for tag in facts.group.misplaced_tags() {
+        add(tag.tag_kind, tag.name, tag.value);
     }
     for (name, value) in &facts.group.labels {
-        add(Facet::Label, name, value);
+        add(TemplateTagKind::Label, name, value);
     }
     if let Ok(user_data) = facts.own_user_data() {
         for (name, value) in &user_data.labels {
-            add(Facet::Label, name, value);
+            add(TemplateTagKind::Label, name, value);
         }
     }
     for taint in facts.configured_taints() {
@@ -171,10 +186,12 @@ enum Outcome {
 }
 
 fn check(statement: &Statement, facts: GroupFacts, nodes: &[&Node]) -> Outcome {
-    match Facet::of(&statement.key) {
-        Some((Facet::Label, name)) => check_label(name, &statement.value, facts, nodes),
-        Some((Facet::Taint, key)) => check_taint(key, &statement.value, facts, nodes),
-        Some((Facet::Resource, name)) => check_resource(name, &statement.value, facts, nodes),
+    match TemplateTagKind::of(&statement.key) {
+        Some((TemplateTagKind::Label, name)) => check_label(name, &statement.value, facts, nodes),
+        Some((TemplateTagKind::Taint, key)) => check_taint(key, &statement.value, facts, nodes),
+        Some((TemplateTagKind::Resource, name)) => {
+            check_resource(name, &statement.value, facts, nodes)
+        }
         None => Outcome::TooEarlyToTell,
     }
 }
@@ -233,7 +250,10 @@ fn check_resource(name: &str, instance_type: &str, facts: GroupFacts, nodes: &[&
 }
 
 fn record(statement: Statement, is_configured_taint: bool, facts: GroupFacts) -> Contradiction {
-    let is_taint = matches!(Facet::of(&statement.key), Some((Facet::Taint, _)));
+    let is_taint = matches!(
+        TemplateTagKind::of(&statement.key),
+        Some((TemplateTagKind::Taint, _))
+    );
     let entry = facts.state.ledger.get(&statement.key);
     let is_learned_taint = is_taint && entry.is_some_and(|it| it.source == Source::Learned);
     Contradiction {

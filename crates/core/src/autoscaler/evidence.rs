@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::Taint,
-    inventory::{Amount, Facet, parse_taint, strictest_taints},
+    inventory::{Amount, TemplateTagKind, parse_taint, strictest_taints},
     report::{named, plain_or_quoted},
 };
 
@@ -36,10 +36,10 @@ impl Evidence {
 
 /// Only tags for labels, taints and resources are judged. Other kinds have no evidence.
 pub(crate) fn evidence_on_asg_tag(node: &RealNode, key: &str, value: &str) -> Evidence {
-    match Facet::of(key) {
-        Some((Facet::Label, name)) => on_label(node, name, value),
-        Some((Facet::Taint, name)) => on_taint(node, name, value),
-        Some((Facet::Resource, name)) => on_resource(node, name, value),
+    match TemplateTagKind::of(key) {
+        Some((TemplateTagKind::Label, name)) => on_label(node, name, value),
+        Some((TemplateTagKind::Taint, name)) => on_taint(node, name, value),
+        Some((TemplateTagKind::Resource, name)) => on_resource(node, name, value),
         None => Evidence::None,
     }
 }
@@ -87,7 +87,7 @@ fn on_label(node: &RealNode, name: &str, value: &str) -> Evidence {
             None => {}
         }
     }
-    if is_contradicted(node.facts, Facet::Label, name, value) {
+    if is_contradicted(node.facts, TemplateTagKind::Label, name, value) {
         return Evidence::against("no settled node had that label with that value");
     }
     Evidence::for_if(node.labels.according_to(FactSource::Learned, name) == Some(&value))
@@ -97,7 +97,7 @@ fn on_taint(node: &RealNode, key: &str, value: &str) -> Evidence {
     if is_startup_taint(key) {
         return Evidence::against("nodes remove that taint as they start");
     }
-    if is_contradicted(node.facts, Facet::Taint, key, value) {
+    if is_contradicted(node.facts, TemplateTagKind::Taint, key, value) {
         return Evidence::against("no settled node had that taint");
     }
     if is_configured_or_learned(node, key, value) {
@@ -141,7 +141,7 @@ fn on_resource(node: &RealNode, name: &str, value: &str) -> Evidence {
     if amount.is_zero() {
         return Evidence::for_if(count.is_some());
     }
-    if is_contradicted(node.facts, Facet::Resource, name, value) {
+    if is_contradicted(node.facts, TemplateTagKind::Resource, name, value) {
         return Evidence::against("no settled node had that resource");
     }
     Evidence::for_if(count.is_some() || learned_amount(node, name).is_some())

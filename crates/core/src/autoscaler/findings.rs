@@ -10,7 +10,7 @@ use super::{
     rules,
 };
 use crate::{
-    inventory::{Facet, GroupFacts, GroupStatus, InstanceType, Node, Tags},
+    inventory::{GroupFacts, GroupStatus, InstanceType, Node, Tags, TemplateTagKind},
     report::{Problem, Reason, named, some_of},
 };
 
@@ -67,7 +67,7 @@ fn unknown_disk(
     stays_untagged: &dyn Fn(&str) -> bool,
 ) -> Option<Finding<'static>> {
     let cause = node.unknown_disk.as_ref()?;
-    if !stays_untagged(&Facet::Resource.key(STORAGE)) {
+    if !stays_untagged(&TemplateTagKind::Resource.key(STORAGE)) {
         return None;
     }
     let message = format!(
@@ -82,7 +82,7 @@ fn unknown_windows_build(
     facts: GroupFacts,
     stays_untagged: &dyn Fn(&str) -> bool,
 ) -> Option<Finding<'static>> {
-    if !facts.is_windows() || !stays_untagged(&Facet::Label.key(WINDOWS_BUILD)) {
+    if !facts.is_windows() || !stays_untagged(&TemplateTagKind::Label.key(WINDOWS_BUILD)) {
         return None;
     }
     let message = format!(
@@ -98,7 +98,7 @@ fn stale_asg_tags<'a>(node: &RealNode, unowned: &'a Tags) -> Vec<Finding<'a>> {
     let facts = node.facts;
     let mut findings = Vec::new();
     for (key, tag) in unowned.iter() {
-        let Some((_, name)) = Facet::of(key) else {
+        let Some((_, name)) = TemplateTagKind::of(key) else {
             continue;
         };
         let Evidence::Against(cause) = evidence_on_asg_tag(node, key, &tag.value) else {
@@ -122,7 +122,7 @@ fn stale_node_group_tags<'a>(node: &RealNode<'a>) -> Vec<Finding<'a>> {
         let Evidence::Against(cause) = evidence_on_node_group_tag(node, name, value) else {
             continue;
         };
-        let key = Facet::Resource.key(name);
+        let key = TemplateTagKind::Resource.key(name);
         let message = format!(
             "the node group's own tag {key:?} = {value:?} is false: {cause}. \
              Cluster Autoscaler prefers it to the ASG's. To remove it, run"

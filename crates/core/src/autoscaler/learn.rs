@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{Learned, StateSpec, limits},
-    inventory::{Amount, Facet, GroupFacts, Node, format_taint},
+    inventory::{Amount, GroupFacts, Node, TemplateTagKind, format_taint},
     policy::NodeTemplate,
 };
 
@@ -148,9 +148,12 @@ fn forget_if_user_data_changed(learned: &mut Learned, facts: GroupFacts, now: &T
         amounts.retain(|name, _| !depends_on_user_data(name));
     }
     learned.taints.clear();
-    learned
-        .contradicted
-        .retain(|it| matches!(Facet::of(&it.key), Some((Facet::Taint, _))));
+    learned.contradicted.retain(|it| {
+        matches!(
+            TemplateTagKind::of(&it.key),
+            Some((TemplateTagKind::Taint, _))
+        )
+    });
     learned.user_data_changed_at = Some(now.clone());
 }
 
@@ -186,7 +189,7 @@ fn learn_labels(
     if let Some(newest) = newest(nodes) {
         let mut agreed = Vec::new();
         for (name, value) in newest.labels.iter() {
-            let left_at = left_the_group_at(facts, Facet::Label, name);
+            let left_at = left_the_group_at(facts, TemplateTagKind::Label, name);
             let has_it = |node: &Node| node.labels.get(name) == Some(value);
             if !is_per_node_label(name) && all_agree(nodes, left_at, has_it) {
                 agreed.push((name, value.to_owned()));
@@ -209,7 +212,7 @@ fn learn_taints(
     if let Some(newest) = newest(nodes) {
         let mut agreed = Vec::new();
         for taint in &newest.taints {
-            let left_at = left_the_group_at(facts, Facet::Taint, &taint.key);
+            let left_at = left_the_group_at(facts, TemplateTagKind::Taint, &taint.key);
             let has_it = |node: &Node| node.taint(&taint.key) == Some(taint);
             if !is_temporary_taint(&taint.key) && all_agree(nodes, left_at, has_it) {
                 agreed.push((taint.key.as_str(), format_taint(taint)));
@@ -223,9 +226,14 @@ fn learn_taints(
     known.retain(|key, _| !is_from_eks(key) && !is_startup_taint(key));
 }
 
-fn left_the_group_at<'a>(facts: GroupFacts<'a>, facet: Facet, name: &str) -> Option<&'a Time> {
+fn left_the_group_at<'a>(
+    facts: GroupFacts<'a>,
+    tag_kind: TemplateTagKind,
+    name: &str,
+) -> Option<&'a Time> {
     let mut departures = facts.state.left_group.iter();
-    let (_, time) = departures.find(|(key, _)| Facet::of(key) == Some((facet, name)))?;
+    let (_, time) =
+        departures.find(|(key, _)| TemplateTagKind::of(key) == Some((tag_kind, name)))?;
     Some(time)
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{GroupKind, Taint},
-    inventory::{Amount, Facet, GroupFacts, keys, parse_taint, strictest_taints},
+    inventory::{Amount, GroupFacts, TemplateTagKind, keys, parse_taint, strictest_taints},
 };
 
 /// The kubelet still copies each of these labels to an older name.
@@ -180,7 +180,9 @@ fn gather_labels(facts: GroupFacts<'_>) -> Facts<'_, &str> {
     }
     if let Ok(user_data) = facts.own_user_data() {
         for (name, value) in &user_data.labels {
-            if !misleads_autoscaler(name) && !is_contradicted(facts, Facet::Label, name, value) {
+            if !misleads_autoscaler(name)
+                && !is_contradicted(facts, TemplateTagKind::Label, name, value)
+            {
                 labels.add(FactSource::UserData, name, value);
             }
         }

@@ -6,7 +6,7 @@
 use super::names::{CPU, PODS};
 use crate::{
     api::Taint,
-    inventory::{Amount, Asg, Facet, Group, InstanceType, keys},
+    inventory::{Amount, Asg, Group, InstanceType, TemplateTagKind, keys},
 };
 
 /// The operating system of a template node that no tag corrects.
@@ -61,8 +61,8 @@ pub(super) fn overriding_labels(group: &Group) -> impl Iterator<Item = (&str, &s
 pub(super) fn overriding_amounts(group: &Group) -> impl Iterator<Item = (&str, &str)> {
     group
         .misplaced_tags()
-        .filter(|(facet, ..)| *facet == Facet::Resource)
-        .map(|(_, name, value)| (name, value))
+        .filter(|tag| tag.tag_kind == TemplateTagKind::Resource)
+        .map(|tag| (tag.name, tag.value))
 }
 
 /// The taints that the autoscaler reads from EKS. It skips a taint that has no value.
@@ -94,11 +94,11 @@ pub(super) fn always_ignores_taint(key: &str) -> bool {
 }
 
 /// The part of the template node that an ASG's tag describes, and its name.
-pub(super) fn described_by_tag(key: &str) -> Option<(Facet, &str)> {
-    if let Some(described) = Facet::of(key) {
+pub(super) fn described_by_tag(key: &str) -> Option<(TemplateTagKind, &str)> {
+    if let Some(described) = TemplateTagKind::of(key) {
         return Some(described);
     }
     // Any key that holds "eks:" becomes a label. That is how `eks:nodegroup-name` is found.
     let name = key.split("eks:").nth(1)?;
-    (!name.is_empty()).then_some((Facet::Label, name))
+    (!name.is_empty()).then_some((TemplateTagKind::Label, name))
 }

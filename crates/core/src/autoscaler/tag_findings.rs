@@ -12,7 +12,7 @@ use super::{
     template_tags::{declared_amount, format_amount_tag},
 };
 use crate::{
-    inventory::{Amount, Facet, Group, GroupFacts},
+    inventory::{Amount, Group, GroupFacts, TemplateTagKind},
     policy::{Claim, NodeTemplate, Policy, Want},
     report::{Problem, Reason, Report},
 };
@@ -28,7 +28,7 @@ pub(super) fn kept_instead_of_estimate(
         return None;
     }
     let kept = format!("tag {key:?} is someone else's, and is kept as {theirs:?}");
-    if let Some((Facet::Resource, _)) = Facet::of(key)
+    if let Some((TemplateTagKind::Resource, _)) = TemplateTagKind::of(key)
         && let Some(their_amount) = Amount::parse(theirs)
         && let Some(estimate) = Amount::parse(ours)
     {
@@ -56,7 +56,7 @@ pub(super) fn low_amounts(node: &RealNode) -> Vec<Problem> {
     let facts = node.facts;
     let mut problems = Vec::new();
     for (key, tag) in facts.foreign_tags.iter() {
-        let Some((Facet::Resource, name)) = Facet::of(key) else {
+        let Some((TemplateTagKind::Resource, name)) = TemplateTagKind::of(key) else {
             continue;
         };
         let Known::Present(fact) = node.amount(name) else {
@@ -98,7 +98,7 @@ pub(super) fn shadowed_declarations(template: &NodeTemplate, group: &Group) -> V
         let declared = declared_amount(declared);
         let their_amount = Amount::parse(theirs);
         if their_amount.is_some() && their_amount != Amount::parse(&declared) {
-            let key = Facet::Resource.key(name);
+            let key = TemplateTagKind::Resource.key(name);
             problems.push(shadowed(&format!("tag {key:?}"), theirs, &declared));
         }
     }

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     api::{GroupKind, Taint},
     inventory::{
-        Amount, Facet, Group, GroupFacts, INSTANCE_TYPE_LABELS, InstanceType, NVIDIA_GPU, Node,
-        parse_taint,
+        Amount, Group, GroupFacts, INSTANCE_TYPE_LABELS, InstanceType, NVIDIA_GPU, Node,
+        TemplateTagKind, parse_taint,
     },
     report::{Problem, Reason},
 };
@@ -127,13 +127,15 @@ impl TemplateNode {
     /// The autoscaler ignores a tag whose value does not parse.
     fn apply_asg_tag(&mut self, key: &str, value: &str) {
         match rules::described_by_tag(key) {
-            Some((Facet::Label, name)) => self.set_label(name, value, Origin::AsgTag),
-            Some((Facet::Taint, name)) => {
+            Some((TemplateTagKind::Label, name)) => self.set_label(name, value, Origin::AsgTag),
+            Some((TemplateTagKind::Taint, name)) => {
                 if let Some(taint) = parse_taint(name, value) {
                     self.add_taint(taint, Origin::AsgTag);
                 }
             }
-            Some((Facet::Resource, name)) => self.set_amount_if_valid(name, value, Origin::AsgTag),
+            Some((TemplateTagKind::Resource, name)) => {
+                self.set_amount_if_valid(name, value, Origin::AsgTag);
+            }
             None => {}
         }
     }

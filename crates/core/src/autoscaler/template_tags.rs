@@ -11,7 +11,9 @@ use super::{
 };
 use crate::{
     api::{Entry, Source, Tag, Taint},
-    inventory::{Amount, Facet, GroupFacts, format_taint, strictest_taints},
+    inventory::{
+        Amount, GroupFacts, MisplacedTag, TemplateTagKind, format_taint, strictest_taints,
+    },
     policy::{NodeTemplate, Want, WantedTag, Wants, is_estimate},
 };
 
@@ -36,13 +38,13 @@ pub(super) fn wanted(template: &NodeTemplate, node: &RealNode) -> Wants {
 
 /// Whether some source has a value for this node-template key.
 pub(super) fn has_source_for(node: &RealNode, key: &str) -> bool {
-    let Some((facet, name)) = Facet::of(key) else {
+    let Some((tag_kind, name)) = TemplateTagKind::of(key) else {
         return false;
     };
-    let is_known = match facet {
-        Facet::Label => node.labels.best(name).is_some(),
-        Facet::Taint => node.taints.best(name).is_some(),
-        Facet::Resource => node.amounts.best(name).is_some(),
+    let is_known = match tag_kind {
+        TemplateTagKind::Label => node.labels.best(name).is_some(),
+        TemplateTagKind::Taint => node.taints.best(name).is_some(),
+        TemplateTagKind::Resource => node.amounts.best(name).is_some(),
     };
     is_known || node.facts.group.tags.contains_key(key)
 }
@@ -102,24 +104,35 @@ struct TagList<'a> {
 }
 
 impl TagList<'_> {
-    fn add(&mut self, source: Source, facet: Facet, name: &str, value: impl Into<String>) {
+    fn add(
+        &mut self,
+        source: Source,
+        tag_kind: TemplateTagKind,
+        name: &str,
+        value: impl Into<String>,
+    ) {
         let want = Want::tag(value, false);
         self.wants
-            .push(WantedTag::new(facet.key(name), source, want));
+            .push(WantedTag::new(tag_kind.key(name), source, want));
     }
 
     fn add_taint(&mut self, source: Source, taint: &Taint) {
-        self.add(source, Facet::Taint, &taint.key, format_taint(taint));
+        self.add(
+            source,
+            TemplateTagKind::Taint,
+            &taint.key,
+            format_taint(taint),
+        );
     }
 
     fn add_declared(&mut self) {
         let declared = &self.template.spec;
         for (name, amount) in &declared.resources {
             let value = declared_amount(amount);
-            self.add(Source::Declared, Facet::Resource, name, value);
+            self.add(Source::Declared, TemplateTagKind::Resource, name, value);
         }
         for (name, value) in &declared.labels {
-            self.add(Source::Declared, Facet::Label, name, value);
+            self.add(Source::Declared, TemplateTagKind::Label, name, value);
         }
         for taint in strictest_taints(&declared.taints) {
             self.add_taint(Source::Declared, taint);
@@ -129,16 +142,22 @@ impl TagList<'_> {
     /// Copies the node-template tags that someone put on the node group instead of on its ASG.
     /// They are only that person's word, which is why they are no part of the real node.
     fn add_misplaced(&mut self) {
-        for (facet, name, value) in self.facts.group.misplaced_tags() {
-            let is_usable = match facet {
-                Facet::Label => {
-                    !misleads_autoscaler(name) && !is_contradicted(self.facts, facet, name, value)
+        for MisplacedTag {
+            tag_kind,
+            name,
+            value,
+        } in self.facts.group.misplaced_tags()
+        {
+            let is_usable = match tag_kind {
+                TemplateTagKind::Label => {
+                    !misleads_autoscaler(name)
+                        && !is_contradicted(self.facts, tag_kind, name, value)
                 }
-                Facet::Taint => false,
-                Facet::Resource => Amount::parse(value).is_some(),
+                TemplateTagKind::Taint => false,
+                TemplateTagKind::Resource => Amount::parse(value).is_some(),
             };
             if is_usable {
-                self.add(Source::Misplaced, facet, name, value);
+                self.add(Source::Misplaced, tag_kind, name, value);
             }
         }
     }
@@ -149,7 +168,7 @@ impl TagList<'_> {
                 && self.template.learn_labels.matches(label.name);
             if is_listed || is_tagged_by_default(self.node, label) {
                 let source = reported_source(label.source);
-                self.add(source, Facet::Label, label.name, label.value);
+                self.add(source, TemplateTagKind::Label, label.name, label.value);
             }
         }
         for taint in self.node.taints.iter().filter(|it| takes(it.source)) {
@@ -168,10 +187,10 @@ impl TagList<'_> {
             return;
         }
         for (key, entry) in &self.facts.state.ledger {
-            let Some((facet, _)) = Facet::of(key) else {
+            let Some((tag_kind, _)) = TemplateTagKind::of(key) else {
                 continue;
             };
-            let depends_on_type = facet == Facet::Resource
+            let depends_on_type = tag_kind == TemplateTagKind::Resource
                 && (entry.source == Source::Learned || is_estimate(entry.source));
             if (is_user_data_unread && entry.source == Source::UserData)
                 || (is_type_unread && depends_on_type)
@@ -188,7 +207,7 @@ impl TagList<'_> {
             if is_from_nodes && !self.template.learn_resources.matches(fact.name) {
                 continue;
             }
-            let key = Facet::Resource.key(fact.name);
+            let key = TemplateTagKind::Resource.key(fact.name);
             let source = reported_source(fact.source);
             let as_tag = |amount| Want::tag(format_amount_tag(fact.name, amount), false);
             let want = match fact.value {

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{group::GroupModel, remedy::Remedy};
 use crate::{
     autoscaler::{DiscoveryTag, FactSource, Known, Origin, commands, is_tagged_by_default},
-    inventory::Facet,
+    inventory::TemplateTagKind,
     policy::is_explicit,
     report::{ShellCommand, printable_json},
 };
@@ -14,7 +14,7 @@ use crate::{
 /// What the autoscaler has wrong about one label, taint or resource.
 #[derive(Clone, Copy)]
 pub(super) struct Mistake<'a> {
-    pub facet: Facet,
+    pub tag_kind: TemplateTagKind,
     pub name: &'a str,
     /// Where the autoscaler has its value from.
     pub origin: Origin,
@@ -24,7 +24,7 @@ pub(super) struct Mistake<'a> {
 
 impl GroupModel<'_> {
     pub(super) fn correction(&self, mistake: Mistake) -> Remedy {
-        let key = mistake.facet.key(mistake.name);
+        let key = mistake.tag_kind.key(mistake.name);
         if mistake.origin == Origin::NodeGroupTag {
             let cluster = &self.facts.snapshot.cluster;
             let command = commands::delete_group_tag(cluster, self.facts.group, &key);
@@ -43,9 +43,12 @@ impl GroupModel<'_> {
             return remedy;
         }
         match mistake.true_value {
-            Some(value) if mistake.facet != Facet::Taint => {
-                self.declaration("To correct the value", mistake.facet, mistake.name, value)
-            }
+            Some(value) if mistake.tag_kind != TemplateTagKind::Taint => self.declaration(
+                "To correct the value",
+                mistake.tag_kind,
+                mistake.name,
+                value,
+            ),
             _ => Remedy::new(format!("See why no policy corrects the tag {key}:"))
                 .with_command(ShellCommand::new(["kubectl", "describe", "ngtp"])),
         }
@@ -64,7 +67,7 @@ impl GroupModel<'_> {
         }
 
         let delete = commands::delete_asg_tag(&self.facts.snapshot.cluster, self.facts.asg, key);
-        let evidence = self.evidence_against_tag(mistake.facet, mistake.name);
+        let evidence = self.evidence_against_tag(mistake.tag_kind, mistake.name);
         if entry.is_none() && evidence.is_some() {
             let prune = self.policy_snippet("No policy owns the tag. To remove it", "prune: true");
             return Some(prune.followed_by(Remedy::new("Or run:").with_command(delete)));
@@ -80,16 +83,16 @@ impl GroupModel<'_> {
     fn have_tag_written(&self, mistake: Mistake) -> Option<Remedy> {
         const PURPOSE: &str = "To have the tag written";
         let name = mistake.name;
-        let has_source = match mistake.facet {
-            Facet::Label => match self.real.label(name) {
+        let has_source = match mistake.tag_kind {
+            TemplateTagKind::Label => match self.real.label(name) {
                 Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
                 Known::Present(label) if label.source == FactSource::Learned => {
                     return Some(self.policy_snippet(PURPOSE, &self.learn_list_with(name)));
                 }
                 _ => false,
             },
-            Facet::Taint => self.real.taint(name).is_some(),
-            Facet::Resource => matches!(self.real.amount(name), Known::Present(_)),
+            TemplateTagKind::Taint => self.real.taint(name).is_some(),
+            TemplateTagKind::Resource => matches!(self.real.amount(name), Known::Present(_)),
         };
         let lacks_policy = self.template_policy.is_none();
         (has_source && lacks_policy).then(|| self.policy_snippet(PURPOSE, ""))
@@ -112,14 +115,14 @@ impl GroupModel<'_> {
     pub(super) fn declaration(
         &self,
         purpose: &str,
-        facet: Facet,
+        tag_kind: TemplateTagKind,
         name: &str,
         value: &str,
     ) -> Remedy {
-        if let Some(remedy) = self.planned_change(&facet.key(name)) {
+        if let Some(remedy) = self.planned_change(&tag_kind.key(name)) {
             return remedy;
         }
-        let field = if facet == Facet::Label {
+        let field = if tag_kind == TemplateTagKind::Label {
             "labels"
         } else {
             "resources"

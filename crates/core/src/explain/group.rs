@@ -8,8 +8,8 @@ use std::{
 use crate::{
     api::{Entry, Source},
     autoscaler::{self, AutoscalerSettings, Evidence, Origin, RealNode, TemplateNode},
-    inventory::{Facet, GroupFacts},
-    plan::{AsgPlan, FleetPlan, GatheredFacts, RecentWrites},
+    inventory::{GroupFacts, TemplateTagKind},
+    plan::{AsgPlan, FleetPlan, GatheredFacts},
     policy::Policy,
     report::Problem,
 };
@@ -40,7 +40,7 @@ impl<'a> GroupModel<'a> {
         settings: &AutoscalerSettings,
     ) -> Self {
         let facts = gathered.facts();
-        let asg_plan = plan.for_asg(facts.group, facts.asg, &RecentWrites::default());
+        let asg_plan = plan.for_asg(facts.group, facts.asg);
         let template_policy = plan
             .policies
             .with_node_template_for(facts.group)
@@ -86,8 +86,12 @@ impl<'a> GroupModel<'a> {
     }
 
     /// The evidence that the ASG's tag for this label, taint or resource is false, if any.
-    pub(super) fn evidence_against_tag(&self, facet: Facet, name: &str) -> Option<String> {
-        let key = facet.key(name);
+    pub(super) fn evidence_against_tag(
+        &self,
+        tag_kind: TemplateTagKind,
+        name: &str,
+    ) -> Option<String> {
+        let key = tag_kind.key(name);
         let tag = self.facts.tags.get(&key)?;
         match autoscaler::evidence_on_asg_tag(&self.real, &key, &tag.value) {
             Evidence::Against(cause) => Some(cause),
@@ -96,11 +100,16 @@ impl<'a> GroupModel<'a> {
     }
 
     /// The words ", from ..." that tell where the autoscaler has a value from. A default gets none.
-    pub(super) fn describe_origin(&self, facet: Facet, name: &str, origin: Origin) -> String {
-        let short_key = || match facet {
-            Facet::Label => format!("…/label/{name}"),
-            Facet::Taint => format!("…/taint/{name}"),
-            Facet::Resource => format!("…/resources/{name}"),
+    pub(super) fn describe_origin(
+        &self,
+        tag_kind: TemplateTagKind,
+        name: &str,
+        origin: Origin,
+    ) -> String {
+        let short_key = || match tag_kind {
+            TemplateTagKind::Label => format!("…/label/{name}"),
+            TemplateTagKind::Taint => format!("…/taint/{name}"),
+            TemplateTagKind::Resource => format!("…/resources/{name}"),
         };
         match origin {
             Origin::Default => String::new(),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     autoscaler::{FactSource, Known, Origin, ZONE_ID, ZONE_LABELS},
-    inventory::{Facet, INSTANCE_TYPE_LABELS},
+    inventory::{INSTANCE_TYPE_LABELS, TemplateTagKind},
     report::{plain_or_quoted, some_of},
 };
 
@@ -62,7 +62,11 @@ impl GroupModel<'_> {
         let message = format!(
             "{subject} needs {wanted}. The autoscaler assumes {}{}. {}",
             describe_label(name, assumed),
-            self.describe_origin(Facet::Label, name, self.template.label_origin(name)),
+            self.describe_origin(
+                TemplateTagKind::Label,
+                name,
+                self.template.label_origin(name)
+            ),
             diagnosis.conclusion
         );
         Some(Cause {
@@ -106,7 +110,9 @@ impl GroupModel<'_> {
 
     fn is_from_false_tag(&self, label: &str) -> bool {
         self.template.label_origin(label) == Origin::AsgTag
-            && self.evidence_against_tag(Facet::Label, label).is_some()
+            && self
+                .evidence_against_tag(TemplateTagKind::Label, label)
+                .is_some()
     }
 
     /// The group's zones or instance types, if the requirement is about those and one meets it.
@@ -153,7 +159,7 @@ impl GroupModel<'_> {
         } else {
             "Change the pod, or use a node group that has the label."
         };
-        let planned = self.planned_change(&Facet::Label.key(&wanted.name));
+        let planned = self.planned_change(&TemplateTagKind::Label.key(&wanted.name));
         Diagnosis {
             at_fault: AtFault::Pod,
             conclusion: format!("The pod does not fit this group.{}", hints.hint(wanted)),
@@ -172,13 +178,13 @@ impl GroupModel<'_> {
                 "Whether the group's nodes have the label is not known until one has run.{}",
                 hints.hint(wanted)
             ),
-            remedy: self.declaration("If they will", Facet::Label, &wanted.name, value),
+            remedy: self.declaration("If they will", TemplateTagKind::Label, &wanted.name, value),
         }
     }
 
     fn label_correction(&self, name: &str, real: Option<&str>) -> Remedy {
         self.correction(Mistake {
-            facet: Facet::Label,
+            tag_kind: TemplateTagKind::Label,
             name,
             origin: self.template.label_origin(name),
             true_value: real,

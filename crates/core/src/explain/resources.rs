@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     autoscaler::{FactSource, Known, Origin, amount_for_tag, is_of_the_size},
-    inventory::{Amount, Facet},
+    inventory::{Amount, TemplateTagKind},
     report::plain_or_quoted,
 };
 
@@ -79,7 +79,11 @@ impl GroupModel<'_> {
         let mut message = format!(
             "The pod needs {request}. The autoscaler assumes {}{}.",
             assumed.show(name),
-            self.describe_origin(Facet::Resource, name, self.template.amount_origin(name))
+            self.describe_origin(
+                TemplateTagKind::Resource,
+                name,
+                self.template.amount_origin(name)
+            )
         );
         if !taken.is_zero() && !assumed.is_zero() {
             message += &format!(" Pods that run on every node take {}.", taken.show(name));
@@ -129,7 +133,12 @@ impl GroupModel<'_> {
         let remedy = if self.template.amount_origin(name) == Origin::NodeGroupTag {
             self.resource_correction(name, None)
         } else {
-            self.declaration("If they will", Facet::Resource, name, &needed.show(name))
+            self.declaration(
+                "If they will",
+                TemplateTagKind::Resource,
+                name,
+                &needed.show(name),
+            )
         };
         Diagnosis {
             at_fault: AtFault::NotKnown,
@@ -174,7 +183,7 @@ impl GroupModel<'_> {
     fn resource_correction(&self, name: &str, allocatable: Option<Amount>) -> Remedy {
         let true_value = allocatable.map(|amount| amount_for_tag(name, amount).show(name));
         self.correction(Mistake {
-            facet: Facet::Resource,
+            tag_kind: TemplateTagKind::Resource,
             name,
             origin: self.template.amount_origin(name),
             true_value: true_value.as_deref(),

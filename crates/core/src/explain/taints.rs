@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::Taint,
     autoscaler::{Assumed, AutoscalerSettings, Origin, is_startup_taint},
-    inventory::{Facet, effect_name, format_taint},
+    inventory::{TemplateTagKind, effect_name, format_taint},
     report::{plain_or_quoted, printable_json},
 };
 
@@ -38,7 +38,7 @@ impl GroupModel<'_> {
             at_fault: diagnosis.at_fault,
             message: format!(
                 "The pod does not tolerate {described}, which the autoscaler assumes{}. {}",
-                self.describe_origin(Facet::Taint, &taint.key, assumed.origin),
+                self.describe_origin(TemplateTagKind::Taint, &taint.key, assumed.origin),
                 diagnosis.conclusion
             ),
             remedy: diagnosis.remedy,
@@ -49,13 +49,13 @@ impl GroupModel<'_> {
     fn diagnose_taint(&self, taint: &Taint, origin: Origin) -> Diagnosis {
         let key = taint.key.as_str();
         let no_tag_wanted = Mistake {
-            facet: Facet::Taint,
+            tag_kind: TemplateTagKind::Taint,
             name: key,
             origin,
             true_value: None,
         };
         if origin == Origin::AsgTag
-            && let Some(evidence) = self.evidence_against_tag(Facet::Taint, key)
+            && let Some(evidence) = self.evidence_against_tag(TemplateTagKind::Taint, key)
         {
             return Diagnosis {
                 at_fault: AtFault::Autoscaler,
@@ -109,7 +109,7 @@ impl GroupModel<'_> {
     fn wasted_by_taint(&self, taint: &Taint) -> Cause {
         let described = describe_taint(taint);
         let correction = self.correction(Mistake {
-            facet: Facet::Taint,
+            tag_kind: TemplateTagKind::Taint,
             name: &taint.key,
             origin: Origin::Default,
             true_value: Some(&format_taint(taint)),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     asg::Tags,
-    keys::{self, Facet},
+    keys::{self, TemplateTagKind},
     launch_template::LaunchTemplate,
 };
 use crate::{
@@ -44,6 +44,13 @@ pub enum GroupStatus {
     Changing,
 }
 
+/// A node-template tag that is on a node group instead of its ASG.
+pub struct MisplacedTag<'a> {
+    pub tag_kind: TemplateTagKind,
+    pub name: &'a str,
+    pub value: &'a str,
+}
+
 impl Group {
     /// A label's value on the group's nodes. This includes two labels that EKS adds.
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -56,19 +63,26 @@ impl Group {
 
     /// Whether the node group itself has the label or taint that this node-template key is for.
     pub fn has_label_or_taint_of(&self, key: &str) -> bool {
-        match Facet::of(key) {
-            Some((Facet::Label, name)) => self.labels.contains_key(name),
-            Some((Facet::Taint, name)) => self.taints.iter().any(|taint| taint.key == name),
+        match TemplateTagKind::of(key) {
+            Some((TemplateTagKind::Label, name)) => self.labels.contains_key(name),
+            Some((TemplateTagKind::Taint, name)) => {
+                self.taints.iter().any(|taint| taint.key == name)
+            }
             _ => false,
         }
     }
 
     /// The node-template tags that are on a managed group itself, where the autoscaler does not
     /// look. A self-managed group has none, because its tags are those of its ASG.
-    pub fn misplaced_tags(&self) -> impl Iterator<Item = (Facet, &str, &str)> {
+    pub fn misplaced_tags(&self) -> impl Iterator<Item = MisplacedTag<'_>> {
         let own = self.tags.iter().filter(|_| self.kind == GroupKind::Managed);
         own.filter_map(|(key, value)| {
-            Facet::of(key).map(|(facet, name)| (facet, name, value.as_str()))
+            let (tag_kind, name) = TemplateTagKind::of(key)?;
+            Some(MisplacedTag {
+                tag_kind,
+                name,
+                value,
+            })
         })
     }
 

@@ -105,13 +105,13 @@ fn is_forbidden_in_xml(character: char) -> bool {
 
 /// The part of Cluster Autoscaler's template node that a node-template tag describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Facet {
+pub enum TemplateTagKind {
     Label,
     Taint,
     Resource,
 }
 
-impl Facet {
+impl TemplateTagKind {
     fn prefix(self) -> &'static str {
         match self {
             Self::Label => "k8s.io/cluster-autoscaler/node-template/label/",
@@ -124,14 +124,14 @@ impl Facet {
         format!("{}{name}", self.prefix())
     }
 
-    /// The facet and the name in a node-template key.
+    /// The tag_kind and the name in a node-template key.
     ///
     /// Other node-template keys, such as autoscaling options, give `None`: they say nothing about
     /// a node, so the controller cannot judge them.
     pub fn of(key: &str) -> Option<(Self, &str)> {
-        for facet in [Self::Label, Self::Taint, Self::Resource] {
-            if let Some(name) = key.strip_prefix(facet.prefix()) {
-                return Some((facet, name));
+        for tag_kind in [Self::Label, Self::Taint, Self::Resource] {
+            if let Some(name) = key.strip_prefix(tag_kind.prefix()) {
+                return Some((tag_kind, name));
             }
         }
         None

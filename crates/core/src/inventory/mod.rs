@@ -20,7 +20,7 @@ mod user_data;
 pub mod yaml;
 
 pub use self::{
-    asg::*, group::*, hash::short_hash, instance_type::*, keys::Facet, launch_template::*, node::*,
-    pairs::*, priorities::*, quantity::*, resources::*, shared_map::*, snapshot::*, state::*,
-    taint::*, user_data::UserData,
+    asg::*, group::*, hash::short_hash, instance_type::*, keys::TemplateTagKind,
+    launch_template::*, node::*, pairs::*, priorities::*, quantity::*, resources::*, shared_map::*,
+    snapshot::*, state::*, taint::*, user_data::UserData,
 };

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{Source, StateSpec, Wanted, limits},
     autoscaler::NodeModel,
-    inventory::{GroupFacts, Tags, keys::Facet, without_ledger},
+    inventory::{GroupFacts, Tags, keys::TemplateTagKind, without_ledger},
     policy::{StoredPolicy, Want},
     report::{Change, Report},
     tags,
@@ -212,9 +212,9 @@ fn changes_in_order(keys: &[KeyPlan], slots_used: usize) -> Vec<Change> {
 /// The node-template tags that the ASG will have, and that no policy will keep true.
 fn unowned_template_tags(live: &Tags, keys: &[KeyPlan]) -> Tags {
     let mut unowned = live.clone();
-    unowned.retain(|key| Facet::of(key).is_some());
+    unowned.retain(|key| TemplateTagKind::of(key).is_some());
     for key in keys {
-        if key.entry.owner.dormant || Facet::of(key.key).is_none() {
+        if key.entry.owner.dormant || TemplateTagKind::of(key.key).is_none() {
             continue;
         }
         match &key.goal {

@@ -79,25 +79,25 @@ impl Summary {
             }
         }
 
-        let reason = self.verdict.reason;
+        let reason = self.readiness.reason;
         let is_of_whole_policy =
             !self.is_ready() && self.problems.iter().all(|it| it.problem.reason != reason);
         let ready_before = before.conditions.iter().find(|it| it.type_ == "Ready");
-        let was_known = ready_before.is_some_and(|it| it.message == self.verdict.message());
+        let was_known = ready_before.is_some_and(|it| it.message == self.readiness.message());
         if is_of_whole_policy && !was_known {
-            new.push(self.verdict.clone());
+            new.push(self.readiness.clone());
         }
         new.retain(|problem| !matches!(problem.reason, Reason::Pending | Reason::Progressing));
         new
     }
 
     fn answers(&self) -> Vec<(&'static str, Answer)> {
-        let is_stalled = self.verdict.reason == Reason::InvalidSpec;
+        let is_stalled = self.readiness.reason == Reason::InvalidSpec;
         let is_reconciling = !self.is_ready() && !is_stalled;
         let mut answers = vec![
             (
                 "Ready",
-                Answer::new(self.is_ready(), self.verdict.reason, &self.verdict),
+                Answer::new(self.is_ready(), self.readiness.reason, &self.readiness),
             ),
             ("Drifted", self.drifted()),
             ("Reconciling", self.explained_if(is_reconciling)),
@@ -111,9 +111,9 @@ impl Summary {
 
     fn explained_if(&self, holds: bool) -> Answer {
         if holds {
-            Answer::new(true, self.verdict.reason, &self.verdict)
+            Answer::new(true, self.readiness.reason, &self.readiness)
         } else {
-            Answer::new(false, self.verdict.reason, "")
+            Answer::new(false, self.readiness.reason, "")
         }
     }
 

@@ -44,14 +44,14 @@ impl<'a> FleetPlan<'a> {
     }
 
     /// The plan for one ASG, as a command shows it.
-    pub fn for_asg(self, group: &Group, asg: &Asg, recent: &RecentWrites) -> AsgPlan {
-        self.plan_asg(group, asg, recent, PlanUse::Preview)
+    pub fn for_asg(self, group: &Group, asg: &Asg) -> AsgPlan {
+        self.plan_asg(group, asg, &RecentWrites::default(), PlanUse::Preview)
     }
 
     /// The plan for each ASG, as a command shows it.
     pub fn for_each_asg(self) -> impl Iterator<Item = AsgPlan> {
         self.asgs()
-            .map(move |(_, group, asg)| self.for_asg(group, asg, &RecentWrites::default()))
+            .map(move |(_, group, asg)| self.for_asg(group, asg))
     }
 
     /// The plan for one ASG, as the controller carries it out.

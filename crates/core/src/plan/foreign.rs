@@ -7,7 +7,7 @@ use super::roles::{Ownership, Roles};
 use crate::{
     api::{ExistingTags, Owner},
     autoscaler::{Evidence, NodeModel},
-    inventory::{GroupFacts, keys::Facet},
+    inventory::{GroupFacts, keys::TemplateTagKind},
     policy::{Claim, Policy, Want, is_estimate},
     report::Report,
 };
@@ -26,7 +26,7 @@ pub(super) fn pruned_keys(
 
     let mut pruned = BTreeMap::new();
     for (key, tag) in facts.foreign_tags.iter() {
-        let Some((_, name)) = Facet::of(key) else {
+        let Some((_, name)) = TemplateTagKind::of(key) else {
             continue;
         };
         let entry = facts.state.ledger.get(key);

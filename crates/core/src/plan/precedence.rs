@@ -11,7 +11,7 @@ use crate::{
     autoscaler::{self, NodeModel},
     inventory::{
         GroupFacts,
-        keys::{self, Facet},
+        keys::{self, TemplateTagKind},
     },
     policy::{Claim, Policy, Want, is_explicit, is_inherited, is_required},
     report::{Problem, Reason, Report, named},
@@ -200,12 +200,12 @@ fn invalid_tag(claim: &Claim, fails_launches: bool) -> Option<Problem> {
     let (Want::Tag(tag) | Want::Present(tag)) = &claim.want else {
         return None;
     };
-    let template_key = Facet::of(&claim.key);
+    let template_key = TemplateTagKind::of(&claim.key);
     let cause = match template_key {
         _ if fails_launches => "the launch template turns on instance metadata tags, \
                                 so no instance could launch with this key"
             .to_owned(),
-        Some((Facet::Label, name)) if autoscaler::misleads_autoscaler(name) => {
+        Some((TemplateTagKind::Label, name)) if autoscaler::misleads_autoscaler(name) => {
             "Cluster Autoscaler would take it for the name of another cluster or node group"
                 .to_owned()
         }

@@ -186,7 +186,7 @@ impl<'a> Roles<'a> {
             Some(_) if awaits_finalizer => Role::AwaitsFinalizer,
             Some(_) => Role::Enforces,
             None if awaits_finalizer => Role::Frozen(AWAITS_FINALIZER),
-            None if policy.deletes() || stored.edition.releases_retained => Role::Releases,
+            None if policy.deletes() || stored.revision.releases_retained => Role::Releases,
             None => Role::Retains,
         }
     }
@@ -203,7 +203,7 @@ impl<'a> Roles<'a> {
         };
         match self.role_of(stored) {
             Role::Enforces => Ownership::Active,
-            Role::Releases if stored.edition.releases_retained => Ownership::Active,
+            Role::Releases if stored.revision.releases_retained => Ownership::Active,
             // Only the two cases above take back a tag that was once retained.
             _ if owner.dormant => Ownership::Retained,
             Role::Retains => Ownership::Retained,

@@ -8,7 +8,7 @@ use crate::{
     autoscaler,
     inventory::{
         GroupFacts, LaunchTemplate, Tags,
-        keys::{self, Facet},
+        keys::{self, TemplateTagKind},
     },
     report::{Problem, Reason, Report, counted, named, some_of},
 };
@@ -35,11 +35,11 @@ fn slot_order(plan: &KeyPlan) -> SlotOrder {
     if let Goal::Release(_) = plan.goal {
         return SlotOrder::PutBack;
     }
-    let template_key = Facet::of(plan.key);
+    let template_key = TemplateTagKind::of(plan.key);
     match plan.entry.source {
         Source::Discovery if plan.entry.previous.is_some() => SlotOrder::PutBack,
         Source::Discovery => SlotOrder::Discovery,
-        _ if matches!(template_key, Some((Facet::Taint, _))) => SlotOrder::Taint,
+        _ if matches!(template_key, Some((TemplateTagKind::Taint, _))) => SlotOrder::Taint,
         Source::Tags
         | Source::GroupOnlyTags
         | Source::Declared
@@ -56,14 +56,23 @@ fn slot_order(plan: &KeyPlan) -> SlotOrder {
     }
 }
 
-fn order_of_node_fact(template_key: Option<(Facet, &str)>, is_learned: bool) -> SlotOrder {
+fn order_of_node_fact(
+    template_key: Option<(TemplateTagKind, &str)>,
+    is_learned: bool,
+) -> SlotOrder {
     match template_key {
         Some((_, keys::NODE_GROUP_LABEL | keys::CAPACITY_TYPE_LABEL)) => SlotOrder::LabelFromEks,
-        Some((Facet::Resource, name)) if autoscaler::is_of_the_size(name) => SlotOrder::NodeSize,
-        Some((Facet::Label, name)) if is_learned && !autoscaler::is_windows_label(name) => {
+        Some((TemplateTagKind::Resource, name)) if autoscaler::is_of_the_size(name) => {
+            SlotOrder::NodeSize
+        }
+        Some((TemplateTagKind::Label, name))
+            if is_learned && !autoscaler::is_windows_label(name) =>
+        {
             SlotOrder::OtherLearned
         }
-        Some((Facet::Resource, name)) if is_learned && !autoscaler::is_derivable(name) => {
+        Some((TemplateTagKind::Resource, name))
+            if is_learned && !autoscaler::is_derivable(name) =>
+        {
             SlotOrder::OtherLearned
         }
         _ => SlotOrder::OtherNodeTemplate,

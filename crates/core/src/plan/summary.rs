@@ -6,7 +6,7 @@ use crate::{
     api::{Drift, Finding, GroupState, limits::REPORTED},
     inventory::Snapshot,
     policy::{Policies, StoredPolicy},
-    report::{Part, Problem, Reason, Report, Severity, counted, some_of},
+    report::{PolicyPart, Problem, Reason, Report, Severity, counted, some_of},
 };
 
 /// All that a policy's status is made from.
@@ -23,7 +23,7 @@ pub struct Summary {
     /// How many problems could leave a group stuck at zero.
     pub warnings: usize,
     /// The reason and message of the Ready condition, whether that is true or false.
-    pub verdict: Problem,
+    pub readiness: Problem,
     /// Something could not be read or written, so there may be drift that was not seen.
     pub(super) may_have_unseen_drift: bool,
     /// `None` if the policy requires no tag.
@@ -57,7 +57,7 @@ pub(super) struct ComplianceSummary {
 /// One policy's part of one group's report.
 struct GroupPart<'a> {
     node_group: &'a str,
-    part: &'a Part,
+    part: &'a PolicyPart,
 }
 
 /// `read` is a snapshot with the reports on it, or else the reason why there is no snapshot.
@@ -115,8 +115,8 @@ fn summarise_policy(
             compliance.all_were_checked = false;
         }
         // Reasons are ordered from the worst to the mildest.
-        if unlisted.reason < summary.verdict.reason {
-            summary.verdict = unlisted.clone();
+        if unlisted.reason < summary.readiness.reason {
+            summary.readiness = unlisted.clone();
             summary.may_have_unseen_drift = true;
         }
     }
@@ -124,7 +124,7 @@ fn summarise_policy(
 }
 
 impl Summary {
-    fn without_groups(verdict: Problem) -> Self {
+    fn without_groups(readiness: Problem) -> Self {
         Self {
             groups: BTreeMap::new(),
             drift: Vec::new(),
@@ -132,7 +132,7 @@ impl Summary {
 
             problems: Vec::new(),
             warnings: 0,
-            verdict,
+            readiness,
             may_have_unseen_drift: true,
             compliance: None,
         }
@@ -175,7 +175,7 @@ impl Summary {
 
             problems: first_problems,
             warnings,
-            verdict: worst_blocker(parts)
+            readiness: worst_blocker(parts)
                 .unwrap_or_else(|| progress(stored, selected, drift_count, all_reports)),
             may_have_unseen_drift,
             compliance: None,
@@ -183,7 +183,7 @@ impl Summary {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.verdict.reason.severity() == Severity::Ready
+        self.readiness.reason.severity() == Severity::Ready
     }
 }
 

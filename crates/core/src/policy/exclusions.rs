@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{glob::Globs, selector::Selector, validate::is_valid_selector};
 use crate::{
     api::{self, limits},
-    inventory::{Group, keys::Facet},
+    inventory::{Group, keys::TemplateTagKind},
 };
 
 /// An invalid policy may have a longer list than the schema allows. This bounds the cost of it.
@@ -48,7 +48,7 @@ impl Exclusions {
 
     /// Whether one of the lists excludes the tag with this key.
     pub(crate) fn cover(&self, key: &str) -> bool {
-        match Facet::of(key) {
+        match TemplateTagKind::of(key) {
             Some((_, name)) => self.node_template.matches(name),
             None => self.inherit.matches(key),
         }

@@ -1,9 +1,6 @@
 //! A policy, parsed once.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
@@ -113,22 +110,6 @@ impl Policy {
             node_template: node_template.map(NodeTemplate::new),
             spec,
         })
-    }
-
-    /// Not a user's: it selects every group and asks for all that can be known of its nodes.
-    pub fn survey() -> Arc<Self> {
-        static SURVEY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
-            let template = json!({"nodeTemplate": {"learn": {"labels": ["*"], "taints": ["*"]}}});
-            let spec = json!({"selector": {"kinds": ["Managed", "SelfManaged"]}, "existingTags": "Keep", "autoscaler": template});
-            Arc::new(
-                Policy::new(
-                    "",
-                    serde_json::from_value(spec).expect("a constant spec parses"),
-                )
-                .expect("and is valid"),
-            )
-        });
-        SURVEY.clone()
     }
 
     pub fn enforces(&self) -> bool {

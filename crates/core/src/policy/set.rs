@@ -11,7 +11,7 @@ use crate::inventory::Group;
 
 /// The parts of a policy's metadata that change whenever the policy must be planned afresh.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Edition {
+pub struct Revision {
     pub uid: String,
     pub generation: i64,
     /// The value of the annotation with which a user asks for a pass.
@@ -26,7 +26,7 @@ pub struct StoredPolicy {
     pub policy: Result<Arc<Policy>, Invalid>,
     /// These hold even while the policy is invalid, so that a typo copies no secret.
     pub exclusions: Arc<Exclusions>,
-    pub edition: Edition,
+    pub revision: Revision,
     pub deleting: bool,
     pub has_finalizer: bool,
 }
@@ -36,7 +36,7 @@ impl From<Arc<Policy>> for StoredPolicy {
         Self {
             exclusions: policy.exclusions.clone(),
             policy: Ok(policy),
-            edition: Edition::default(),
+            revision: Revision::default(),
             deleting: false,
             has_finalizer: false,
         }
@@ -111,7 +111,7 @@ impl Policies {
     pub fn is_unchanged_in(&self, later: &Self, name: &str) -> bool {
         match (self.0.get(name), later.0.get(name)) {
             (Some(before), Some(after)) => {
-                before.edition == after.edition && before.deleting == after.deleting
+                before.revision == after.revision && before.deleting == after.deleting
             }
             (None, None) => true,
             _ => false,

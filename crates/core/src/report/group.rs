@@ -20,7 +20,7 @@ pub struct Report {
     /// It is `None` for a group that could not be planned.
     pub asg: Option<String>,
     /// Each policy's part, by the policy's name.
-    pub parts: BTreeMap<String, Part>,
+    pub parts: BTreeMap<String, PolicyPart>,
     /// The tags that policies want, by key.
     pub wanted: BTreeMap<String, Wanted>,
     pub tags_used: usize,
@@ -30,7 +30,7 @@ pub struct Report {
 /// One policy's share of a report. A policy that no longer selects the group still has a part
 /// while it releases its keys.
 #[derive(Clone, Debug, Default)]
-pub struct Part {
+pub struct PolicyPart {
     pub matched: bool,
     pub enforced: bool,
     /// All drift on the ASG, and the first few entries of drift on other resources.
@@ -42,7 +42,7 @@ pub struct Part {
     pub required: Vec<Judgement>,
 }
 
-impl Part {
+impl PolicyPart {
     pub fn drift_count(&self) -> usize {
         let unlisted = self.drift_elsewhere.saturating_sub(limits::REPORTED);
         self.drift.len() + unlisted
@@ -101,7 +101,7 @@ impl Report {
         }
     }
 
-    pub(crate) fn part(&mut self, policy: &str) -> &mut Part {
+    pub(crate) fn part(&mut self, policy: &str) -> &mut PolicyPart {
         self.parts.entry(policy.to_owned()).or_default()
     }
 
@@ -142,7 +142,6 @@ impl Report {
         }
     }
 
-
     /// Adds the finding for every policy that has a part.
     pub(crate) fn tell_all(&mut self, problem: &Problem) {
         for part in self.parts.values_mut() {
@@ -160,7 +159,7 @@ impl Report {
 
     /// The worst state that any policy's part is in.
     pub fn state(&self) -> GroupState {
-        let states = self.parts.values().map(Part::state);
+        let states = self.parts.values().map(PolicyPart::state);
         states.max().unwrap_or(GroupState::InSync)
     }
 

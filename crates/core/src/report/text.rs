@@ -75,17 +75,6 @@ pub fn clip(text: &str, most_bytes: usize) -> String {
     format!("{}{MARK}", &text[..end])
 }
 
-/// As [`clip`], but a suggested command is kept whole or left out.
-pub fn clip_advice(text: &str, most: usize) -> String {
-    match text.split_once("run: ") {
-        Some((advice, _)) if text.len() > most => clip(
-            &format!("{advice}run a command too long to show here."),
-            most,
-        ),
-        _ => clip(text, most),
-    }
-}
-
 /// The first few of `names`, quoted, for a message.
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;

@@ -425,7 +425,7 @@ impl FleetSync {
         now: Instant,
     ) -> Option<MadeChanges> {
         let asg = self.asgs.get_mut(&id)?;
-        let was_searching_in_vain = asg.writer(target).is_searching_in_vain();
+        let was_without_success = asg.writer(target).is_searching_without_success();
         let made = asg.tag_write_ended(
             target,
             outcome,
@@ -436,7 +436,7 @@ impl FleetSync {
         let work = Work::Writing(target);
         self.places.set_call_sent(&id, work, None);
         // A search that has had a write accepted is no waste, so it lets the next one begin.
-        if was_searching_in_vain && !asg.writer(target).is_searching_in_vain() {
+        if was_without_success && !asg.writer(target).is_searching_without_success() {
             self.places.put(&id, work, Lane::Tags);
         }
         if target == Target::Asg {

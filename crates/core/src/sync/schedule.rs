@@ -112,10 +112,10 @@ fn retry_for_changes(before: &Policies, after: &Policies) -> Retry {
     let mut retry = Retry::WhenDue;
     for (name, stored) in &after.0 {
         match before.0.get(name) {
-            Some(old) if old.edition.requested_at != stored.edition.requested_at => {
+            Some(old) if old.revision.requested_at != stored.revision.requested_at => {
                 return Retry::EveryAsg;
             }
-            Some(old) if old.edition == stored.edition => {}
+            Some(old) if old.revision == stored.revision => {}
             _ => retry = Retry::WithoutBackoff,
         }
     }
@@ -135,8 +135,8 @@ mod tests {
         let mut describes = |second: u64, requested_at: Option<&str>| {
             let policy = Policy::new("p", Default::default()).unwrap();
             let mut stored = StoredPolicy::from(Arc::new(policy));
-            stored.edition.generation = second as i64;
-            stored.edition.requested_at = requested_at.map(Into::into);
+            stored.revision.generation = second as i64;
+            stored.revision.requested_at = requested_at.map(Into::into);
             let policies = Arc::new(Policies([("p".to_owned(), stored)].into()));
             let now = start + Duration::from_secs(second);
             schedule

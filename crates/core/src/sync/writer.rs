@@ -93,7 +93,7 @@ impl Writer {
     }
 
     /// Whether it is searching for refused keys, and has had nothing accepted so far.
-    pub fn is_searching_in_vain(&self) -> bool {
+    pub fn is_searching_without_success(&self) -> bool {
         let round = self.round.as_ref();
         round.is_some_and(|round| round.is_search && round.progress != Progress::Accepted)
     }

@@ -149,11 +149,7 @@ fn instances_that_cannot_be_read_do_not_hold_up_the_asg() {
         .apply("other", "tags: {Env: prod}")
         .settle();
     assert_eq!(
-        (
-            world.tag("Team"),
-            world.verdict("p"),
-            world.verdict("other")
-        ),
+        (world.tag("Team"), world.reason("p"), world.reason("other")),
         (Some("ml"), Reason::AccessDenied, Reason::InSync)
     );
 }

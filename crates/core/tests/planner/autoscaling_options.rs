@@ -27,5 +27,5 @@ fn an_option_is_bad_if_go_would_not_parse_it_or_its_name_is_unknown() {
         .apply("p", &format!("groupOnlyTags: {{{misspelt}: 10m}}"))
         .settle();
     world.assert_finding("p", Reason::BadOption, &["scaledownunneededtime"]);
-    assert_eq!(world.verdict("p"), Reason::InSync);
+    assert_eq!(world.reason("p"), Reason::InSync);
 }

@@ -173,7 +173,7 @@ fn under_a_role_that_may_not_read_types_no_tag_is_lost_and_the_policy_is_ready()
         .clone();
     world.instance_types_problem = Some(problem(Reason::AccessDenied));
     assert_eq!(
-        (world.settle().asg.tags.clone(), world.verdict("zero")),
+        (world.settle().asg.tags.clone(), world.reason("zero")),
         (before, Reason::InSync)
     );
     world.assert_finding("zero", Reason::MissingPermission, &["instance type"]);
@@ -226,7 +226,7 @@ fn what_keeps_a_group_at_zero_without_a_pod_is_a_warning() {
         ["NotDiscovered", "MaxSizeZero", "Degraded"]
     );
     assert_eq!(
-        (world.summary("zero").warnings, world.verdict("zero")),
+        (world.summary("zero").warnings, world.reason("zero")),
         (3, Reason::InSync)
     );
     world
@@ -246,5 +246,5 @@ fn the_size_loses_its_slots_first_and_that_leaves_the_policy_ready() {
         .with_foreign_tags(42)
         .assert_template([]);
     world.assert_finding("zero", Reason::NoRoomForEstimate, &["resources/cpu"]);
-    assert_eq!(world.verdict("zero"), Reason::InSync);
+    assert_eq!(world.reason("zero"), Reason::InSync);
 }

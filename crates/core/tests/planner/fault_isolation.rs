@@ -36,7 +36,7 @@ fn a_denied_key_is_pinned_on_its_policy_and_tried_again_alone_while_others_are_w
         [true, true, false, true]
     );
     assert_eq!(
-        [world.verdict("a"), world.verdict("b")],
+        [world.reason("a"), world.reason("b")],
         [Reason::AccessDenied, Reason::InSync]
     );
     world.assert_finding("a", Reason::AccessDenied, &["tag \"Denied\""]);
@@ -49,7 +49,7 @@ fn a_denied_key_is_pinned_on_its_policy_and_tried_again_alone_while_others_are_w
     assert_eq!(world.untagged("B").poll().tag("B"), Some("x"));
     world.denied_keys.clear();
     assert_eq!(
-        world.settle_every(TIMING.resync, &mut ()).verdict("a"),
+        world.settle_every(TIMING.resync, &mut ()).reason("a"),
         Reason::InSync
     );
 }
@@ -115,7 +115,7 @@ fn unlisted_self_managed_groups_trouble_only_the_policies_that_select_them() {
         .settle();
     assert_eq!([world.tag("A"), world.tag("B")], [Some("x"); 2]);
     assert_eq!(
-        [world.verdict("both"), world.verdict("managed")],
+        [world.reason("both"), world.reason("managed")],
         [Reason::AwsError, Reason::InSync]
     );
 }
@@ -210,7 +210,7 @@ fn a_state_that_cannot_be_written_keeps_no_unrelated_finalizer() {
             (
                 world.policies.0.contains_key("p"),
                 world.tag("Team"),
-                world.verdict("stuck") < Reason::Pending
+                world.reason("stuck") < Reason::Pending
             ),
             (false, None, true)
         );
@@ -274,7 +274,7 @@ fn an_instances_tag_that_keeps_changing_is_contested_and_repaired_once_a_resync(
         (
             world.attempts.len(),
             on_instance(&world, "Team"),
-            world.verdict("p")
+            world.reason("p")
         ),
         (5, Some("theirs"), Reason::Contested)
     );
@@ -298,7 +298,7 @@ fn a_key_that_ec2_denies_holds_up_no_other_on_an_instance() {
         .apply("b", "alsoTag: [Instances], tags: {Team: ml}")
         .settle();
     assert_eq!(
-        (on_instance(&world, "Team"), world.verdict("b")),
+        (on_instance(&world, "Team"), world.reason("b")),
         (Some("ml"), Reason::InSync)
     );
     world.assert_finding("a", Reason::AccessDenied, &["tag \"Denied\""]);
@@ -325,7 +325,7 @@ fn plain_tags_leave_a_launch_with_fifty() {
         None
     );
     assert_eq!(
-        (world.settle().asg.tags.len(), world.verdict("p")),
+        (world.settle().asg.tags.len(), world.reason("p")),
         (5 + 5, Reason::TagLimit)
     );
 }
@@ -344,7 +344,7 @@ fn while_the_launch_template_cannot_be_read_new_keys_wait_unless_iam_refuses_and
     assert_eq!(
         (
             ["Old", "New", "Own"].map(|key| world.tag(key).is_some()),
-            world.verdict("p")
+            world.reason("p")
         ),
         ([true, false, true], Reason::Throttled)
     );
@@ -352,7 +352,7 @@ fn while_the_launch_template_cannot_be_read_new_keys_wait_unless_iam_refuses_and
         .with_unreadable_template(Reason::AccessDenied)
         .settle();
     assert_eq!(
-        (world.tag("New"), world.verdict("p")),
+        (world.tag("New"), world.reason("p")),
         (Some("x"), Reason::InSync)
     );
     world.assert_finding("p", Reason::MissingPermission, &["keep to 50"]);

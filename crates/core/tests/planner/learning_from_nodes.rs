@@ -171,8 +171,8 @@ fn sixty_learned_labels_take_no_slot_from_cost_tags() {
         .settle();
     assert_eq!(
         (
-            world.verdict("cost"),
-            world.verdict("zero"),
+            world.reason("cost"),
+            world.reason("zero"),
             world.tag(STORAGE).is_some()
         ),
         (Reason::InSync, Reason::TagLimit, true)

@@ -41,7 +41,7 @@ fn policies_that_are_applied_together_take_one_read_one_write_and_one_publicatio
         (world.reads, world.calls.len(), world.publications),
         (1, 1, 1)
     );
-    assert_eq!(world.verdict("c"), Reason::InSync);
+    assert_eq!(world.reason("c"), Reason::InSync);
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_role_that_may_write_no_tags_is_found_out_once_for_the_fleet() {
         site.ailment = Ailment::None;
     }
     world.run_for(TIMING.resync + 2 * MINUTE, &mut ());
-    assert_eq!(world.verdict("p"), Reason::InSync);
+    assert_eq!(world.reason("p"), Reason::InSync);
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn while_the_fleet_cannot_be_read_a_deleted_policy_stays_only_if_it_owns_somethi
     world
         .apply("new", "deletionPolicy: Delete, tags: {B: x}")
         .run_for(MINUTE, &mut ());
-    assert_eq!(world.verdict("new"), Reason::WrongCluster);
+    assert_eq!(world.reason("new"), Reason::WrongCluster);
 
     world.delete("owner").delete("new").run_for(SECOND, &mut ());
     assert_eq!(world.policies.0.keys().collect::<Vec<_>>(), ["owner"]);

@@ -91,7 +91,7 @@ fn keep_leaves_someones_tag_but_repairs_its_own() {
         .settle();
     world.tagged("Env", "typo").settle();
     assert_eq!(
-        (world.tag("Team"), world.tag("Env"), world.verdict("cost")),
+        (world.tag("Team"), world.tag("Env"), world.reason("cost")),
         (Some("old"), Some("prod"), Reason::InSync)
     );
     world.assert_finding(
@@ -172,7 +172,7 @@ fn delete_writes_nothing_until_its_finalizer_is_on_and_keeps_it_until_all_is_rel
     let read = world.apply("cost", NEW_UNTIL_DELETED).asg.tags.clone();
     world.pass(&read, Mishap::None, &mut ());
     assert_eq!(
-        (world.tag("Team"), world.verdict("cost")),
+        (world.tag("Team"), world.reason("cost")),
         (None, Reason::Progressing)
     );
 
@@ -253,7 +253,7 @@ fn a_read_that_may_predate_our_write_starts_no_other_and_counts_as_in_sync() {
         world.pass(&stale, Mishap::None, &mut ());
         assert_eq!(world.calls.len(), 1);
         assert_eq!(
-            world.verdict("cost"),
+            world.reason("cost"),
             if new_leader {
                 Reason::Progressing
             } else {
@@ -299,7 +299,7 @@ fn after_five_repairs_in_an_hour_a_key_is_contested_and_repaired_once_a_resync()
         world.untagged("Team").poll_after(POLL, &mut ());
     }
     assert_eq!(
-        (world.calls.len(), world.tag("Team"), world.verdict("cost")),
+        (world.calls.len(), world.tag("Team"), world.reason("cost")),
         (5, None, Reason::Contested)
     );
     world.assert_finding("cost", Reason::Contested, &["\"Team\"", "CloudTrail"]);

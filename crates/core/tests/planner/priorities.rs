@@ -109,7 +109,7 @@ fn a_failed_read_keeps_the_owner_and_its_finalizer() {
     let mut world = World::new();
     world.apply("a", FIFTY).settle().config_map_problem = Some(problem(Reason::KubernetesError));
     assert_eq!(
-        world.delete("a").settle().verdict("a"),
+        world.delete("a").settle().reason("a"),
         Reason::KubernetesError
     );
     assert!(world.stored().priority_owner.is_some());

@@ -29,7 +29,7 @@ fn retained_tags_are_released_only_while_the_annotated_policy_enforces() {
             .0
             .get_mut("p")
             .unwrap()
-            .edition
+            .revision
             .releases_retained = true;
         world.settle();
         assert_eq!([world.tag("A"), world.tag("B")], expected);

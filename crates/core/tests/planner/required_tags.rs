@@ -274,7 +274,7 @@ fn a_removal_is_repaired_and_undone_and_waits_for_a_slot() {
             .insert(format!("foreign-{n}"), tag("x", false));
     }
     assert_eq!(
-        world.apply("tidy", "tags: {}").settle().verdict("tidy"),
+        world.apply("tidy", "tags: {}").settle().reason("tidy"),
         Reason::TagLimit
     );
     world.untagged("foreign-48").untagged("foreign-49").settle();

@@ -126,7 +126,7 @@ fn an_unknown_disk_costs_only_its_tag_and_is_named_until_a_policy_settles_it() {
             (
                 world.tag(STORAGE),
                 world.asg.tags.len(),
-                world.verdict("zero")
+                world.reason("zero")
             ),
             (None, 7, Reason::InSync)
         );
@@ -290,7 +290,7 @@ fn a_stale_tag_that_was_never_ours_stays_and_comes_with_a_command_that_is_safe_t
         .tagged(CPU, "1")
         .settle();
     assert_eq!(
-        (world.tag(&nasty), world.verdict("zero")),
+        (world.tag(&nasty), world.reason("zero")),
         (Some("ci:NoSchedule"), Reason::InSync)
     );
     world.assert_finding("zero", Reason::StaleTemplateTag, &[]);
@@ -619,7 +619,7 @@ fn nodes_that_cannot_be_listed_or_believed_trouble_only_policies_with_a_node_tem
         [Some("x"), Some("7168Mi")]
     );
     assert_eq!(
-        [world.verdict("cost"), world.verdict("zero")],
+        [world.reason("cost"), world.reason("zero")],
         [Reason::InSync, Reason::KubernetesError]
     );
 }

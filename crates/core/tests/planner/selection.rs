@@ -64,12 +64,12 @@ fn a_typo_names_the_groups_that_exist_and_loses_no_tag() {
     assert_eq!(
         (
             world.tag("Team"),
-            summary.verdict.reason,
+            summary.readiness.reason,
             summary.is_ready()
         ),
         (Some("ml"), Reason::NoNodeGroups, true)
     );
-    assert!(summary.verdict.message().contains("\"web\""));
+    assert!(summary.readiness.message().contains("\"web\""));
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn an_instance_type_in_a_launch_template_that_cannot_be_read_does_not_unselect()
         .settle();
     world.with_unreadable_template(Reason::Throttled);
     assert_eq!(world.settle().tag("Team"), Some("ml"));
-    assert_eq!(world.verdict("p"), Reason::Throttled);
+    assert_eq!(world.reason("p"), Reason::Throttled);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_label_that_the_group_lacks_costs_only_its_tag() {
         .apply("p", "tags: {Tier: $(label:tier), Team: ml}")
         .settle();
     assert_eq!(
-        (world.tag("Tier"), world.tag("Team"), world.verdict("p")),
+        (world.tag("Tier"), world.tag("Team"), world.reason("p")),
         (None, Some("ml"), Reason::InSync)
     );
     world.assert_finding("p", Reason::MissingValue, &["\"Tier\"", "label \"tier\""]);
@@ -119,7 +119,7 @@ fn a_label_with_too_long_a_name_is_named_and_every_other_tag_is_written() {
         Reason::InvalidTag,
         &[&long, "129 characters", "nodeTemplate.exclude"],
     );
-    assert_eq!(world.verdict("p"), Reason::InvalidTag);
+    assert_eq!(world.reason("p"), Reason::InvalidTag);
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn with_two_free_slots_the_taint_and_the_first_cost_tag_fit_and_nothing_is_evict
         [Some("ci:NoSchedule"), Some("a"), None]
     );
     assert_eq!(
-        (world.asg.tags.len(), world.calls.len(), world.verdict("p")),
+        (world.asg.tags.len(), world.calls.len(), world.reason("p")),
         (51, 1, Reason::TagLimit)
     );
     world.assert_finding(
@@ -259,7 +259,7 @@ fn a_launch_template_that_cannot_be_read_keeps_what_came_from_it() {
         .apply("p", "inherit: {launchTemplateTags: true}, tags: {Team: ml}")
         .settle();
     assert_eq!(
-        (world.tag("Release"), world.tag("Team"), world.verdict("p")),
+        (world.tag("Release"), world.tag("Team"), world.reason("p")),
         (Some("1"), Some("ml"), Reason::AccessDenied)
     );
 }
@@ -306,7 +306,7 @@ fn the_higher_precedence_wins_and_the_loser_stays_ready() {
         .apply("b", "precedence: 1, tags: {Team: high}")
         .settle();
     assert_eq!(
-        (world.tag("Team"), world.verdict("a")),
+        (world.tag("Team"), world.reason("a")),
         (Some("high"), Reason::InSync)
     );
     world.assert_finding("a", Reason::Overridden, &["policy b", "\"Team\""]);

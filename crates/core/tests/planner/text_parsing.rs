@@ -4,7 +4,7 @@ use nodegroup_tagger_core::{
     api::limits,
     inventory::{
         Amount, AsgId, PriorityLines,
-        keys::{self, Facet},
+        keys::{self, TemplateTagKind},
     },
     policy::{Globs, Text},
     report::clip,
@@ -89,8 +89,8 @@ proptest! {
 
     #[test]
     fn a_template_key_gives_its_name_back(name in r"\PC{0,20}") {
-        let key = Facet::Taint.key(&name);
-        prop_assert_eq!(Facet::of(&key), Some((Facet::Taint, &*name)));
+        let key = TemplateTagKind::Taint.key(&name);
+        prop_assert_eq!(TemplateTagKind::of(&key), Some((TemplateTagKind::Taint, &*name)));
     }
 
     #[test]

@@ -246,9 +246,9 @@ fn apply_files(policies: &mut Policies, from_files: Vec<Found>, notes: &mut Vec<
         let name = found.policy.name.clone();
         // Applying a file keeps an annotation that was added by hand.
         let in_cluster = policies.0.get(&name);
-        let was_annotated = in_cluster.is_some_and(|it| it.edition.releases_retained);
+        let was_annotated = in_cluster.is_some_and(|it| it.revision.releases_retained);
         let mut stored = StoredPolicy::from(found.policy);
-        stored.edition.releases_retained = found.releases_retained || was_annotated;
+        stored.revision.releases_retained = found.releases_retained || was_annotated;
         policies.0.insert(name, stored);
     }
 }

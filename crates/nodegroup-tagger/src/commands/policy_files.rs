@@ -7,7 +7,10 @@ use anyhow::{Result, bail};
 use super::{
     flags::ReadFlags,
     fleet::{Connection, Fleet, Scope},
-    input::{files, manifest::{self, Found}},
+    input::{
+        files,
+        manifest::{self, Found},
+    },
 };
 
 pub struct FleetWithFiles {
@@ -18,7 +21,11 @@ pub struct FleetWithFiles {
 }
 
 /// Reads the files first, so that an error in one is reported before any call is made.
-pub async fn read_fleet(paths: &[PathBuf], flags: &ReadFlags, scope: fn(Vec<Found>) -> Scope) -> Result<FleetWithFiles> {
+pub async fn read_fleet(
+    paths: &[PathBuf],
+    flags: &ReadFlags,
+    scope: fn(Vec<Found>) -> Scope,
+) -> Result<FleetWithFiles> {
     let from_files = manifest::policies(files::read(paths))?;
     if flags.no_cluster && from_files.is_empty() {
         bail!("with --no-cluster, --filename is required");

@@ -194,7 +194,7 @@ impl Reconciler {
         let may_own_tags = !self
             .updates()
             .of(&name)
-            .has_nothing_to_release(&stored.edition);
+            .has_nothing_to_release(&stored.revision);
         let has_a_needless_finalizer =
             stored.has_finalizer && !stored.wants_finalizer(may_own_tags);
         if has_a_needless_finalizer && status_write != Ok(StatusWrite::Sent) {
@@ -207,9 +207,9 @@ impl Reconciler {
 
     async fn write_status(&self, policy: &DynamicObject) -> Result<StatusWrite, Problem> {
         let name = policy.name_any();
-        let edition = policies::edition(policy);
+        let revision = policies::revision(policy);
         let stored = PolicyStatus::deserialize(&policy.data["status"]).unwrap_or_default();
-        let Some(new) = self.updates().of(&name).new_status(&edition, &stored) else {
+        let Some(new) = self.updates().of(&name).new_status(&revision, &stored) else {
             return Ok(StatusWrite::NotNeeded);
         };
 

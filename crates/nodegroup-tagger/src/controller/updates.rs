@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use nodegroup_tagger_core::{
     api::{PolicyStatus, Repair, limits::REPAIRS},
     plan::Summary,
-    policy::{Edition, Policies},
+    policy::{Policies, Revision},
     report::Problem,
     sync::Publication,
 };
@@ -36,7 +36,7 @@ pub struct PendingUpdate {
 #[derive(PartialEq)]
 struct PassResult {
     /// The policy as that pass saw it.
-    edition: Edition,
+    revision: Revision,
     summary: Summary,
     has_nothing_to_release: bool,
 }
@@ -71,7 +71,7 @@ impl PendingUpdates {
                 continue;
             }
             let result = PassResult {
-                edition: publication.policies.0[&name].edition.clone(),
+                revision: publication.policies.0[&name].revision.clone(),
                 summary,
                 has_nothing_to_release: publication.released.contains(&name),
             };
@@ -86,7 +86,7 @@ impl PendingUpdates {
     fn forget_policies_that_are_gone(&mut self, policies: &Policies) {
         self.0.retain(
             |name, update| match (policies.0.get(name), &update.result) {
-                (Some(stored), Some(result)) => stored.edition.uid == result.edition.uid,
+                (Some(stored), Some(result)) => stored.revision.uid == result.revision.uid,
                 (Some(_), None) => true,
                 (None, _) => false,
             },
@@ -108,30 +108,30 @@ impl PendingUpdate {
     /// Returns whether there is something new to tell.
     fn set_result(&mut self, result: PassResult, is_complete: bool) -> bool {
         let mut has_news = !self.events.is_empty() || self.result.as_ref() != Some(&result);
-        if is_complete && self.handled_request != result.edition.requested_at {
+        if is_complete && self.handled_request != result.revision.requested_at {
             self.handled_request
-                .clone_from(&result.edition.requested_at);
+                .clone_from(&result.revision.requested_at);
             has_news = true;
         }
         self.result = Some(result);
         has_news
     }
 
-    fn result_for(&self, edition: &Edition) -> Option<&PassResult> {
+    fn result_for(&self, revision: &Revision) -> Option<&PassResult> {
         self.result
             .as_ref()
-            .filter(|result| result.edition == *edition)
+            .filter(|result| result.revision == *revision)
     }
 
-    pub fn has_nothing_to_release(&self, edition: &Edition) -> bool {
-        self.result_for(edition)
+    pub fn has_nothing_to_release(&self, revision: &Revision) -> bool {
+        self.result_for(revision)
             .is_some_and(|result| result.has_nothing_to_release)
     }
 
-    /// `None` if the `stored` status is right, or no pass has seen this edition of the policy yet.
-    pub fn new_status(&self, edition: &Edition, stored: &PolicyStatus) -> Option<NewStatus> {
-        let summary = &self.result_for(edition)?.summary;
-        let mut status = summary.status(stored, edition.generation, Timestamp::now());
+    /// `None` if the `stored` status is right, or no pass has seen this revision of the policy yet.
+    pub fn new_status(&self, revision: &Revision, stored: &PolicyStatus) -> Option<NewStatus> {
+        let summary = &self.result_for(revision)?.summary;
+        let mut status = summary.status(stored, revision.generation, Timestamp::now());
         if self.handled_request.is_some() {
             status
                 .last_handled_reconcile_at

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::{ResourceExt, api::DynamicObject};
 use nodegroup_tagger_core::{
     api::{FINALIZER, RECONCILE_REQUESTED_AT, RELEASE_RETAINED},
-    policy::{Edition, Exclusions, Field, Invalid, Policies, Policy, StoredPolicy},
+    policy::{Exclusions, Field, Invalid, Policies, Policy, Revision, StoredPolicy},
     report::clip,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -15,9 +15,9 @@ use serde_path_to_error::Segment;
 /// serde's message quotes the value, which can be long.
 const LONGEST_CAUSE: usize = 600;
 
-pub fn edition(object: &DynamicObject) -> Edition {
+pub fn revision(object: &DynamicObject) -> Revision {
     let annotations = object.annotations();
-    Edition {
+    Revision {
         uid: object.uid().unwrap_or_default(),
         generation: object.metadata.generation.unwrap_or_default(),
         requested_at: annotations.get(RECONCILE_REQUESTED_AT).cloned(),
@@ -32,7 +32,7 @@ pub fn edition(object: &DynamicObject) -> Edition {
 pub fn put(policies: &mut Policies, object: &DynamicObject) -> bool {
     let name = object.name_any();
     if let Some(known) = policies.0.get(&name)
-        && known.edition == edition(object)
+        && known.revision == revision(object)
         && known.deleting == is_deleting(object)
         && known.has_finalizer == has_finalizer(object)
     {
@@ -54,7 +54,7 @@ pub fn stored(object: &DynamicObject) -> StoredPolicy {
     let spec = &object.data["spec"];
     StoredPolicy {
         exclusions: Arc::new(Exclusions::of(spec)),
-        edition: edition(object),
+        revision: revision(object),
         policy: parse(&object.name_any(), spec).map(Arc::new),
         deleting: is_deleting(object),
         has_finalizer: has_finalizer(object),

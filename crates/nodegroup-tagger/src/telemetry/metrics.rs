@@ -166,7 +166,7 @@ impl Metrics {
 }
 
 fn policy_state(summary: &Summary) -> &'static str {
-    if summary.verdict.reason == Reason::InvalidSpec {
+    if summary.readiness.reason == Reason::InvalidSpec {
         "Stalled"
     } else if summary.is_ready() {
         "Ready"

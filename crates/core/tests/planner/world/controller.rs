@@ -116,10 +116,10 @@ impl World {
 
     fn remove_finalizers(&mut self, publication: &Publication) {
         self.policies.0.retain(|name, stored| {
-            let is_about_this_edition = publication.policies.0.get(name).is_some_and(|seen| {
-                seen.edition == stored.edition && !publication.changed_during_read.contains(name)
+            let is_about_this_revision = publication.policies.0.get(name).is_some_and(|seen| {
+                seen.revision == stored.revision && !publication.changed_during_read.contains(name)
             });
-            let is_released = is_about_this_edition && publication.released.contains(name);
+            let is_released = is_about_this_revision && publication.released.contains(name);
             stored.has_finalizer &= stored.wants_finalizer(!is_released);
             !stored.deleting || stored.has_finalizer
         });

@@ -192,7 +192,7 @@ impl World {
         self.edits += 1;
         if let Some(stored) = self.policies.0.get_mut(name) {
             edit(stored);
-            stored.edition.generation = self.edits;
+            stored.revision.generation = self.edits;
         }
         self
     }
@@ -221,8 +221,8 @@ impl World {
             .unwrap()
     }
 
-    pub fn verdict(&self, policy: &str) -> Reason {
-        self.summary(policy).verdict.reason
+    pub fn reason(&self, policy: &str) -> Reason {
+        self.summary(policy).readiness.reason
     }
 
     pub fn findings(&self, policy: &str) -> Vec<String> {

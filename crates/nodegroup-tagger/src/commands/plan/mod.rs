@@ -13,8 +13,9 @@ use nodegroup_tagger_core::policy::Globs;
 
 use self::view::View;
 use super::{
-    flags::ReadFlags, fleet::Scope,
+    flags::ReadFlags,
     fleet::Fleet,
+    fleet::Scope,
     output::{ERROR, print, print_json},
     policy_files::{self, FleetWithFiles},
 };

@@ -5,7 +5,7 @@ use nodegroup_tagger_core::{
     api::{DriftKind, Source, Tag},
     plan::{FleetPlan, StrayLine, summarise},
     policy::Globs,
-    report::{Change, Part, Purpose, Reason, Report, Severity},
+    report::{Change, PolicyPart, Purpose, Reason, Report, Severity},
 };
 use serde::Serialize;
 
@@ -135,14 +135,14 @@ fn notes_on_idle_policies(
     let reports: Vec<&Report> = reports.iter().collect();
     let mut notes = Vec::new();
     for (policy, summary) in summarise(plan.policies, Ok((plan.snapshot, &reports))) {
-        let is_idle = match summary.verdict.reason {
+        let is_idle = match summary.readiness.reason {
             Reason::InvalidSpec => true,
             // The policy may select groups that --node-group leaves out.
             Reason::NoNodeGroups => is_whole_fleet,
             _ => false,
         };
         if is_idle {
-            notes.push(format!("Policy {policy}: {}", summary.verdict));
+            notes.push(format!("Policy {policy}: {}", summary.readiness));
         }
     }
     notes
@@ -226,7 +226,7 @@ impl Total {
             total.audited += group.audited.len();
         }
         for report in reports {
-            for problem in report.parts.values().flat_map(Part::blockers) {
+            for problem in report.parts.values().flat_map(PolicyPart::blockers) {
                 if problem.reason.severity() == Severity::Blocked {
                     total.blocked += 1;
                 }

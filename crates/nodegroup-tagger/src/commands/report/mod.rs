@@ -10,7 +10,8 @@ use clap::{Args, ValueEnum};
 
 use self::view::View;
 use super::{
-    flags::ReadFlags, fleet::Scope,
+    flags::ReadFlags,
+    fleet::Scope,
     output::{ERROR, print, print_json, print_notes_to_stderr},
     policy_files::{self, FleetWithFiles},
 };
@@ -49,7 +50,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let FleetWithFiles {
         fleet,
         names_in_files,
-    } = policy_files::read_fleet(&options.files, &options.read, Scope::PoliciesAndInstances).await?;
+    } = policy_files::read_fleet(&options.files, &options.read, Scope::PoliciesAndInstances)
+        .await?;
 
     // Without files, the report is on all of the cluster's policies.
     let is_reported = |name: &str| names_in_files.is_empty() || names_in_files.contains(name);

@@ -5,7 +5,6 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use anyhow::{Result, ensure};
 use nodegroup_tagger_core::{
     api::Source,
-    plan::RecentWrites,
     policy::Policy,
     report::{Compliance, Report},
 };
@@ -53,7 +52,7 @@ impl View {
         let mut builder = Builder::new(fleet, is_reported)?;
         let plan = fleet.plan();
         for (_, group, asg) in plan.asgs() {
-            let asg_plan = plan.for_asg(group, asg, &RecentWrites::default());
+            let asg_plan = plan.for_asg(group, asg);
             let instances = asg.instance_ids.value().map_or(0, Vec::len);
             builder.add_group(&asg_plan.report, instances);
         }
