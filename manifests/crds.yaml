@@ -297,7 +297,7 @@ spec:
               precedence:
                 default: 0
                 description: |-
-                  When policies want the same key, the higher precedence wins; then a spelled-out value over a copied one; then
+                  When policies want the same key, the higher precedence wins; then a value that is set over one that is copied; then
                   the first policy name.
                 format: int32
                 maximum: 2147483647.0
@@ -813,7 +813,7 @@ spec:
                           description: The key of its node-template tag.
                           type: string
                         shed:
-                          description: Nodes start with this taint and shed it, so a node that has it proves nothing.
+                          description: Nodes remove this taint at start-up, so a node that has it proves nothing.
                           type: boolean
                         value:
                           description: The label's or taint's value. For a resource, the instance type that lacked it.
@@ -828,7 +828,7 @@ spec:
                     nullable: true
                     type: string
                   disksChangedAt:
-                    description: When the disks last changed. Older nodes teach nothing about storage.
+                    description: When the disks last changed. Storage is not learned from older nodes.
                     format: date-time
                     nullable: true
                     type: string
@@ -860,7 +860,7 @@ spec:
                     nullable: true
                     type: string
                   userDataChangedAt:
-                    description: When that last changed. Older nodes teach nothing that user data can set.
+                    description: When that last changed. What user data can set is not learned from older nodes.
                     format: date-time
                     nullable: true
                     type: string
@@ -1006,8 +1006,8 @@ spec:
                 type: object
               shared:
                 description: >-
-                  Amounts from like groups, until a node of this group's first instance type has
-                  run.
+                  Amounts from similar groups, until a node of this group's first instance type
+                  has run.
                 nullable: true
                 properties:
                   likeness:
