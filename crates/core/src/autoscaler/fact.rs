@@ -53,6 +53,23 @@ pub(super) enum Estimate {
 
 impl Estimate {
     pub const UNREAD: Self = Self::Unread { fallback: None };
+
+    /// If either could not be read then neither can the larger, and what is known is its fallback.
+    pub fn or_larger(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Is(one), Self::Is(other)) => Self::Is(one.max(other)),
+            _ => Self::Unread {
+                fallback: self.amount_if_any().max(other.amount_if_any()),
+            },
+        }
+    }
+
+    fn amount_if_any(self) -> Option<Amount> {
+        match self {
+            Self::Is(amount) => Some(amount),
+            Self::Unread { fallback } => fallback,
+        }
+    }
 }
 
 /// What each source says of the labels, of the taints or of the resources.
@@ -95,5 +112,21 @@ impl<'a, T> Facts<'a, T> {
         self.iter()
             .find(|fact| fact.source == source && fact.name == name)
             .map(|fact| &fact.value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_larger_of_a_known_and_an_unread_amount_is_unread_in_either_order() {
+        let [one, four] = [1, 4].map(|count| Estimate::Is(Amount::whole(count)));
+        let unread = Estimate::Unread {
+            fallback: Some(Amount::whole(4)),
+        };
+        assert_eq!(one.or_larger(four), four);
+        assert_eq!(four.or_larger(Estimate::UNREAD).or_larger(one), unread);
+        assert_eq!(Estimate::UNREAD.or_larger(one).or_larger(four), unread);
     }
 }

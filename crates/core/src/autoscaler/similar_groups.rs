@@ -1,5 +1,6 @@
-//! Amounts for a group that has never run a node of its instance type, borrowed from nodes that
-//! ran elsewhere.
+//! Resource amounts for the node-template tags of a group that has never run a node of its instance
+//! type. They are borrowed from nodes that ran elsewhere. If a group lists several types, the one
+//! that counts is the first, because Cluster Autoscaler assumes that one.
 //!
 //! Some amounts cannot be worked out, because a plugin decides them. Say that `gpu-blue` runs
 //! g5.xlarge nodes whose one GPU is time-sliced into `nvidia.com/gpu: 4`. Its replacement,
@@ -10,7 +11,7 @@
 //!
 //! 1. **A similar group** has the same instance type, AMI type, disks, max pods and user data. A
 //!    hash of those five is the group's *fingerprint*. `gpu-green` has the fingerprint of
-//!    `gpu-blue`, so it takes all of `gpu-blue`'s amounts. They are copied into `gpu-green`'s own
+//!    `gpu-blue`, so it takes `gpu-blue`'s amounts. They are copied into `gpu-green`'s own
 //!    state, and so they stay when `gpu-blue` is deleted.
 //! 2. **Another instance type of the same group**, such as the one that it had before an edit.
 //!    That type has another size, so it lends only what does not follow from the type.
@@ -73,7 +74,7 @@ fn raise_to(amounts: &mut Amounts, others: BTreeMap<&str, Amount>) {
 }
 
 /// A hash that is the same for groups whose nodes would be alike. It is `None` if the group names
-/// no instance type, or while one of its launch templates is not read.
+/// no instance type, or while the user's launch template or EKS's copy of it is not read.
 ///
 /// States store this hash, so what goes into it must not change.
 pub(super) fn fingerprint(facts: GroupFacts) -> Option<String> {
@@ -111,6 +112,7 @@ pub(super) fn copy_to_store(facts: GroupFacts, similar: &SimilarGroups) -> Optio
         return None;
     }
 
+    // A state has room for only so many, which is far more than a real node has.
     let mut resources = BTreeMap::new();
     for (name, amount) in amounts.iter().take(limits::LIST) {
         resources.insert(name.clone(), amount.format(name));
@@ -122,6 +124,7 @@ pub(super) fn copy_to_store(facts: GroupFacts, similar: &SimilarGroups) -> Optio
 }
 
 /// All that the group borrows. A resource may come twice, and then the first one is the better.
+/// An amount that depends on a failed read is `UNREAD`, which leaves any tag for it as it is.
 ///
 /// `is_storage_derived` says whether the group's storage can be worked out from its disks.
 pub(super) fn borrowed_amounts(
@@ -161,22 +164,17 @@ fn from_other_types(facts: GroupFacts<'_>, is_storage_derived: bool) -> BTreeMap
     };
     for (other_type, stored) in &learned.resources {
         for (name, amount) in largest_amounts([stored]) {
+            let follows_from_type = is_derivable(name) && (name != STORAGE || is_storage_derived);
             let estimate = if name.starts_with("nvidia.com/") {
                 nvidia_amount_from(other_type, facts, name, amount)
-            } else if is_derivable(name) && (name != STORAGE || is_storage_derived) {
+            } else if follows_from_type {
                 None
             } else {
                 Some(Estimate::Is(amount))
             };
-            let Some(estimate) = estimate else {
-                continue;
-            };
-            let has_larger = matches!(
-                (borrowed.get(name), estimate),
-                (Some(Estimate::Is(so_far)), Estimate::Is(amount)) if *so_far >= amount
-            );
-            if !has_larger {
-                borrowed.insert(name, estimate);
+            if let Some(estimate) = estimate {
+                let so_far = borrowed.entry(name).or_insert(estimate);
+                *so_far = so_far.or_larger(estimate);
             }
         }
     }
@@ -192,12 +190,15 @@ fn nvidia_amount_from(
 ) -> Option<Estimate> {
     let (Ok(ours), Ok(theirs)) = (facts.assumed_type(), facts.instance_type_named(other_type))
     else {
-        // The GPUs cannot be compared, so a tag that is there stays. The exception is a count of
-        // GPUs from a type that the group no longer lists, which the new type's count replaces.
+        // After an edit from one GPU to four, the old count must not stay just because EC2 could
+        // not be read. Without a tag, the autoscaler counts the new type's GPUs by itself.
         let listed_types = facts.group.known_instance_types().unwrap_or_default();
-        let is_listed = listed_types.iter().any(|name| name == other_type);
-        return (is_listed || resource != NVIDIA_GPU).then_some(Estimate::UNREAD);
+        if resource == NVIDIA_GPU && !listed_types.iter().any(|name| name == other_type) {
+            return None;
+        }
+        return Some(Estimate::UNREAD);
     };
+    // A type that EC2 does not know has no count.
     let our_gpus = ours.map(|it| it.nvidia_gpus);
     let their_gpus = theirs.map(|it| it.nvidia_gpus);
     let carries_over = match our_gpus {
