@@ -2,20 +2,23 @@
 //!
 //! The node group, its user data and the ASG's node-template tags all make *statements* about the
 //! nodes: "they have the label `rack=a`", "they have the taint `warming=true:NoSchedule`". While
-//! nodes run, each statement is checked against them. If no node bears it out, the group's state
-//! records a [`Contradiction`]. The record stays when the group is back at zero, which is when
-//! Cluster Autoscaler relies on the tags.
+//! nodes run, each statement is checked against those that have *settled*, which a node has once it
+//! has been Ready for two minutes. One node can bear a statement out. If none does, and it is not
+//! too early to tell, the group's state records a [`Contradiction`]. The record stays when the
+//! group is back at zero, which is when Cluster Autoscaler relies on the tags.
 //!
 //! For example, a node group has the taint `warming=true:NoSchedule`, and an agent removes that
 //! taint from each node once its caches are warm. A tag for the taint would make the autoscaler
 //! think that no pod fits, and leave the group stuck at zero. The first settled node lacks the
 //! taint, so the statement is contradicted, and from then on the taint gets no tag.
 //!
-//! A contradiction keeps a source from giving a tag, and is the evidence on which someone else's
-//! tag is called stale. It ends when a node bears the statement out after all, or when nodes run
-//! and nothing makes the statement any longer. A taint that nodes remove at start-up is the
-//! exception: each new node has it for a while, so that record ends only when the taint is added
-//! to or removed from the group's configuration.
+//! The controller writes no tag for a contradicted statement. If someone else has written one, that
+//! is reported, and `prune` removes it. A contradiction ends when a node bears the statement out
+//! after all, or when nodes run and nothing makes the statement any longer.
+//!
+//! A taint that nodes remove at start-up is the exception, because each new node has it for a
+//! while. Its record ends only when the configuration changes: when the taint is taken out of the
+//! node group or its user data, or when a taint that was only seen on nodes is put in there.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +34,7 @@ use crate::{
 /// add labels and resources to it.
 pub(super) const FULLY_STARTED_AFTER: SignedDuration = SignedDuration::from_mins(30);
 
-/// This bounds the size of a state.
+/// This bounds the size of a state. Past it, further statements go on being believed.
 const MOST_CONTRADICTIONS: usize = 2 * limits::LIST;
 
 /// Whether nodes contradicted what a node-template tag with this name and value would say.
@@ -95,7 +98,7 @@ impl Statement {
         )
     }
 
-    fn is_denied_by(&self, contradiction: &Contradiction) -> bool {
+    fn is_subject_of(&self, contradiction: &Contradiction) -> bool {
         self.key == contradiction.key && self.value == contradiction.value
     }
 }
@@ -114,27 +117,31 @@ pub(super) fn update(contradictions: &mut Vec<Contradiction>, facts: GroupFacts,
         .collect();
 
     // A taint that was since added to the configuration, or removed from it, is judged afresh.
+    // Labels and resources never count as configured, so their records all stay.
     contradictions.retain(|contradiction| {
         let is_configured = configured_taints
             .iter()
-            .any(|it| it.is_denied_by(contradiction));
-        contradiction.configured == is_configured
+            .any(|it| it.is_subject_of(contradiction));
+        let was_configured = contradiction.configured;
+        is_configured == was_configured
     });
     if nodes.is_empty() {
         return;
     }
 
-    // The field `shed` marks a taint that nodes remove at start-up.
     let statements = all_statements(facts);
+    // A record ends with its statement, unless `shed` marks it as a taint removed at start-up.
     contradictions.retain(|contradiction| {
-        contradiction.shed || statements.iter().any(|it| it.is_denied_by(contradiction))
+        contradiction.shed || statements.iter().any(|it| it.is_subject_of(contradiction))
     });
 
     for statement in statements {
         match check(&statement, facts, nodes) {
-            Outcome::BorneOut => contradictions.retain(|it| it.shed || !statement.is_denied_by(it)),
+            Outcome::BorneOut => {
+                contradictions.retain(|it| it.shed || !statement.is_subject_of(it))
+            }
             Outcome::Contradicted => {
-                let is_new = !contradictions.iter().any(|it| statement.is_denied_by(it));
+                let is_new = !contradictions.iter().any(|it| statement.is_subject_of(it));
                 if is_new && contradictions.len() < MOST_CONTRADICTIONS {
                     let is_configured = configured_taints.contains(&statement);
                     contradictions.push(record(statement, is_configured, facts));
@@ -161,6 +168,7 @@ fn all_statements(facts: GroupFacts) -> BTreeSet<Statement> {
             add(tag_kind, name, &tag.value);
         }
     }
+    // People sometimes put node-template tags on the node group instead of its ASG.
     for tag in facts.group.misplaced_tags() {
         add(tag.tag_kind, tag.name, tag.value);
     }
@@ -214,10 +222,13 @@ fn check_label(name: &str, value: &str, facts: GroupFacts, nodes: &[&Node]) -> O
     outcome
 }
 
-fn check_taint(key: &str, text: &str, facts: GroupFacts, nodes: &[&Node]) -> Outcome {
+fn check_taint(key: &str, value_and_effect: &str, facts: GroupFacts, nodes: &[&Node]) -> Outcome {
     let mut is_on_a_young_node = false;
     for node in nodes {
-        if node.taint(key).is_some_and(|it| format_taint(it) == text) {
+        if node
+            .taint(key)
+            .is_some_and(|it| format_taint(it) == value_and_effect)
+        {
             if is_fully_started(node, facts) {
                 return Outcome::BorneOut;
             }
@@ -233,6 +244,7 @@ fn check_taint(key: &str, text: &str, facts: GroupFacts, nodes: &[&Node]) -> Out
     }
 }
 
+/// An empty `instance_type` stands for any type.
 fn check_resource(name: &str, instance_type: &str, facts: GroupFacts, nodes: &[&Node]) -> Outcome {
     let mut outcome = Outcome::TooEarlyToTell;
     for node in nodes {

@@ -88,13 +88,13 @@ pub(super) fn give_way_if_it_must(
         {
             report.add_finding(&claim.policy.name, finding);
         }
-        claim.want = Want::Theirs;
+        claim.want = Want::YieldToExisting;
         return;
     }
     // Under `Keep`, the tag was replaced only because it was pruned, which it no longer is.
     let entry = facts.state.ledger.get(&claim.key);
     let was_pruned = entry.is_some_and(|entry| entry.pruned_by.is_some());
     if was_pruned && claim.policy.spec.existing_tags == ExistingTags::Keep {
-        claim.want = Want::Theirs;
+        claim.want = Want::YieldToExisting;
     }
 }

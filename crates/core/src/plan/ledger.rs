@@ -12,6 +12,11 @@
 //! Three things decide a key's goal: its entry, its **live** tag, which is the one on the ASG now,
 //! and the **claim** of the policy that won the key. Nothing here writes to AWS.
 //!
+//! What may happen to an owned key depends on what its owner does now:
+//! - **Active**: the owner enforces. The key goes to whoever wins it, or else is released.
+//! - **Retained**: the owner left under `Retain`. The key goes to whoever wins it, or else stays.
+//! - **Frozen**: the owner is in Audit or invalid. Nobody changes the tag or takes the key.
+//!
 //! `docs/ownership.md` states these rules for users. Each is there because a simpler one lost a tag
 //! in the simulation, so run `cargo xtask simulate` after changing one.
 
@@ -46,13 +51,16 @@ pub(super) fn take_in_live_tags(
         {
             confirm(entry, written.clone());
         }
-        // If someone else has changed or deleted the tag, that is what a release must put back.
+        // If someone else has changed or deleted the tag, that is what a release must put back. The
+        // live tag, or its absence, counts as ours if it equals a write that the entry records.
         let live = live_tags.get(key);
         if !entry.is_ours(live) && entry.previous.as_ref() != live {
             entry.previous = live.cloned();
-            // `prune` found the earlier tag to be wrong, and has not judged this one.
+            // This mark keeps a tag that `prune` found wrong from coming back. It was about the
+            // earlier tag.
             entry.pruned_by = None;
         }
+        // This is never unset, so that a release can tell that the label or taint has left.
         if group.has_label_or_taint_of(key) {
             entry.on_node_group = true;
         }
@@ -111,7 +119,7 @@ struct KeyRules<'a, 'b> {
 
 impl<'a> KeyRules<'a, '_> {
     /// The winning claim, if it can be acted on now. It cannot if its value depends on a read that
-    /// failed, or if its policy still awaits its finalizer.
+    /// failed, or if its policy is new and has not been given its finalizer yet.
     fn claim_to_act_on(&self) -> Option<&Claim<'_>> {
         let claim = self.winners.claims.get(self.key)?;
         let can_act = claim.want != Want::AsIs && self.roles.may_write(&claim.policy.name);
@@ -129,12 +137,13 @@ impl<'a> KeyRules<'a, '_> {
         let wanted = tag_that_satisfies(claim, self.live);
         let pruned_by = self.pruned_by();
 
-        // Someone else's tag gets no protection from `prune` or `removeTags`, which ask for it to go.
+        // `prune` and `removeTags` take someone else's tag even under `Keep`.
         let is_to_go = pruned_by.is_some() || claim.source == Source::Removed;
         if let Some(theirs) = self.live
             && !is_to_go
         {
-            let is_content_with_theirs = matches!(claim.want, Want::Present(_) | Want::Theirs);
+            let is_content_with_theirs =
+                matches!(claim.want, Want::Present(_) | Want::YieldToExisting);
             if is_content_with_theirs {
                 return None;
             }
@@ -201,13 +210,14 @@ impl<'a> KeyRules<'a, '_> {
     }
 
     /// Gives the entry to the winning policy, which may be its owner already. The entry keeps its
-    /// history, so that the tag changes hands with no gap and the previous tag is not lost.
+    /// history, so that the tag changes hands with no gap and the previous tag is not lost. A
+    /// winner that is content with someone else's tag lets go of the key instead.
     fn hand_to_winner(&self, mut entry: Entry, claim: &Claim) -> KeyPlan<'a> {
         let was_retained = entry.owner.dormant;
         entry.owner = owner_of(claim);
 
-        // The winner gives way to someone else's tag, so that tag comes back.
-        if claim.want == Want::Theirs {
+        // The winner has only an estimate, for example, which never replaces someone else's tag.
+        if claim.want == Want::YieldToExisting {
             return self.release(entry);
         }
 
@@ -225,7 +235,7 @@ impl<'a> KeyRules<'a, '_> {
             // Any tag will do and someone else has put one there, so there is nothing to own.
             return self.plan(entry, Goal::Release(self.live.cloned()));
         }
-        // If any tag will do and we removed one, that tag is better than the claim's fallback.
+        // If `discovery: Enabled` follows `Disabled`, the tag that we removed comes back as it was.
         let existing = self.live.or(entry.previous.as_ref());
         let wanted = tag_that_satisfies(claim, existing);
         self.plan(entry, Goal::Own(wanted))
@@ -266,7 +276,7 @@ fn tag_that_satisfies(claim: &Claim, existing: Option<&Tag>) -> Option<Tag> {
         Want::Tag(tag) => Some(tag.clone()),
         Want::Present(fallback) => Some(existing.unwrap_or(fallback).clone()),
         Want::Absent => None,
-        Want::AsIs | Want::Theirs => existing.cloned(),
+        Want::AsIs | Want::YieldToExisting => existing.cloned(),
     }
 }
 
@@ -283,7 +293,8 @@ fn kept_existing(key: &str, theirs: &Tag, wanted: Option<&Tag>) -> Problem {
     Problem::new(Reason::KeptExisting, message)
 }
 
-/// The finding for a policy that would change `what`, but whose owner is frozen.
+/// The finding for a policy that would change `what`, whose owner is frozen. `why` is a phrase such
+/// as "is in Audit".
 pub(super) fn frozen(what: &str, owner: &Owner, why: &str) -> Problem {
     let message = format!(
         "{what} is not changed: it belongs to policy {}, which {why}. \

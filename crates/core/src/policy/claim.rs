@@ -15,7 +15,7 @@ pub enum Want {
     /// What is there stays, because no usable value is known. For example, a read failed.
     AsIs,
     /// Someone else's tag stays, or is put back.
-    Theirs,
+    YieldToExisting,
 }
 
 impl Want {

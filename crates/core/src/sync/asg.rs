@@ -8,14 +8,26 @@
 //! which tags may be ours.
 //!
 //! ```text
-//!          ┌─ tags to write ──► Recording ── stored ──► Writing ──┐
-//!   Idle ──┤                        └─ failed ───────────────────►├──► Idle
-//!          └─ only the state differs ──► Reporting ───────────────┘
+//!          ┌─ tags to write ──► Recording ──► Writing ──┐
+//!   Idle ──┤                                            ├──► Idle
+//!          └─ only the state differs ──► Reporting ─────┘
 //! ```
 //!
-//! The ASG is planned again after each read, after each round of writes, and when its turn comes in
-//! a queue. Plans are not kept in between. Tags for its instances, volumes and network interfaces
-//! need no record, so their rounds run beside these phases.
+//! If the record fails, its writes are dropped, so `Writing` ends at once without a call.
+//!
+//! These words are used below:
+//! - A **round** is the series of calls that one plan leads to. A [`Writer`] makes them, and keeps
+//!   track of the keys that AWS refuses. To **search** is to split a refused call to find those keys.
+//! - The **fleet** is all the ASGs together. It has only so many **places** for work at one time,
+//!   in a separate **lane** for each kind of work. An ASG that finds no place joins the lane's queue.
+//!
+//! The ASG is planned again after each read, after each round, and when its turn comes in a queue.
+//! Plans are not kept in between. Tags for its instances, volumes and network interfaces need no
+//! record, so their rounds run beside these phases.
+//!
+//! This cannot loop, for three reasons. A writer allows one round and one search for each read of
+//! the ASG. Storing a report causes no new plan. And after a failed store, the state is not written
+//! again until the next poll has listed the states.
 //!
 //! Nothing here does I/O. Calls are pushed onto [`Context::calls`], and the fleet reports back how
 //! each one ended.
@@ -67,8 +79,8 @@ enum Phase {
     Writing,
     /// The state is being stored or deleted, with no tag to write after it.
     Reporting {
-        /// False if only the status is new, and the stored ledger is sent back as it was.
-        has_new_ledger: bool,
+        /// False if the plan may not change the ledger, so the stored one is sent back as it was.
+        ledger_is_current: bool,
         /// The ASG was planned again meanwhile. That plan could not be acted on, so it is made
         /// once more when this phase ends.
         was_planned_meanwhile: bool,
@@ -107,7 +119,7 @@ pub(super) struct AsgSync {
 }
 
 impl AsgSync {
-    /// No read that began before `settles_at` is trusted to show all writes to the ASG.
+    /// AWS is eventually consistent, so a read that began before `settles_at` may miss a write.
     pub fn new(asg: &Asg, settles_at: Option<Instant>, timing: Timing) -> Self {
         Self {
             id: asg.id(),
@@ -171,7 +183,7 @@ impl AsgSync {
     pub fn advance(&mut self, context: &mut Context) {
         self.continue_rounds(context);
         // A round that a plan begins may end at once, and that asks for another plan. This stops,
-        // because a writer does not get round after round from one read.
+        // because a writer allows only one round and one search for each read.
         while self.needs_plan
             && let Some(position) = self.position
             && let Observed::Read { group, asg } = &context.plan.snapshot.groups[position]
@@ -192,13 +204,13 @@ impl AsgSync {
                 .recent_writes(context.plan.snapshot.asgs_read_began)
         };
         let mut plan = context.plan.for_writing(group, asg, &recent);
-        // A plan may change the ledger only if it rests on a read that shows all our writes, and on
-        // policies that are still as they were. Any other plan serves only for its report.
+        // A plan may change the ledger, and so the ASG's tags, only if it rests on a read that shows
+        // all our writes, and none of its changes is for a policy that was edited since.
         let may_change_ledger = !recent.snapshot_may_be_stale && !is_outdated(&plan, context);
         self.explain_held_up_changes(&mut plan);
 
         match &mut self.phase {
-            // After a failed write, nothing is stored until a listing shows whether it arrived.
+            // A store that failed may have arrived. Only listing the states again can tell.
             Phase::Idle if context.states.is_in_doubt(&self.id) => {}
             Phase::Idle => self.act_on(&plan, may_change_ledger, context),
             Phase::Reporting {
@@ -282,7 +294,7 @@ impl AsgSync {
             .places
             .set_call_sent(&self.id, Work::Reporting, Some(context.now));
         self.phase = Phase::Reporting {
-            has_new_ledger: may_change_ledger,
+            ledger_is_current: may_change_ledger,
             was_planned_meanwhile: false,
         };
     }
@@ -358,7 +370,8 @@ impl AsgSync {
             }
         }
         for (&kind, writer) in &mut self.resources.writers {
-            if let Some(batch) = writer.next_batch(context.latest_policies, |_| {}) {
+            let keep_all = |_: &mut Vec<Change>| {};
+            if let Some(batch) = writer.next_batch(context.latest_policies, keep_all) {
                 context.calls.push(Call::TagResources {
                     asg: self.id.clone(),
                     kind,
@@ -391,12 +404,12 @@ impl AsgSync {
             }
             (
                 Phase::Reporting {
-                    has_new_ledger,
+                    ledger_is_current,
                     was_planned_meanwhile,
                 },
                 Ok(()),
             ) => {
-                if has_new_ledger {
+                if ledger_is_current {
                     self.tags.ledger_was_stored();
                 }
                 self.report_was_stored(was_planned_meanwhile);
@@ -406,7 +419,7 @@ impl AsgSync {
                 self.phase = Phase::Idle;
                 self.needs_plan = true;
             }
-            // The fleet wrote the state, while this ASG could not be planned.
+            // While this ASG could not be read, the fleet stored a status that says so.
             (Phase::Idle | Phase::Writing, _) => self.needs_plan = true,
         }
     }
@@ -484,6 +497,7 @@ fn end_round_if_done(
     let Some(end) = writer.end_round_if_done(context.now) else {
         return false;
     };
+    // If AWS refuses every call of a search, the role may be unable to write any tag at all.
     if end.is_fruitless_search {
         context
             .refusals

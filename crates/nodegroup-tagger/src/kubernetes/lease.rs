@@ -157,7 +157,8 @@ impl Election {
             return;
         }
         if let Err(failure) = within(CALL_TIME_LIMIT, self.clear_holder()).await {
-            self.logged.raise(&failure.problem("give up the Lease"));
+            self.logged
+                .log_if_new(&failure.problem("give up the Lease"));
         }
     }
 
@@ -184,7 +185,7 @@ impl Election {
             Err(failure) => {
                 // Losing a race to another replica is normal, and not worth a warning.
                 if !failure.is_conflict() {
-                    self.logged.raise(&failure.problem("write the Lease"));
+                    self.logged.log_if_new(&failure.problem("write the Lease"));
                 }
                 Err(failure)
             }

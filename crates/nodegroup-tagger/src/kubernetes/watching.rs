@@ -9,7 +9,7 @@
 //!   for ever. The wrapper gives up on the page, and starts a new watcher.
 //! - The watcher tries again without a pause, and kube's optional back-off grows to a minute. That
 //!   is too long for leader election, where a standby replica must see each renewal of a 15-second
-//!   Lease. The wrapper always pauses for one to three seconds.
+//!   Lease. After each error, the wrapper pauses for one to three seconds.
 //! - The watcher resumes a broken watch without listing again. If every watch breaks, as it can
 //!   behind a proxy, no change ever arrives. The wrapper then starts a new watcher from time to
 //!   time, so that the changes arrive through its list.
@@ -54,7 +54,8 @@ const GONE: u16 = 410;
 /// Each item is a [`Read`], which is a `Result` whose error is a [`Problem`] to show to the user.
 /// An error means that a list failed or timed out, or that a watch could not be started. The error
 /// has been logged already, and the stream tries again when it is next polled. A watch that breaks
-/// after it has started is only logged, and gives no item.
+/// after it has started is only logged, and gives no item. Nor does a recovery, until some object
+/// changes.
 ///
 /// A new list can begin at any time. The caller must then replace the objects that it holds with
 /// the listed ones, because no `Delete` is sent for an object that went in the meantime.
@@ -174,7 +175,7 @@ where
                 self.on_broken_watch(kube::Error::Api(status));
                 None
             }
-            // The watcher has no version to resume from. That is routine, and it lists again.
+            // With `GONE` too, the watcher has no version to resume from. It then lists again.
             Error::WatchError(_) | Error::NoResourceVersion => None,
         }
     }
@@ -189,7 +190,7 @@ where
             _ => Outage::starting_at(now),
         };
         outage.last_break = now;
-        outage.logged.raise(&problem);
+        outage.logged.log_if_new(&problem);
         if now >= outage.relist_at {
             outage.relist_at = now + RELIST_EVERY;
             self.restart_watcher();
@@ -205,7 +206,7 @@ where
     /// Logs the failure unless it repeats the last one, and returns it in the caller's form.
     fn log_failure(&mut self, failure: ApiFailure) -> Problem {
         let problem = self.problem(failure);
-        self.logged.raise(&problem);
+        self.logged.log_if_new(&problem);
         problem
     }
 

@@ -42,7 +42,7 @@ pub struct LoggedProblem(Option<Problem>);
 
 impl LoggedProblem {
     /// Logs the problem, unless it is the one that was logged last.
-    pub fn raise(&mut self, problem: &Problem) {
+    pub fn log_if_new(&mut self, problem: &Problem) {
         if self.0.as_ref() != Some(problem) {
             tracing::warn!(reason = %problem.reason, problem = problem.message(), "cannot go on");
             self.0 = Some(problem.clone());
@@ -58,7 +58,7 @@ impl LoggedProblem {
 
     pub fn set(&mut self, problem: Option<&Problem>) {
         match problem {
-            Some(problem) => self.raise(problem),
+            Some(problem) => self.log_if_new(problem),
             None => self.clear(),
         }
     }
