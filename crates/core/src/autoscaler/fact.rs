@@ -121,9 +121,9 @@ mod tests {
 
     #[test]
     fn the_larger_of_a_known_and_an_unread_amount_is_unread_in_either_order() {
-        let [one, four] = [1, 4].map(|count| Estimate::Is(Amount::whole(count)));
+        let [one, four] = [1_u32, 4].map(|count| Estimate::Is(Amount::whole(count)));
         let unread = Estimate::Unread {
-            fallback: Some(Amount::whole(4)),
+            fallback: Some(Amount::whole(4_u32)),
         };
         assert_eq!(one.or_larger(four), four);
         assert_eq!(four.or_larger(Estimate::UNREAD).or_larger(one), unread);
