@@ -138,7 +138,7 @@ pub(super) fn update(contradictions: &mut Vec<Contradiction>, facts: GroupFacts,
     for statement in statements {
         match check(&statement, facts, nodes) {
             Outcome::BorneOut => {
-                contradictions.retain(|it| it.shed || !statement.is_subject_of(it))
+                contradictions.retain(|it| it.shed || !statement.is_subject_of(it));
             }
             Outcome::Contradicted => {
                 let is_new = !contradictions.iter().any(|it| statement.is_subject_of(it));
