@@ -8,6 +8,8 @@ use serde_json::json;
 
 use super::{fleet, print_row, usage::Usage};
 
+const SMALL_FLEET_RUNS: usize = 5;
+
 /// What it took until every policy was Ready.
 struct Cost {
     seconds: f64,
@@ -24,11 +26,22 @@ pub fn at_ten_times_the_size(binary: &Path) -> Result<()> {
         ("1,000 groups and 100 policies, against 100 and 10", "100"),
         ("The same with `--aws-burst 5000`", "5000"),
     ] {
-        let small = converge(&sandbox, binary, 10, burst)?;
+        let small = typical_small_fleet(&sandbox, binary, burst)?;
         let large = converge(&sandbox, binary, 100, burst)?;
         print_growth(what, &small, &large);
     }
     Ok(())
+}
+
+/// The small fleet takes well under a second of CPU, so one run alone could halve or double the
+/// ratio. This returns the run with the median CPU time.
+fn typical_small_fleet(sandbox: &Sandbox, binary: &Path, burst: &str) -> Result<Cost> {
+    let mut runs = Vec::new();
+    for _ in 0..SMALL_FLEET_RUNS {
+        runs.push(converge(sandbox, binary, 10, burst)?);
+    }
+    runs.sort_by(|one, other| one.usage.cpu_seconds.total_cmp(&other.usage.cpu_seconds));
+    Ok(runs.swap_remove(SMALL_FLEET_RUNS / 2))
 }
 
 fn print_growth(what: &str, small: &Cost, large: &Cost) {
