@@ -140,17 +140,21 @@ impl Refusals {
             return;
         }
         let mut policy_by_key = BTreeMap::new();
+        let mut wants_a_deletion = false;
         for change in wanted {
+            wants_a_deletion |= change.want.is_none();
             if self.standing(change) != Standing::Untried {
                 policy_by_key.insert(RefusedKey::of(change), change.policy.as_str());
             }
         }
         self.0.retain(|refused, refusal| {
+            // A plan that deletes another tag instead comes back to this one if that is refused.
             let was_offered_again = refusal.is_due && !refusal.is_wanted;
+            let is_no_longer_needed = was_offered_again && !wants_a_deletion;
             refusal.is_wanted = policy_by_key.contains_key(refused);
             // See `undeletable_keys` for why a deletion is remembered while it is not wanted.
             let is_undeletable = refused.is_deletion && refusal.was_sent_alone;
-            refusal.is_wanted || (is_undeletable && !was_offered_again)
+            refusal.is_wanted || (is_undeletable && !is_no_longer_needed)
         });
 
         let mut findings = BTreeMap::<(&str, Reason), (&Problem, Vec<&str>)>::new();

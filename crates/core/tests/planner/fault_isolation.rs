@@ -462,3 +462,15 @@ fn make_room_by_a_denied_key(wanted: &str) {
     }
     assert_eq!((world.tag("B"), world.asg.tags.len()), (None, 50));
 }
+
+#[test]
+fn a_full_asg_whose_evictions_are_all_denied_keeps_to_its_back_off() {
+    let mut world = World::new();
+    let spec = "autoscaler: {nodeTemplate: {}}, tags: {A: x}";
+    world.apply("p", spec).settle().untagged("A");
+    let free_slots = 50 - world.asg.tags.len();
+    world.with_foreign_tags(free_slots).ailment = Ailment::EveryWriteIsDenied;
+    world.run_for(TIMING.resync * 3, &mut ()).attempts.clear();
+    world.run_for(TIMING.resync * 3, &mut ());
+    assert!(world.attempts.len() <= 8, "{:?}", world.attempts);
+}

@@ -12,9 +12,10 @@ use nodegroup_tagger_core::{
 
 use crate::world::{Witness, World};
 
-/// One read can lead to a record, another before a search for refused keys, and a report after each
-/// of the rounds for the ASG, its instances, its volumes and its priority.
-const MOST_STATE_WRITES_PER_READ: usize = 6;
+/// One read can lead to a round and a search on each of the ASG, its instances and its volumes. Each
+/// of those six is followed by a report, and the ASG's two begin with a record. One more report
+/// follows the priority.
+const MOST_STATE_WRITES_PER_READ: usize = 9;
 
 #[derive(Clone, Default)]
 pub struct Auditor {
