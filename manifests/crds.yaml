@@ -662,6 +662,14 @@ spec:
                   that was acted on.
                 nullable: true
                 type: string
+              letThrough:
+                description: |-
+                  The approval codes of the last five specs that were let through under `--max-changed-groups`, newest first.
+                  These specs are not held again.
+                items:
+                  type: string
+                maxItems: 5
+                type: array
               matched:
                 default: 0
                 description: |-
@@ -796,6 +804,51 @@ spec:
               clusterArn:
                 description: The EKS cluster's ARN. A state of another cluster is ignored.
                 type: string
+              history:
+                additionalProperties:
+                  description: >-
+                    What is remembered about one key. Unlike a ledger entry, this can outlast the
+                    key's release.
+                  properties:
+                    earlier:
+                      description: >-
+                        The last values that the controller wrote before the present one, oldest first.
+                        `alsoTag` corrects these.
+                      items:
+                        type: string
+                      type: array
+                    kept:
+                      description: "Someone else's tag that a policy with `existingTags: Keep` left in place."
+                      nullable: true
+                      properties:
+                        propagate:
+                          description: "Whether new instances get the tag: its PropagateAtLaunch."
+                          type: boolean
+                        value:
+                          description: The tag's value.
+                          type: string
+                      required:
+                      - propagate
+                      - value
+                      type: object
+                    protectedBy:
+                      description: The policy that keeps other policies from changing the key, without owning it.
+                      nullable: true
+                      type: string
+                    remembered:
+                      description: >-
+                        The last value that was found for the key while it was required. It is never a
+                        default or a retained value.
+                      nullable: true
+                      type: string
+                    required:
+                      description: >-
+                        An enforcing policy has required the key. A value that a policy sets in `tags`
+                        from then on is not remembered.
+                      type: boolean
+                  type: object
+                description: What is remembered about tag keys, such as the last value of a required key.
+                type: object
               learned:
                 description: What the group's settled nodes had.
                 nullable: true
@@ -928,6 +981,56 @@ spec:
                         as absent.
                       nullable: true
                       type: string
+                    retained:
+                      description: |-
+                        What a `Retain` policy had left here when the owner took the key. Releasing the key puts this back, in place of
+                        `previous`.
+                      nullable: true
+                      properties:
+                        policy:
+                          description: The policy that left it.
+                          type: string
+                        source:
+                          description: Where its value came from.
+                          enum:
+                          - Tags
+                          - GroupOnlyTags
+                          - NodeGroupTags
+                          - LaunchTemplateTags
+                          - Discovery
+                          - Declared
+                          - EKS
+                          - Misplaced
+                          - UserData
+                          - Learned
+                          - Shared
+                          - Derived
+                          - Pruned
+                          - Required
+                          - Default
+                          - Removed
+                          type: string
+                        superseded:
+                          description: A required key has had a better value since, and no longer takes this one.
+                          type: boolean
+                        tag:
+                          description: The tag that was left; absent when the policy had removed the key.
+                          nullable: true
+                          properties:
+                            propagate:
+                              description: "Whether new instances get the tag: its PropagateAtLaunch."
+                              type: boolean
+                            value:
+                              description: The tag's value.
+                              type: string
+                          required:
+                          - propagate
+                          - value
+                          type: object
+                      required:
+                      - policy
+                      - source
+                      type: object
                     source:
                       description: Where the value comes from.
                       enum:
@@ -948,6 +1051,13 @@ spec:
                       - Default
                       - Removed
                       type: string
+                    succeededBy:
+                      description: >-
+                        The required keys that this removed alias was renamed to. They are not released
+                        before the alias is back.
+                      items:
+                        type: string
+                      type: array
                     unconfirmed:
                       description: Writes recorded since then, which may or may not have arrived.
                       items:

@@ -33,6 +33,9 @@ pollInterval: 30s
 resyncInterval: 5m
 awsRate: 10
 awsBurst: 100
+# A new spec that would change or remove existing tags on more than this many node groups is held until you approve it.
+# 0 holds every such spec, and null holds none.
+maxChangedGroups: null
 # json or text.
 logFormat: json
 # This serves IPv4 too.

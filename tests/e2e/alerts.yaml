@@ -79,3 +79,18 @@ tests:
           - {labels: '{alertname="NodeGroupNotCompliant", node_group="bare"}', value: 1}
           - {labels: '{alertname="NodeGroupNotCompliant", node_group="wrong"}', value: 1}
           - {labels: '{alertname="NodeGroupMayStayAtZero", node_group="capped"}', value: 1}
+
+  - name: only a policy that has been held for an hour
+    interval: 1m
+    input_series:
+      - series: nodegroup_tagger_last_good_pass_timestamp_seconds{job="it-nodegroup-tagger", namespace="ops"}
+        values: 0+60x70
+      - series: nodegroup_tagger_policy_needs_approval{job="it-nodegroup-tagger", namespace="ops", policy="forgotten"}
+        values: 1x70
+      - series: nodegroup_tagger_policy_needs_approval{job="it-nodegroup-tagger", namespace="ops", policy="approved"}
+        values: 1x50 stale
+    promql_expr_test:
+      - expr: count by (alertname, policy) (count_over_time(ALERTS{alertstate="firing"}[70m]))
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="NodeGroupTagPolicyNeedsApproval", policy="forgotten"}', value: 1}

@@ -10,7 +10,7 @@ use crate::{assert_mentions, some, tags};
 const ALL_THREE: &str =
     "{selector: {}, tags: {Team: ml}, alsoTag: [Instances, Volumes, NetworkInterfaces]}";
 
-fn launch(it: &Sandbox, arguments: Value) -> Vec<Value> {
+pub fn launch(it: &Sandbox, arguments: Value) -> Vec<Value> {
     it.aws.ask("launch-instances", arguments)
 }
 
@@ -22,7 +22,7 @@ fn own_ids(instance: &Value) -> [&Value; 3] {
     ]
 }
 
-fn values<'a>(
+pub fn values<'a>(
     it: &Sandbox,
     key: &str,
     ids: impl IntoIterator<Item = &'a Value>,

@@ -267,6 +267,8 @@ fn a_missing_or_misspelt_value_fails_the_install_and_is_named() {
             ),
             ("clusterName=prod,allowOtherCluster=no", "allowOtherCluster"),
             ("clusterName=arn:aws:eks:x", "clusterName"),
+            ("clusterName=prod,maxChangedGroups=-1", "maxChangedGroups"),
+            ("clusterName=prod,maxChangedGroups=few", "maxChangedGroups"),
             (
                 "clusterName=prod,extraEnv[0].name=AWS_EC2_METADATA_DISABLED",
                 "AWS_EC2_METADATA_DISABLED",
@@ -286,7 +288,7 @@ fn the_usual_values_reach_the_pod() {
          tolerations[0].operator=Exists,nodeSelector.pool=system,podLabels.team=ops,podAnnotations.note=a:b,\
          topologySpreadConstraints[0].maxSkew=1,affinity.nodeAffinity.x=y,resources.limits.cpu=1,awsRate=1000000,\
          extraEnv[0].name=HTTPS_PROXY,extraEnv[0].value=x,httpAddress=[::]:9090,leaseNamespace=locks,\
-         serviceMonitor.enabled=true,serviceMonitor.labels.release=prom",
+         serviceMonitor.enabled=true,serviceMonitor.labels.release=prom,maxChangedGroups=3",
     );
     let template = &of_kind(&objects, "Deployment")["spec"]["template"];
     for (pointer, expected) in [
@@ -374,6 +376,18 @@ fn by_default_the_pod_serves_ipv6_and_refuses_another_cluster() {
 }
 
 #[test]
+fn a_limit_of_zero_reaches_the_pod_and_no_limit_is_the_default() {
+    let limit = |values| {
+        let variables = pod(values)["containers"][0]["env"].take();
+        let mut variables = variables.as_array().unwrap().iter();
+        let limit = variables.find(|it| it["name"] == "NODEGROUP_TAGGER_MAX_CHANGED_GROUPS");
+        limit.map(|it| it["value"].clone())
+    };
+    assert_eq!(limit("maxChangedGroups=0"), Some(json!("0")));
+    assert_eq!(limit("region=us-east-1"), None);
+}
+
+#[test]
 fn the_pod_lands_only_on_the_platforms_that_the_manual_builds() {
     let pod = pod("nodeSelector.pool=system");
     let required =
@@ -429,10 +443,12 @@ fn the_alerts_fire_when_they_should_on_series_that_the_controller_has() {
             })
         })
         .collect();
-    // A group's series need a fleet, which the dashboard's test has.
-    let (of_a_group, always): (Vec<_>, Vec<_>) =
-        series.iter().partition(|series| series.contains("=~"));
-    assert_eq!((of_a_group.len(), always.len()), (2, 5));
+    // A group's series need a fleet, which the dashboard's test has. The tests of holding have the
+    // series of a held policy.
+    let (conditional, always): (Vec<_>, Vec<_>) = series
+        .iter()
+        .partition(|series| series.contains("=~") || series.ends_with("policy_needs_approval"));
+    assert_eq!((conditional.len(), always.len()), (3, 5));
     for series in &always {
         assert_mentions(&metrics, &[&format!("\n{} ", series.replace('\\', ""))]);
     }

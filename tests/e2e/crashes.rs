@@ -1,6 +1,6 @@
 //! `kill -9` just before and just after each kind of write. The next process ends where the first would have.
 
-use sandbox::{Kubernetes, Proxy, Sandbox, wait_for_equal, wait_until};
+use sandbox::{Kubernetes, Launch, Proxy, Sandbox, wait_for_equal, wait_until};
 use serde_json::{Value, json};
 
 use crate::tags;
@@ -8,22 +8,21 @@ use crate::tags;
 const POLICY: &str = "{selector: {}, deletionPolicy: Delete, tags: {Team: new, Added: x}, autoscaler: {expanderPriority: 5}}";
 
 #[derive(Clone, Copy)]
-enum Write {
+pub enum Write {
     Aws(&'static str),
     /// The method, part of the path, and how many such requests pass first.
     Kubernetes(&'static str, &'static str, u32),
 }
 
 /// Runs a controller until it is about to make `write`, or has just made it, and kills it there.
-fn kill_at(it: &Sandbox, write: Write, effect: &str) {
+pub fn kill_at(it: &Sandbox, launch: Launch, write: Write, effect: &str) {
     let proxy = Proxy::new(it);
     match write {
         Write::Aws(action) => it.aws.fault(json!({"action": action, "effect": effect})),
         Write::Kubernetes(method, path, skip) => proxy
             .fault(json!({"effect": effect, "method": method, "pathContains": path, "skip": skip})),
     }
-    let controller = it
-        .launch()
+    let controller = launch
         .env("POD_NAME", "pod")
         .env("KUBECONFIG", proxy.kubeconfig())
         .start();
@@ -50,7 +49,7 @@ fn assert_harmless(while_tagging: Option<Write>, while_releasing: Option<Write>)
         let untouched = it.aws.tags("web");
 
         it.kube.apply("cost", POLICY);
-        while_tagging.inspect(|write| kill_at(&it, *write, effect));
+        while_tagging.inspect(|write| kill_at(&it, it.launch(), *write, effect));
         let controller = it.launch().env("POD_NAME", "pod").start();
         it.kube.wait_for_reason("cost", "InSync");
         controller.wait_for_passes(2);
@@ -63,7 +62,7 @@ fn assert_harmless(while_tagging: Option<Write>, while_releasing: Option<Write>)
         drop(controller);
 
         it.kube.delete_policy("cost");
-        while_releasing.inspect(|write| kill_at(&it, *write, effect));
+        while_releasing.inspect(|write| kill_at(&it, it.launch(), *write, effect));
         let _controller = it.launch().env("POD_NAME", "pod").start();
         wait_for_equal(
             || (it.kube.policy("cost"), it.kube.state("web")),

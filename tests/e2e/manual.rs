@@ -62,36 +62,56 @@ fn every_example_and_every_policy_in_the_manual_is_accepted_and_becomes_ready() 
     }
 }
 
-#[test]
-fn the_commands_for_uninstalling_keep_the_tags_or_remove_them() {
+/// The manual's shell blocks that have these words, in order.
+pub fn shell_blocks_with(words: &str) -> Vec<String> {
     let mut scripts = code_blocks("sh");
-    scripts.retain(|script| script.contains("kubectl delete ngtp --all"));
-    for (script, left) in scripts.iter().zip([&["Env", "Team"][..], &[]]) {
-        let it = Sandbox::shared();
-        it.aws.add_groups(["web"]);
-        it.kube.apply("retain", TEAM);
-        it.kube.apply(
-            "delete",
-            "{selector: {}, deletionPolicy: Delete, tags: {Env: prod}}",
-        );
-        let controller = it.controller();
-        it.kube.wait_for_reason("delete", "InSync");
-        let path = format!(
-            "{}:/usr/bin:/bin",
-            tool("kubectl").parent().unwrap().display()
-        );
-        output(
-            it.command("/bin/sh")
-                .env("PATH", path)
-                .args(["-ec", script]),
-        );
-        controller.wait_for_passes(2);
-        assert_eq!(
-            it.aws.added_tags("web").into_keys().collect::<Vec<_>>(),
-            left
-        );
-    }
+    scripts.retain(|script| script.contains(words));
+    scripts
+}
+
+/// Runs a script as a user would who has kubectl pointed at the sandbox.
+#[track_caller]
+pub fn run_script(it: &Sandbox, script: &str) {
+    let kubectl = tool("kubectl");
+    let path = format!("{}:/usr/bin:/bin", kubectl.parent().unwrap().display());
+    output(
+        it.command("/bin/sh")
+            .env("PATH", path)
+            .args(["-ec", script]),
+    );
+}
+
+#[test]
+fn the_commands_for_uninstalling_keep_the_tags_or_remove_them_with_and_without_a_limit() {
+    let scripts = shell_blocks_with("kubectl delete ngtp --all");
     assert_eq!(scripts.len(), 2);
+    for (script, left) in scripts.iter().zip([&["Env", "Team"][..], &[]]) {
+        for limit in [None, Some("0")] {
+            let it = Sandbox::shared();
+            it.aws.add_groups(["web", "db"]);
+            it.kube.apply("retain", TEAM);
+            it.kube.apply(
+                "delete",
+                "{selector: {}, deletionPolicy: Delete, tags: {Env: prod}}",
+            );
+            let controller = match limit {
+                Some(limit) => it.launch().set("MAX_CHANGED_GROUPS", limit).start(),
+                None => it.controller(),
+            };
+            it.kube.wait_for_reason("delete", "InSync");
+            it.kube.wait_for_reason("retain", "InSync");
+            it.kube
+                .apply("retain", "{selector: {names: [web]}, tags: {Team: ml}}");
+            it.kube.wait_for_reason("retain", "InSync");
+
+            run_script(&it, script);
+            controller.wait_for_passes(2);
+            for group in ["web", "db"] {
+                let keys: Vec<_> = it.aws.added_tags(group).into_keys().collect();
+                assert_eq!(keys, left, "{group}, with the limit {limit:?}");
+            }
+        }
+    }
 }
 
 fn fields(schema: &Value, path: &str, all: &mut Vec<String>) {

@@ -54,6 +54,10 @@ spec:
             - name: NODEGROUP_TAGGER_{{ snakecase . | upper }}
               value: {{ required (print . " is required") (index $.Values .) | int64 | quote }}
             {{- end }}
+            {{- if not (kindIs "invalid" .Values.maxChangedGroups) }}
+            - name: NODEGROUP_TAGGER_MAX_CHANGED_GROUPS
+              value: {{ .Values.maxChangedGroups | int64 | quote }}
+            {{- end }}
             - name: NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER
               value: {{ .Values.allowOtherCluster | default false | quote }}
             - name: POD_NAME

@@ -24,6 +24,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A node group cannot be tagged, or a policy is invalid. See kubectl describe ngtp.
+        - alert: NodeGroupTagPolicyNeedsApproval
+          expr: max by (policy) (nodegroup_tagger_policy_needs_approval{ {{- $ours }}}) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: A policy has been held for an hour, and repairs no tag meanwhile. See kubectl describe ngtp.
         - alert: NodeGroupTaggerStale
           expr: |
             time() - max(nodegroup_tagger_last_good_pass_timestamp_seconds{ {{- $ours }}}) > {{ int64 .Values.prometheusRule.staleAfterSeconds }}

@@ -32,6 +32,10 @@ pub const RECONCILE_REQUESTED_AT: &str = "nodegroup-tagger.dev/reconcile-request
 /// that it no longer selects.
 pub const RELEASE_RETAINED: &str = "nodegroup-tagger.dev/release-retained";
 
+/// This annotation holds the approval code of a spec. It lets that spec through, however many
+/// groups it changes.
+pub const APPROVE: &str = "nodegroup-tagger.dev/approve";
+
 /// The label that names a state's node group, if the name is a valid label value.
 pub const NODE_GROUP_LABEL: &str = "nodegroup-tagger.dev/node-group";
 

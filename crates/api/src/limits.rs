@@ -23,6 +23,8 @@ pub const QUANTITY: usize = 32;
 pub const REPORTED: usize = 50;
 /// The most entries in a status's `recentRepairs`.
 pub const REPAIRS: usize = 20;
+/// The most entries in a status's `letThrough`.
+pub const LET_THROUGH: usize = 5;
 /// The most characters in a message.
 pub const MESSAGE: usize = 2048;
 

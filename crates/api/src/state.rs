@@ -55,6 +55,10 @@ pub struct StateSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ledger: BTreeMap<String, Entry>,
 
+    /// What is remembered about tag keys, such as the last value of a required key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub history: BTreeMap<String, KeyHistory>,
+
     /// The policy that owns this ASG's line in the priority expander's ConfigMap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_owner: Option<Owner>,
@@ -127,6 +131,34 @@ pub struct Entry {
     /// The policy under whose `prune` the previous tag was found stale. It then counts as absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pruned_by: Option<String>,
+
+    /// What a `Retain` policy had left here when the owner took the key. Releasing the key puts this back, in place of
+    /// `previous`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained: Option<Box<RetainedTag>>,
+
+    /// The required keys that this removed alias was renamed to. They are not released before the alias is back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub succeeded_by: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct RetainedTag {
+    /// The policy that left it.
+    pub policy: String,
+
+    /// Where its value came from.
+    pub source: Source,
+
+    /// The tag that was left; absent when the policy had removed the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<Tag>,
+
+    /// A required key has had a better value since, and no longer takes this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
 }
 
 impl Entry {
@@ -136,6 +168,65 @@ impl Entry {
         let mut writes = self.confirmed.iter().chain(&self.unconfirmed);
         writes.any(|written| written.tag.as_ref() == live)
     }
+
+    /// The retained tag, if the owner requires the key and takes its value from that tag.
+    pub fn retained_value_kept_up(&self) -> Option<&RetainedTag> {
+        let retained = self.retained.as_deref()?;
+        let is_a_source = !retained.superseded && retained.source != Source::Default;
+        let is_kept_up = self.source == Source::Required && retained.tag.is_some();
+        (is_a_source && is_kept_up).then_some(retained)
+    }
+
+    /// What a `Retain` policy has left at the key, whether or not another policy has taken the key
+    /// since. `live` is the tag that is on the ASG now.
+    pub fn left_behind(&self, live: Option<&Tag>) -> Option<RetainedTag> {
+        let from_earlier_owner = self.retained.as_deref();
+        if !self.owner.dormant {
+            return from_earlier_owner.cloned();
+        }
+        if !self.is_ours(live) {
+            return None;
+        }
+        // An owner that only kept up a retained value is not the one who left that value.
+        if let Some(retained) = from_earlier_owner
+            && retained.tag.as_ref() == live
+            && !retained.superseded
+        {
+            return Some(retained.clone());
+        }
+        Some(RetainedTag {
+            policy: self.owner.policy.clone(),
+            source: self.source,
+            tag: live.cloned(),
+            superseded: false,
+        })
+    }
+}
+
+/// What is remembered about one key. Unlike a ledger entry, this can outlast the key's release.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct KeyHistory {
+    /// The last value that was found for the key while it was required. It is never a default or a retained value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remembered: Option<String>,
+
+    /// An enforcing policy has required the key. A value that a policy sets in `tags` from then on is not remembered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
+
+    /// The last values that the controller wrote before the present one, oldest first. `alsoTag` corrects these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<String>,
+
+    /// Someone else's tag that a policy with `existingTags: Keep` left in place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Tag>,
+
+    /// The policy that keeps other policies from changing the key, without owning it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -18,6 +18,12 @@ pub struct PolicyStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,
 
+    /// The approval codes of the last five specs that were let through under `--max-changed-groups`, newest first.
+    /// These specs are not held again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::LET_THROUGH))]
+    pub let_through: Vec<String>,
+
     /// Node groups that the selector matches. Each also counts in the first of `failed`, `pending`, `drifted` and
     /// `inSync` that fits.
     #[serde(default)]

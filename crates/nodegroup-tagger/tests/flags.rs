@@ -31,6 +31,26 @@ fn a_bad_flag_is_named_with_its_rule() {
         ),
         ("run --cluster-name a --aws-rate 0", "--aws-rate", "zero"),
         (
+            "run --cluster-name a --max-changed-groups -1",
+            "--max-changed-groups",
+            "0 or more",
+        ),
+        (
+            "run --cluster-name a --max-changed-groups few",
+            "--max-changed-groups",
+            "0 or more",
+        ),
+        (
+            "plan --max-changed-groups 1.5",
+            "--max-changed-groups",
+            "0 or more",
+        ),
+        (
+            "plan --max-changed-groups 1 --node-group a",
+            "--max-changed-groups",
+            "--node-group",
+        ),
+        (
             "run --cluster-name a --namespace Ops",
             "--namespace",
             "lower-case",
@@ -93,7 +113,7 @@ fn each_flag_of_run_is_also_a_variable() {
         .lines()
         .filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next())
         .collect();
-    assert_eq!(flags.len(), 10, "{flags:?}");
+    assert_eq!(flags.len(), 11, "{flags:?}");
     for flag in flags {
         assert!(
             help.contains(&format!(

@@ -122,6 +122,21 @@ impl StoredSpec {
         self.rest.learned.as_ref()
     }
 
+    /// The policies that left something here under `Retain`.
+    pub(crate) fn retaining_policies(&self) -> BTreeSet<&str> {
+        let mut policies = BTreeSet::new();
+        let owners = self.ledger.values().map(|entry| &entry.owner);
+        for owner in owners.chain(self.priority_owner()) {
+            if owner.dormant {
+                policies.insert(owner.policy.as_str());
+            }
+        }
+        for retained in self.ledger.values().filter_map(|it| it.retained.as_ref()) {
+            policies.insert(retained.policy.as_str());
+        }
+        policies
+    }
+
     pub(crate) fn has_unconfirmed_writes(&self) -> bool {
         self.ledger.values().any(|it| !it.unconfirmed.is_empty())
     }
@@ -135,6 +150,7 @@ pub(crate) fn without_ledger(spec: &StateSpec) -> StateSpec {
         asg_name: spec.asg_name.clone(),
         asg_arn: spec.asg_arn.clone(),
         ledger: BTreeMap::new(),
+        history: spec.history.clone(),
         priority_owner: spec.priority_owner.clone(),
         learned: spec.learned.clone(),
         shared: spec.shared.clone(),

@@ -8,13 +8,14 @@ use std::{
 
 use super::{
     contested::{self, ContestedTags},
-    key_plan::KeyPlan,
+    history::History,
+    key_plan::{Goal, KeyPlan},
     recent_writes::RecentWrites,
     roles::Roles,
     winners::Winners,
 };
 use crate::{
-    api::{ExistingTags, ResourceKind, Source, Tag, limits},
+    api::{ResourceKind, Source, Tag, limits},
     inventory::{GroupFacts, Resource, keys},
     policy::{Claim, Want, is_inherited, is_required},
     report::{Change, Problem, Purpose, Reason, Report, counted, some_of},
@@ -45,14 +46,22 @@ impl ResourceChanges {
 struct ResourceTag<'a> {
     claim: &'a Claim<'a>,
     value: &'a str,
+    /// The values that the controller wrote for this key before.
+    earlier: &'a [String],
 }
 
 impl ResourceTag<'_> {
     /// Whether a resource that has the value `found` is left as it is.
     fn accepts(&self, found: &str) -> bool {
-        let keeps_existing = self.claim.policy.spec.existing_tags == ExistingTags::Keep;
+        if found == self.value {
+            return true;
+        }
+        // An earlier value of ours is not someone else's, and may be a mistake that was withdrawn.
+        if self.earlier.iter().any(|earlier| earlier == found) {
+            return false;
+        }
         let is_only_a_default = self.claim.source == Source::Default;
-        found == self.value || keeps_existing || (is_only_a_default && !found.is_empty())
+        self.claim.policy.keeps_existing_tags() || (is_only_a_default && !found.is_empty())
     }
 
     fn change(&self, found: Option<&str>) -> Change {
@@ -78,6 +87,7 @@ pub(super) fn changes(
     roles: &Roles,
     winners: &Winners,
     plans: &[KeyPlan],
+    history: &History,
     report: &mut Report,
 ) -> Vec<ResourceChanges> {
     let mut wanted_by_kind = BTreeMap::<ResourceKind, Vec<ResourceTag>>::new();
@@ -88,10 +98,19 @@ pub(super) fn changes(
         let Some(value) = value_at_launch(claim, facts, plans) else {
             continue;
         };
+        let mut requirements = roles.requirements_to_enforce();
+        if requirements.any(|(_, required)| required.key == claim.key && !required.allows(value)) {
+            continue;
+        }
+        let earlier = history.get(&claim.key).map_or(&[][..], |it| &it.earlier);
         let kinds: BTreeSet<_> = claim.policy.spec.also_tag.iter().collect();
         for kind in kinds {
             let wanted = wanted_by_kind.entry(*kind).or_default();
-            wanted.push(ResourceTag { claim, value });
+            wanted.push(ResourceTag {
+                claim,
+                value,
+                earlier,
+            });
         }
     }
 
@@ -112,6 +131,19 @@ pub(super) fn changes(
         }
     }
     changes
+}
+
+/// Whether a resource is to get a value that the stored ledger does not have yet. Until it has, the
+/// value could not be recognised as ours if it were withdrawn.
+pub(super) fn awaits_a_record(changes: &[ResourceChanges], plans: &[KeyPlan]) -> bool {
+    let mut unrecorded = plans.iter().filter(|plan| {
+        let is_written = matches!(plan.goal, Goal::Own(Some(_))) && plan.changes_the_value();
+        is_written && !plan.entry.is_ours(plan.target())
+    });
+    unrecorded.any(|plan| {
+        let mut all = changes.iter().flat_map(|resource| resource.changes.iter());
+        all.any(|change| change.key == plan.key)
+    })
 }
 
 fn reaches_resources(claim: &Claim) -> bool {

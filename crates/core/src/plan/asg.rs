@@ -1,36 +1,43 @@
 //! The plan for one ASG. Enforce, Audit and every command come through here.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
     also_tag::{self, ResourceChanges},
-    key_plan::{Goal, KeyPlan},
+    hidden, history,
+    key_plan::KeyPlan,
     ledger, precedence,
     priority::{self, PriorityChange},
     recent_writes::RecentWrites,
-    removals, retained,
+    renames::{self, HeldBack},
+    retained,
     roles::{Enforcing, Roles, Selection},
     slots,
     winners::Winners,
 };
 use crate::{
-    api::{Source, StateSpec, Wanted, limits},
+    api::{StateSpec, Wanted},
     autoscaler::NodeModel,
     inventory::{GroupFacts, Tags, keys::TemplateTagKind, without_ledger},
     policy::{StoredPolicy, Want},
     report::{Change, Report},
-    tags,
+    tags::{self, ValueSearch},
 };
+
+/// A value can move through a few keys before the first of them is removed.
+const MOST_LATER_PASSES: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
     /// In the order in which they are to be made.
     pub on_asg: Vec<Change>,
-    /// The removals that a later pass makes, once it has read the result of `on_asg`. Only a
-    /// preview has these.
+    /// What later passes change, once they have read the result of `on_asg`: the second half of a
+    /// rename, for example. Only a preview has these.
     pub afterwards: Vec<Change>,
     pub priority: Option<PriorityChange>,
     pub on_resources: Vec<ResourceChanges>,
+    /// `on_resources` must wait until the plan's state is stored.
+    pub(crate) resources_await_the_record: bool,
 }
 
 impl Changes {
@@ -61,6 +68,7 @@ impl AsgPlan {
     /// An ASG has a state while a policy selects it, or there is something to remember.
     pub fn needs_state(&self) -> bool {
         !self.state.ledger.is_empty()
+            || !self.state.history.is_empty()
             || self.state.priority_owner.is_some()
             || self.state.learned.is_some()
             || self.report.parts.values().any(|part| part.matched)
@@ -88,6 +96,8 @@ impl AsgPlanner<'_> {
     pub fn plan(&self) -> AsgPlan {
         let mut plan = self.plan_with(Enforcing::AsInTheCluster);
         self.add_audit(&mut plan);
+        let roles = Roles::new(self.selection, Enforcing::AsInTheCluster);
+        hidden::report(&roles, self.facts, &mut plan.report);
         self.mark_selecting_policies(&mut plan.report);
         plan
     }
@@ -114,14 +124,71 @@ impl AsgPlanner<'_> {
         }
     }
 
-    fn plan_with(&self, enforcing: Enforcing) -> AsgPlan {
-        let Self {
-            facts,
-            node,
-            recent,
-            ..
-        } = *self;
+    pub fn plan_with(&self, enforcing: Enforcing) -> AsgPlan {
+        let mut plan = self.plan_one_pass(enforcing);
+        if self.plan_use == PlanUse::Preview {
+            plan.changes.afterwards = self.changes_of_later_passes(&plan, enforcing);
+        }
+        plan
+    }
+
+    /// Plans again as if `first` had been carried out, so that users see both halves of a rename.
+    fn changes_of_later_passes(&self, first: &AsgPlan, enforcing: Enforcing) -> Vec<Change> {
+        let has_an_alias = self
+            .selection
+            .requirements()
+            .any(|(_, it)| !it.aliases.is_empty());
+        let had_one = self
+            .facts
+            .state
+            .ledger
+            .values()
+            .any(|it| !it.succeeded_by.is_empty());
+        if !has_an_alias && !had_one {
+            return Vec::new();
+        }
+        let mut tags = self.facts.tags.clone();
+        let mut state = first.state.clone();
+        let mut last_changes = first.changes.on_asg.clone();
+        let mut later_changes = Vec::new();
+        for _ in 0..MOST_LATER_PASSES {
+            if last_changes.is_empty() {
+                break;
+            }
+            for change in &last_changes {
+                tags.apply(change);
+            }
+            ledger::take_in_live_tags(&mut state.ledger, &tags, &BTreeMap::new(), self.facts.group);
+            let facts = GroupFacts {
+                tags: &tags,
+                foreign_tags: &ledger::tags_without_ours(&state.ledger, &tags),
+                state: &state,
+                ..self.facts
+            };
+            let planner = AsgPlanner {
+                facts,
+                node: &NodeModel::new(facts),
+                ..*self
+            };
+            let next = planner.plan_one_pass(enforcing);
+            state = next.state;
+            last_changes = next.changes.on_asg;
+            later_changes.extend(last_changes.iter().cloned());
+        }
+        later_changes
+    }
+
+    fn plan_one_pass(&self, enforcing: Enforcing) -> AsgPlan {
+        let Self { node, recent, .. } = *self;
         let roles = Roles::new(self.selection, enforcing);
+        let mut stored = Cow::Borrowed(self.facts.state);
+        ledger::take_in_roles(&mut stored, &roles);
+        history::remember_required_values(&mut stored, self.facts, &roles);
+        let facts = GroupFacts {
+            state: &stored,
+            ..self.facts
+        };
+
         let mut report = Report::new(&facts.group.name);
         report.asg = Some(facts.asg.name.clone());
         report.tags_used = facts.tags.slots_used();
@@ -129,22 +196,31 @@ impl AsgPlanner<'_> {
 
         let winners = precedence::winners(&roles, facts, node, &mut report);
         let mut keys = ledger::plan_keys(facts, &winners, &roles, &mut report);
+        let safeguards = renames::hold_back_early_writes(&mut keys, facts, &roles);
+        self.report_held_back(safeguards.held_back, enforcing, &mut report);
         let mut undeletable = recent.undeletable.clone();
         undeletable.extend(recent.contested.waiting_deletions(&keys));
+        undeletable.extend(safeguards.keep_their_slots);
         slots::fit(&mut keys, facts, &undeletable, &mut report);
-        let on_resources = also_tag::changes(facts, recent, &roles, &winners, &keys, &mut report);
+
+        let history = history::after_planning(facts, &roles, &winners, &keys);
+        let on_resources = also_tag::changes(
+            facts,
+            recent,
+            &roles,
+            &winners,
+            &keys,
+            &history,
+            &mut report,
+        );
         for key in &mut keys {
             recent.contested.slow_down(key, &mut report);
         }
-
-        let on_asg = changes_in_order(&keys, report.tags_used);
+        let on_asg = changes_in_order(&keys);
         for change in &on_asg {
             report.add_drift(change);
         }
-        let afterwards = match self.plan_use {
-            PlanUse::Preview => removals::after(&on_asg, &winners, &roles, facts),
-            PlanUse::Writing => Vec::new(),
-        };
+        let resources_await_the_record = also_tag::awaits_a_record(&on_resources, &keys);
 
         let config_map = match recent.priority_in_doubt {
             Some(problem) => Err(problem),
@@ -154,12 +230,17 @@ impl AsgPlanner<'_> {
 
         let unowned = unowned_template_tags(facts.tags, &keys);
         node.advise(&roles.competing, &winners.claims, &unowned, &mut report);
+        let search = ValueSearch {
+            facts,
+            policies: &roles.competing,
+        };
         for policy in &roles.competing {
-            tags::report_compliance(policy, facts, &winners.claims, &mut report);
+            tags::report_compliance(policy, search, &winners.claims, &mut report);
         }
 
         let state = StateSpec {
             ledger: ledger_to_store(keys),
+            history,
             priority_owner: priority.owner,
             ..without_ledger(facts.state)
         };
@@ -169,12 +250,24 @@ impl AsgPlanner<'_> {
             state,
             changes: Changes {
                 on_asg,
-                afterwards,
+                afterwards: Vec::new(),
                 priority: priority.change,
                 on_resources,
+                resources_await_the_record,
             },
             report,
             audited: Vec::new(),
+        }
+    }
+
+    fn report_held_back(&self, all: Vec<HeldBack>, enforcing: Enforcing, report: &mut Report) {
+        for held_back in all {
+            report.add_drift(&held_back.change);
+            // A preview shows the change itself instead, and a policy in Audit waits for nothing.
+            let is_shown = self.plan_use == PlanUse::Preview && held_back.follows_this_plan;
+            if enforcing == Enforcing::AsInTheCluster && !is_shown {
+                report.add_finding(&held_back.change.policy, held_back.why);
+            }
         }
     }
 
@@ -194,18 +287,10 @@ impl AsgPlanner<'_> {
     }
 }
 
-/// Deletions go first, because they make room for the rest. The exception is the undoing of a
-/// rename: if there is room, the old key comes back before its successor is deleted.
-fn changes_in_order(keys: &[KeyPlan], slots_used: usize) -> Vec<Change> {
+/// Deletions go first, because they make room for the rest.
+fn changes_in_order(keys: &[KeyPlan]) -> Vec<Change> {
     let mut changes: Vec<_> = keys.iter().filter_map(KeyPlan::change).collect();
-    let comes_back = |change: &Change| change.source == Source::Removed && change.want.is_some();
-    let coming_back = changes.iter().filter(|change| comes_back(change)).count();
-    let has_room = slots_used + coming_back <= limits::TAGS;
-    changes.sort_by_key(|change| match change.want {
-        Some(_) if has_room && comes_back(change) => 0,
-        None => 1,
-        Some(_) => 2,
-    });
+    changes.sort_by_key(|change| change.want.is_some());
     changes
 }
 
@@ -217,9 +302,10 @@ fn unowned_template_tags(live: &Tags, keys: &[KeyPlan]) -> Tags {
         if key.entry.owner.dormant || TemplateTagKind::of(key.key).is_none() {
             continue;
         }
-        match &key.goal {
-            Goal::Release(put_back) => unowned.set(key.key, put_back.clone()),
-            Goal::Own(_) | Goal::Leave => unowned.remove(key.key),
+        if key.is_let_go() {
+            unowned.set(key.key, key.target().cloned());
+        } else {
+            unowned.remove(key.key);
         }
     }
     unowned

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::summary::{ComplianceSummary, GroupProblem, Summary, changes_not_made};
 use crate::{
-    api::{GroupState, PolicyStatus},
+    api::{GroupState, PolicyStatus, limits},
     report::{Problem, Reason, counted},
 };
 
@@ -52,6 +52,7 @@ impl Summary {
         let count = |state| self.groups.get(&state).map_or(0, |count| *count as i32);
         PolicyStatus {
             observed_generation: generation,
+            let_through: self.codes_let_through(before),
             matched: self.groups.values().sum::<usize>() as i32,
             failed: count(GroupState::Failed),
             pending: count(GroupState::Pending),
@@ -63,6 +64,17 @@ impl Summary {
             conditions,
             ..before.clone()
         }
+    }
+
+    /// The present spec's code goes first, so that it is never the one to be dropped.
+    fn codes_let_through(&self, before: &PolicyStatus) -> Vec<String> {
+        let mut codes = before.let_through.clone();
+        if let Some(code) = &self.code_let_through {
+            codes.retain(|earlier| earlier != code);
+            codes.insert(0, code.clone());
+            codes.truncate(limits::LET_THROUGH);
+        }
+        codes
     }
 
     /// The problems that the status `before` did not have, leaving out those that pass by
@@ -92,7 +104,11 @@ impl Summary {
     }
 
     fn answers(&self) -> Vec<(&'static str, Answer)> {
-        let is_stalled = self.readiness.reason == Reason::InvalidSpec;
+        // Waiting helps neither of these, so a deployment tool should stop at once and say why.
+        let is_stalled = matches!(
+            self.readiness.reason,
+            Reason::InvalidSpec | Reason::NeedsApproval
+        );
         let is_reconciling = !self.is_ready() && !is_stalled;
         let mut answers = vec![
             (

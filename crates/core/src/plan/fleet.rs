@@ -45,7 +45,8 @@ impl<'a> FleetPlan<'a> {
 
     /// The plan for one ASG, as a command shows it.
     pub fn for_asg(self, group: &Group, asg: &Asg) -> AsgPlan {
-        self.plan_asg(group, asg, &RecentWrites::default(), PlanUse::Preview)
+        let recent = RecentWrites::default();
+        self.with_planner(group, asg, &recent, PlanUse::Preview, |it| it.plan())
     }
 
     /// The plan for each ASG, as a command shows it.
@@ -56,16 +57,17 @@ impl<'a> FleetPlan<'a> {
 
     /// The plan for one ASG, as the controller carries it out.
     pub(crate) fn for_writing(self, group: &Group, asg: &Asg, recent: &RecentWrites) -> AsgPlan {
-        self.plan_asg(group, asg, recent, PlanUse::Writing)
+        self.with_planner(group, asg, recent, PlanUse::Writing, |it| it.plan())
     }
 
-    fn plan_asg(
+    pub(super) fn with_planner<T>(
         self,
         group: &Group,
         asg: &Asg,
         recent: &RecentWrites,
         plan_use: PlanUse,
-    ) -> AsgPlan {
+        work: impl FnOnce(&AsgPlanner) -> T,
+    ) -> T {
         let state = self.stored_or_new_state(asg);
         let mut gathered = GatheredFacts::new(self.snapshot, group, asg, state, recent);
         let selection = Selection::new(self.policies, gathered.facts().group);
@@ -82,7 +84,7 @@ impl<'a> FleetPlan<'a> {
             recent,
             plan_use,
         };
-        planner.plan()
+        work(&planner)
     }
 
     /// All that is known of a group, for `explain` and `show`. Unlike a plan, this learns from the

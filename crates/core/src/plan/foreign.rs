@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::roles::{Ownership, Roles};
 use crate::{
-    api::{ExistingTags, Owner},
+    api::Owner,
     autoscaler::{Evidence, NodeModel},
     inventory::{GroupFacts, keys::TemplateTagKind},
     policy::{Claim, Policy, Want, is_estimate},
@@ -94,7 +94,7 @@ pub(super) fn give_way_if_it_must(
     // Under `Keep`, the tag was replaced only because it was pruned, which it no longer is.
     let entry = facts.state.ledger.get(&claim.key);
     let was_pruned = entry.is_some_and(|entry| entry.pruned_by.is_some());
-    if was_pruned && claim.policy.spec.existing_tags == ExistingTags::Keep {
+    if was_pruned && claim.policy.keeps_existing_tags() {
         claim.want = Want::YieldToExisting;
     }
 }

@@ -2,7 +2,7 @@
 //! the ledger entry to store before that write.
 
 use crate::{
-    api::{Entry, Tag, Written},
+    api::{Entry, Owner, RetainedTag, Tag, Written},
     report::{Change, Purpose},
 };
 
@@ -19,6 +19,9 @@ pub(super) enum Goal {
     Own(Option<Tag>),
     /// Make the ASG have this, and then drop the key from the ledger.
     Release(Option<Tag>),
+    /// Make the ASG have what a `Retain` policy had left at the key, and then give the entry back
+    /// to that policy.
+    HandBack(RetainedTag),
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +43,23 @@ impl KeyPlan<'_> {
         match &self.goal {
             Goal::Leave => self.live,
             Goal::Own(tag) | Goal::Release(tag) => tag.as_ref(),
+            Goal::HandBack(retained) => retained.tag.as_ref(),
         }
+    }
+
+    /// Whether the owner gives the key up.
+    pub fn is_let_go(&self) -> bool {
+        matches!(self.goal, Goal::Release(_) | Goal::HandBack(_))
+    }
+
+    pub fn changes_the_value(&self) -> bool {
+        self.live.map(|tag| &tag.value) != self.target().map(|tag| &tag.value)
+    }
+
+    /// Whether the key had a tag before its owner took it, which a release would put back.
+    pub fn has_a_tag_to_put_back(&self) -> bool {
+        let retained = self.entry.retained.as_ref();
+        self.entry.previous.is_some() || retained.is_some_and(|retained| retained.tag.is_some())
     }
 
     /// The write that reaches the goal, if it takes one.
@@ -60,7 +79,7 @@ impl KeyPlan<'_> {
     }
 
     fn purpose(&self) -> Purpose {
-        if let Goal::Release(_) = self.goal {
+        if self.is_let_go() {
             return Purpose::Release;
         }
         let confirmed = self.entry.confirmed.as_ref();
@@ -90,6 +109,18 @@ impl KeyPlan<'_> {
                 {
                     entry.unconfirmed.push(confirmed);
                 }
+            }
+            Goal::HandBack(retained) if retained.tag.as_ref() == self.live => {
+                entry.owner = Owner {
+                    policy: retained.policy,
+                    dormant: true,
+                };
+                entry.source = retained.source;
+                entry.retained = None;
+                confirm(&mut entry, Written { tag: retained.tag });
+            }
+            Goal::HandBack(RetainedTag { tag, .. }) => {
+                add_unconfirmed(&mut entry, Written { tag }, self.live);
             }
             Goal::Own(tag) if tag.as_ref() == self.live => confirm(&mut entry, Written { tag }),
             Goal::Own(tag) => add_unconfirmed(&mut entry, Written { tag }, self.live),

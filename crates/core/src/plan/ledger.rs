@@ -15,22 +15,26 @@
 //! What may happen to an owned key depends on what its owner does now:
 //! - **Active**: the owner enforces. The key goes to whoever wins it, or else is released.
 //! - **Retained**: the owner left under `Retain`. The key goes to whoever wins it, or else stays.
-//! - **Frozen**: the owner is in Audit or invalid. Nobody changes the tag or takes the key.
+//! - **Frozen**: the owner is in Audit, invalid or waiting for approval. Nobody changes the tag or
+//!   takes the key.
+//!
+//! When a policy takes a retained key, the entry keeps what was left there. Releasing the key then
+//! **hands it back**: the retained tag returns in place of the previous one, and is retained again.
 //!
 //! `docs/ownership.md` states these rules for users. Each is there because a simpler one lost a tag
 //! in the simulation, so run `cargo xtask simulate` after changing one.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
     key_plan::{Goal, KeyPlan, confirm},
-    roles::{Ownership, Roles},
+    roles::{AWAITS_APPROVAL, Ownership, Roles},
     winners::Winners,
 };
 use crate::{
-    api::{Entry, ExistingTags, Owner, Source, Tag, Written},
+    api::{Entry, KeyHistory, Owner, Source, StateSpec, Tag, Written},
     inventory::{Group, GroupFacts, Tags, keys},
-    policy::{Claim, Want},
+    policy::{Claim, Want, is_explicit, is_inherited},
     report::{Problem, Reason, Report},
 };
 
@@ -60,9 +64,33 @@ pub(super) fn take_in_live_tags(
             // earlier tag.
             entry.pruned_by = None;
         }
+        if live.is_some() && !entry.is_ours(live) {
+            entry.retained = None;
+        }
         // This is never unset, so that a release can tell that the label or taint has left.
         if group.has_label_or_taint_of(key) {
             entry.on_node_group = true;
+        }
+    }
+}
+
+/// Brings the ledger up to date with what its owners do now, before any goal is chosen.
+pub(super) fn take_in_roles(state: &mut Cow<StateSpec>, roles: &Roles) {
+    // `dormant` is the stored name for a tag that its policy left behind under `Retain`.
+    let is_dormant = |entry: &Entry| roles.ownership(&entry.owner) == Ownership::Retained;
+    let is_no_longer_retained = |entry: &Entry| {
+        let retained = entry.retained.as_ref();
+        retained.is_some_and(|retained| !roles.still_retains(&retained.policy))
+    };
+    let is_up_to_date =
+        |entry: &Entry| entry.owner.dormant == is_dormant(entry) && !is_no_longer_retained(entry);
+    if state.ledger.values().all(is_up_to_date) {
+        return;
+    }
+    for entry in state.to_mut().ledger.values_mut() {
+        entry.owner.dormant = is_dormant(entry);
+        if is_no_longer_retained(entry) {
+            entry.retained = None;
         }
     }
 }
@@ -95,10 +123,12 @@ pub(super) fn plan_keys<'a>(
         let rules = KeyRules {
             key,
             live: facts.tags.get(key),
+            history: facts.state.history.get(key),
             group: facts.group,
             winners,
             roles,
         };
+        rules.report_if_protected(report);
         let plan = match ledger.get(key) {
             Some(entry) => rules.plan_owned_key(entry.clone(), report),
             None => rules.plan_new_key(report),
@@ -112,6 +142,7 @@ pub(super) fn plan_keys<'a>(
 struct KeyRules<'a, 'b> {
     key: &'a str,
     live: Option<&'a Tag>,
+    history: Option<&'b KeyHistory>,
     group: &'b Group,
     winners: &'b Winners<'b>,
     roles: &'b Roles<'b>,
@@ -123,7 +154,24 @@ impl<'a> KeyRules<'a, '_> {
     fn claim_to_act_on(&self) -> Option<&Claim<'_>> {
         let claim = self.winners.claims.get(self.key)?;
         let can_act = claim.want != Want::AsIs && self.roles.may_write(&claim.policy.name);
-        can_act.then_some(claim)
+        (can_act && self.protector().is_none()).then_some(claim)
+    }
+
+    /// The policy that kept others away from the key, if its new spec waits for approval. The key is
+    /// then frozen like those that the policy owns.
+    fn protector(&self) -> Option<&str> {
+        let policy = self.history?.protected_by.as_deref()?;
+        self.roles.awaits_approval(policy).then_some(policy)
+    }
+
+    fn report_if_protected(&self, report: &mut Report) {
+        if let Some(protector) = self.protector()
+            && let Some(claim) = self.winners.claims.get(self.key)
+            && tag_that_satisfies(claim, self.live).as_ref() != self.live
+        {
+            let finding = frozen(&format!("tag {:?}", self.key), protector, AWAITS_APPROVAL);
+            report.add_finding(&claim.policy.name, finding);
+        }
     }
 
     /// The policy whose `prune` found someone else's tag at this key to be wrong.
@@ -147,8 +195,7 @@ impl<'a> KeyRules<'a, '_> {
             if is_content_with_theirs {
                 return None;
             }
-            let keeps_existing = claim.policy.spec.existing_tags == ExistingTags::Keep;
-            if keeps_existing && wanted.as_ref() != Some(theirs) {
+            if claim.policy.keeps_existing_tags() && wanted.as_ref() != Some(theirs) {
                 let finding = kept_existing(self.key, theirs, wanted.as_ref());
                 report.add_finding(&claim.policy.name, finding);
                 return None;
@@ -163,22 +210,20 @@ impl<'a> KeyRules<'a, '_> {
             previous: self.live.cloned(),
             on_node_group: self.group.has_label_or_taint_of(self.key),
             pruned_by,
+            retained: None,
+            succeeded_by: self.successors(claim, &[]),
         };
         Some(self.plan(entry, Goal::Own(wanted)))
     }
 
     /// Plans a key that has an entry. Returns `None` to drop the entry with no write.
-    fn plan_owned_key(&self, mut entry: Entry, report: &mut Report) -> Option<KeyPlan<'a>> {
-        let ownership = self.roles.ownership(&entry.owner);
-        // `dormant` is the stored name for a tag that its policy left behind under `Retain`.
-        entry.owner.dormant = ownership == Ownership::Retained;
-
-        match (ownership, self.claim_to_act_on()) {
+    fn plan_owned_key(&self, entry: Entry, report: &mut Report) -> Option<KeyPlan<'a>> {
+        match (self.roles.ownership(&entry.owner), self.claim_to_act_on()) {
             (Ownership::Frozen(why), claim) => {
                 if let Some(claim) = claim
                     && tag_that_satisfies(claim, self.live).as_ref() != self.live
                 {
-                    let finding = frozen(&format!("tag {:?}", self.key), &entry.owner, why);
+                    let finding = frozen(&format!("tag {:?}", self.key), &entry.owner.policy, why);
                     report.add_finding(&claim.policy.name, finding);
                 }
                 Some(self.plan(entry, Goal::Leave))
@@ -213,22 +258,20 @@ impl<'a> KeyRules<'a, '_> {
     /// history, so that the tag changes hands with no gap and the previous tag is not lost. A
     /// winner that is content with someone else's tag lets go of the key instead.
     fn hand_to_winner(&self, mut entry: Entry, claim: &Claim) -> KeyPlan<'a> {
-        let was_retained = entry.owner.dormant;
+        entry.retained = entry.left_behind(self.live).map(Box::new);
         entry.owner = owner_of(claim);
+        entry.succeeded_by = self.successors(claim, &entry.succeeded_by);
 
         // The winner has only an estimate, for example, which never replaces someone else's tag.
         if claim.want == Want::YieldToExisting {
             return self.release(entry);
         }
-
-        entry.source = claim.source;
-        if was_retained && claim.source == Source::Removed && self.live.is_some() {
-            // A retained tag is the user's now, so undoing its removal must bring back that tag.
-            entry.previous = self.live.cloned();
-            entry.pruned_by = None;
-        } else {
-            entry.pruned_by = self.pruned_by();
+        if self.keeps_previous_tag_again(&entry, claim) {
+            entry.retained = None;
+            return self.release(entry);
         }
+        entry.source = claim.source;
+        entry.pruned_by = self.pruned_by();
 
         let has_their_tag = self.live.is_some() && !entry.is_ours(self.live);
         if matches!(claim.want, Want::Present(_)) && has_their_tag {
@@ -241,16 +284,64 @@ impl<'a> KeyRules<'a, '_> {
         self.plan(entry, Goal::Own(wanted))
     }
 
+    /// Whether a `Keep` policy wins a key back from a policy that overwrote the tag which it had kept.
+    fn keeps_previous_tag_again(&self, entry: &Entry, claim: &Claim) -> bool {
+        let (Some(previous), Want::Tag(wanted)) = (&entry.previous, &claim.want) else {
+            return false;
+        };
+        let was_kept = self
+            .history
+            .is_some_and(|it| it.kept.as_ref() == Some(previous));
+        let may_keep = claim.policy.keeps_existing_tags() && self.pruned_by().is_none();
+        was_kept && may_keep && wanted != previous
+    }
+
+    /// The required keys that take this key's place while it is removed, or is not back yet.
+    fn successors(&self, claim: &Claim, recorded: &[String]) -> Vec<String> {
+        if claim.source != Source::Removed && self.live.is_some() {
+            return Vec::new();
+        }
+        let mut successors = recorded.to_vec();
+        if claim.source == Source::Removed {
+            for (_, required) in self.roles.selection.requirements() {
+                if required.has_alias(self.key) && !successors.contains(&required.key) {
+                    successors.push(required.key.clone());
+                }
+            }
+        }
+        successors
+    }
+
     fn release(&self, entry: Entry) -> KeyPlan<'a> {
         // If the key stands for a label or taint that has left the node group, putting back the
         // previous tag would mislead the autoscaler. Our tag is deleted instead.
         let has_left_the_group = entry.on_node_group && !self.group.has_label_or_taint_of(self.key);
-        let tag_to_leave = if has_left_the_group && entry.is_ours(self.live) {
-            None
+        let goal = if has_left_the_group && entry.is_ours(self.live) {
+            Goal::Release(None)
+        } else if let Some(retained) = entry.retained.as_deref()
+            && !self.is_no_longer_to_be_copied(&entry)
+        {
+            Goal::HandBack(retained.clone())
         } else {
-            entry.previous.clone()
+            Goal::Release(entry.previous.clone())
         };
-        self.plan(entry, Goal::Release(tag_to_leave))
+        self.plan(entry, goal)
+    }
+
+    /// Whether the owner still copies tags of this kind, and this one has left its source or has
+    /// been excluded. An older copy of it would be just as wrong, so that is not handed back.
+    fn is_no_longer_to_be_copied(&self, entry: &Entry) -> bool {
+        let Some(owner) = self.roles.selection.policy(&entry.owner.policy) else {
+            return false;
+        };
+        if self.winners.claims.contains_key(self.key) {
+            return false;
+        }
+        let is_about_the_node = keys::is_for_autoscaler(self.key) && !is_explicit(entry.source);
+        (is_inherited(entry.source) && owner.inherits())
+            || (is_about_the_node
+                && entry.source != Source::Removed
+                && owner.node_template.is_some())
     }
 
     fn plan(&self, entry: Entry, goal: Goal) -> KeyPlan<'a> {
@@ -293,13 +384,15 @@ fn kept_existing(key: &str, theirs: &Tag, wanted: Option<&Tag>) -> Problem {
     Problem::new(Reason::KeptExisting, message)
 }
 
-/// The finding for a policy that would change `what`, whose owner is frozen. `why` is a phrase such
-/// as "is in Audit".
-pub(super) fn frozen(what: &str, owner: &Owner, why: &str) -> Problem {
-    let message = format!(
-        "{what} is not changed: it belongs to policy {}, which {why}. \
-         Make that policy enforce again, or delete it.",
-        owner.policy
-    );
+/// The finding for a policy that would change `what`, whose `owner` is frozen. `why` is a phrase
+/// such as "is in Audit".
+pub(super) fn frozen(what: &str, owner: &str, why: &str) -> Problem {
+    let remedy = if why == AWAITS_APPROVAL {
+        "Approve or revert the change to that policy."
+    } else {
+        "Make that policy enforce again, or delete it."
+    };
+    let message =
+        format!("{what} is not changed: it belongs to policy {owner}, which {why}. {remedy}");
     Problem::new(Reason::Frozen, message)
 }

@@ -165,10 +165,22 @@ impl<'a> FleetPlan<'a> {
                 out_of_reach.insert(id);
             }
         }
-        self.states
-            .iter()
-            .filter(|(id, _)| !out_of_reach.contains(id))
-            .flat_map(|(_, state)| state.owners())
-            .collect()
+        let mut owners = BTreeSet::new();
+        for (id, state) in self.states {
+            if out_of_reach.contains(id) {
+                continue;
+            }
+            owners.extend(state.owners());
+            if let Some(spec) = state.usable() {
+                let retaining = spec.retaining_policies().into_iter();
+                owners.extend(retaining.filter(|policy| self.releases_retained(policy)));
+            }
+        }
+        owners
+    }
+
+    fn releases_retained(self, policy: &str) -> bool {
+        let stored = self.policies.0.get(policy);
+        stored.is_some_and(|stored| stored.revision.releases_retained)
     }
 }

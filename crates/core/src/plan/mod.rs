@@ -4,12 +4,16 @@
 //! [`FleetPlan`] is the way in. The controller carries the plan out, and the commands print it.
 
 mod also_tag;
+mod approval;
 mod asg;
 mod conditions;
 mod contested;
 mod fleet;
 mod foreign;
 mod gathered;
+mod hidden;
+mod history;
+mod hold;
 mod instance_metadata;
 mod key_plan;
 mod ledger;
@@ -18,6 +22,7 @@ mod precedence;
 mod priority;
 mod recent_writes;
 mod removals;
+mod renames;
 mod retained;
 mod roles;
 mod slots;
@@ -31,6 +36,7 @@ pub use self::{
     asg::{AsgPlan, Changes},
     fleet::FleetPlan,
     gathered::GatheredFacts,
+    hold::{Approval, Hold},
     priority::{PriorityChange, StrayLine},
     recent_writes::RecentWrites,
     summary::{GroupProblem, Summary, summarise},

@@ -15,7 +15,7 @@ use crate::{
     },
     policy::{Claim, Policy, Want, is_explicit, is_inherited, is_required},
     report::{Problem, Reason, Report, named},
-    tags,
+    tags::{self, ValueSearch},
 };
 
 pub(super) fn winners<'a>(
@@ -25,13 +25,14 @@ pub(super) fn winners<'a>(
     report: &mut Report,
 ) -> Winners<'a> {
     let mut claims = all_claims(roles, facts, node, report);
-    drop_excluded(&mut claims, roles, facts);
+    let protected = drop_excluded(&mut claims, roles, facts);
     drop_needless_required(&mut claims);
 
     let mut winners = Winners {
         claims: choose_one_for_each_key(claims, facts, report),
         inherited_keys_are_unknown: false,
         pruned: foreign::pruned_keys(roles, facts, node),
+        protected,
     };
     for claim in winners.claims.values_mut() {
         if !winners.pruned.contains_key(&claim.key) {
@@ -45,7 +46,7 @@ pub(super) fn winners<'a>(
         }
     }
     removals::claim_pruned_keys(&mut winners, roles);
-    removals::claim_removed_keys(&mut winners, roles, facts);
+    removals::claim_removed_keys(&mut winners, roles, facts, report);
     winners
 }
 
@@ -55,10 +56,14 @@ fn all_claims<'a>(
     node: &NodeModel,
     report: &mut Report,
 ) -> Vec<Claim<'a>> {
+    let search = ValueSearch {
+        facts,
+        policies: &roles.competing,
+    };
     let mut claims = Vec::new();
     for &policy in &roles.competing {
         let for_autoscaler = node.wanted_tags(policy);
-        let for_cost = tags::wants(policy, facts, report);
+        let for_cost = tags::wants(policy, search, report);
         for wanted in for_autoscaler.into_iter().chain(for_cost) {
             claims.push(Claim {
                 key: wanted.key,
@@ -71,14 +76,26 @@ fn all_claims<'a>(
     claims
 }
 
-fn drop_excluded(claims: &mut Vec<Claim>, roles: &Roles, facts: GroupFacts) {
+/// Returns the keys that one policy has kept another from copying, each with the first policy.
+fn drop_excluded(
+    claims: &mut Vec<Claim>,
+    roles: &Roles,
+    facts: GroupFacts,
+) -> BTreeMap<String, String> {
+    let mut protected = BTreeMap::new();
     for exclude in roles.exclude_lists() {
-        claims.retain(|claim| {
+        let is_dropped = |claim: &mut Claim| {
             // A frozen policy stops new copies, but causes no release.
             let stays = || exclude.policy_is_frozen && is_copied_already(&claim.key, facts);
-            !claim.is_excluded_by(exclude.lists) || stays()
-        });
+            claim.is_excluded_by(exclude.lists) && !stays()
+        };
+        for claim in claims.extract_if(.., is_dropped) {
+            if claim.policy.name != exclude.policy {
+                protected.insert(claim.key, exclude.policy.to_owned());
+            }
+        }
     }
+    protected
 }
 
 fn is_copied_already(key: &str, facts: GroupFacts) -> bool {

@@ -90,7 +90,10 @@ pub(super) fn plan(
             if let Some(policy) = acting
                 && policy.expander_priority() != found
             {
-                report.add_finding(&policy.name, ledger::frozen("the priority", current, why));
+                report.add_finding(
+                    &policy.name,
+                    ledger::frozen("the priority", &current.policy, why),
+                );
             }
             return PriorityPlan::no_change(owner);
         }

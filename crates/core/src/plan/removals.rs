@@ -11,9 +11,9 @@ use super::{
 use crate::{
     api::Source,
     inventory::GroupFacts,
-    policy::{Claim, Policy, RequiredTag, Want},
-    report::{Change, Purpose},
-    tags,
+    policy::{Claim, Policy, RequiredTag, Want, is_inherited},
+    report::{Problem, Reason, Report},
+    tags::{self, ValueSearch},
 };
 
 fn removal<'a>(key: &str, policy: &'a Policy, source: Source) -> Claim<'a> {
@@ -36,108 +36,208 @@ pub(super) fn claim_pruned_keys<'a>(winners: &mut Winners<'a>, roles: &Roles<'a>
     }
 }
 
+/// Adds the claims of `removeTags` on the keys that have no winner yet.
 pub(super) fn claim_removed_keys<'a>(
     winners: &mut Winners<'a>,
     roles: &Roles<'a>,
     facts: GroupFacts,
+    report: &mut Report,
 ) {
-    for claim in new_removals(winners, roles, facts) {
-        winners.claims.insert(claim.key.clone(), claim);
-    }
-}
-
-/// The claims of `removeTags` on the keys that have no winner yet.
-fn new_removals<'a>(winners: &Winners, roles: &Roles<'a>, facts: GroupFacts) -> Vec<Claim<'a>> {
     let mut removers = roles.competing.clone();
     removers.retain(|policy| !policy.spec.remove_tags.is_empty());
     if removers.is_empty() {
-        return Vec::new();
+        return;
     }
     removers.sort_by_key(|policy| Reverse(policy.spec.precedence));
 
-    // A tag that is removed already is only among the foreign tags, and its claim must go on.
-    let keys: BTreeSet<_> = facts.tags.keys().chain(facts.foreign_tags.keys()).collect();
-    let mut claims = Vec::new();
+    // A tag that is removed already is only in the ledger, and its claim must go on.
+    let keys: BTreeSet<_> = facts.tags.keys().chain(facts.state.ledger.keys()).collect();
     for key in keys {
-        if winners.claims.contains_key(key) {
-            continue;
-        }
-        let Some(policy) = removers.iter().find(|policy| policy.removes(key)) else {
+        let Some(remover) = removers.iter().find(|policy| policy.removes(key)) else {
             continue;
         };
-        // Doubt stops a removal from starting, but does not bring a removed tag back.
-        let entry = facts.state.ledger.get(key);
-        let has_begun = entry.is_some_and(|entry| entry.source == Source::Removed);
-        if has_begun || !may_still_be_needed(key, winners, roles, facts) {
-            claims.push(removal(key, policy, Source::Removed));
+        if let Some(winner) = winners.claims.get(key) {
+            if is_inherited(winner.source) {
+                report.add_finding(&remover.name, kept_by_inherit(winner));
+            }
+            continue;
         }
-    }
-    claims
-}
-
-/// Whether a policy in any mode names the key, may inherit it, or needs it as an alias.
-fn may_still_be_needed(key: &String, winners: &Winners, roles: &Roles, facts: GroupFacts) -> bool {
-    if winners.inherited_keys_are_unknown {
-        return true;
-    }
-    for policy in roles.selection.in_any_mode() {
-        if policy.spec.tags.contains_key(key) || policy.spec.group_only_tags.contains_key(key) {
-            return true;
+        if !has_something_to_remove(key, facts) {
+            continue;
         }
-        for required in &policy.required_tags {
-            let is_alias = required.aliases.contains(key);
-            if required.key == *key || (is_alias && !has_its_value(required, winners, facts)) {
-                return true;
+        let rules = RemovalRules {
+            key,
+            facts,
+            roles,
+            winners,
+        };
+        match rules.obstacle() {
+            None => {
+                let claim = removal(key, remover, Source::Removed);
+                winners.claims.insert(key.clone(), claim);
+            }
+            Some(Obstacle::InheritedKeysAreUnknown) => {}
+            Some(Obstacle::NeededBy {
+                policy,
+                disagreement,
+            }) => {
+                if let Some(finding) = disagreement {
+                    report.add_finding(&remover.name, finding.clone());
+                    if roles.may_write(policy) {
+                        report.add_finding(policy, finding);
+                    }
+                }
+                winners.protected.insert(key.clone(), policy.to_owned());
             }
         }
     }
-    false
 }
 
-/// Whether the ASG has the value under the required key, so that an alias is no longer needed.
-fn has_its_value(required: &RequiredTag, winners: &Winners, facts: GroupFacts) -> bool {
-    let Some(judgement) = tags::judge(required, facts, &winners.claims) else {
-        return false;
-    };
-    judgement.verdict.is_met() && judgement.value == judgement.want
-}
-
-/// The removals of aliases that become possible once `changes` are made. A plan shows these, so
-/// that users see both halves of a rename. The controller finds them by itself in a later pass.
-pub(super) fn after(
-    changes: &[Change],
-    winners: &Winners,
-    roles: &Roles,
-    facts: GroupFacts,
-) -> Vec<Change> {
-    let mut tags_after = facts.tags.clone();
-    for change in changes {
-        tags_after.apply(change);
+/// Whether the ASG has a tag at the key, or would have one if the controller released the key.
+fn has_something_to_remove(key: &str, facts: GroupFacts) -> bool {
+    if facts.tags.contains_key(key) || facts.foreign_tags.contains_key(key) {
+        return true;
     }
-    let facts_after = GroupFacts {
-        tags: &tags_after,
-        ..facts
-    };
+    // A rename of our own tag has no tag to put back, but its entry names the key's successor.
+    let entry = facts.state.ledger.get(key);
+    entry.is_some_and(|entry| entry.source == Source::Removed && !entry.owner.dormant)
+}
 
-    let mut removals = Vec::new();
-    for claim in new_removals(winners, roles, facts_after) {
-        let Some(found) = tags_after.get(&claim.key) else {
-            continue;
-        };
-        if let Some(entry) = facts.state.ledger.get(&claim.key)
-            && let Ownership::Frozen(_) = roles.ownership(&entry.owner)
-        {
-            continue;
+/// Why a key that `removeTags` covers is not removed.
+enum Obstacle<'a> {
+    InheritedKeysAreUnknown,
+    NeededBy {
+        policy: &'a str,
+        /// The finding, if the key is an alias and its value is not the required key's.
+        disagreement: Option<Problem>,
+    },
+}
+
+/// What the rules need to know about one key that `removeTags` covers.
+struct RemovalRules<'a, 'b> {
+    key: &'b str,
+    facts: GroupFacts<'b>,
+    roles: &'b Roles<'a>,
+    winners: &'b Winners<'a>,
+}
+
+impl<'a> RemovalRules<'a, '_> {
+    /// Policies count here in any mode, and even while they are invalid.
+    fn obstacle(&self) -> Option<Obstacle<'a>> {
+        let entry = self.facts.state.ledger.get(self.key);
+        let has_begun = entry.is_some_and(|entry| entry.source == Source::Removed);
+        // Doubt, or a policy that may not write, stops a removal from starting. Neither brings a
+        // removed tag back.
+        if !has_begun && self.winners.inherited_keys_are_unknown {
+            return Some(Obstacle::InheritedKeysAreUnknown);
         }
-        removals.push(Change {
-            resource: None,
-            key: claim.key,
-            policy: claim.policy.name.clone(),
-            source: claim.source,
-            found: Some(found.clone()),
-            want: None,
-            purpose: Purpose::Apply,
-        });
+        let mut naming = self.policies_that_name_the_key();
+        if let Some(policy) = naming.find(|policy| !has_begun || self.roles.may_write(policy)) {
+            return Some(Obstacle::NeededBy {
+                policy,
+                disagreement: None,
+            });
+        }
+
+        let live = self.facts.tags.get(self.key)?;
+        for (policy, required) in self.roles.selection.requirements() {
+            if required.has_alias(self.key) && !self.alias_may_go(&live.value, required) {
+                return Some(Obstacle::NeededBy {
+                    policy,
+                    disagreement: self.disagreement(&live.value, required),
+                });
+            }
+        }
+        None
     }
-    removals
+
+    fn policies_that_name_the_key(&self) -> impl Iterator<Item = &'a str> {
+        let selection = self.roles.selection;
+        let naming = selection.in_any_mode().filter(|it| it.names_key(self.key));
+        let requiring = selection
+            .requirements()
+            .filter(|(_, it)| it.key == self.key);
+        naming
+            .map(|policy| policy.name.as_str())
+            .chain(requiring.map(|(policy, _)| policy))
+    }
+
+    fn alias_may_go(&self, alias_value: &str, required: &RequiredTag) -> bool {
+        let Some(value) = self
+            .lasting_value(required)
+            .filter(|it| required.allows(it))
+        else {
+            return false;
+        };
+        if value == alias_value || alias_value.is_empty() {
+            return true;
+        }
+        let Some(entry) = self.facts.state.ledger.get(self.key) else {
+            return false;
+        };
+        let is_only_ours = entry.is_ours(self.facts.tags.get(self.key))
+            && entry.previous.as_ref().is_none_or(|tag| tag.value == value);
+        if !is_only_ours {
+            return false;
+        }
+        if tags::has_our_default(&required.key, self.facts) {
+            return entry.source == Source::Default || entry.succeeded_by.contains(&required.key);
+        }
+        // If the key has the value that it should have, that came from a better source.
+        self.wanted_value(required).as_deref() == Some(value)
+    }
+
+    /// The value that the ASG has under the required key, unless that is about to be released or
+    /// may have to give way to the launch template's.
+    fn lasting_value(&self, required: &RequiredTag) -> Option<&str> {
+        let entry = self.facts.state.ledger.get(&required.key);
+        let is_to_be_released = !self.winners.claims.contains_key(&required.key)
+            && entry.is_some_and(|it| self.roles.ownership(&it.owner) == Ownership::Active);
+        if is_to_be_released || self.facts.group.launch_template_problem().is_some() {
+            return None;
+        }
+        let value = self.facts.tags.get(&required.key)?.value.as_str();
+        (!value.is_empty()).then_some(value)
+    }
+
+    fn wanted_value(&self, required: &RequiredTag) -> Option<String> {
+        let search = ValueSearch {
+            facts: self.facts,
+            policies: &self.roles.competing,
+        };
+        tags::judge(required, search, &self.winners.claims)?.want
+    }
+
+    fn disagreement(&self, alias_value: &str, required: &RequiredTag) -> Option<Problem> {
+        let value = self.lasting_value(required)?;
+        let winner = self.winners.claims.get(&required.key);
+        let is_about_to_change = winner.is_some_and(|claim| {
+            let is_kept = claim.policy.keeps_existing_tags()
+                && !self.facts.state.ledger.contains_key(&claim.key);
+            matches!(&claim.want, Want::Tag(tag) if tag.value != value) && !is_kept
+        });
+        if value == alias_value || is_about_to_change {
+            return None;
+        }
+        let message = format!(
+            "tag {:?} is {value:?} and its alias {:?} is {alias_value:?}, so the alias is not \
+             removed. Give both the right value, or delete the alias from the ASG.",
+            required.key, self.key
+        );
+        Some(Problem::new(Reason::SourcesDisagree, message))
+    }
+}
+
+fn kept_by_inherit(winner: &Claim) -> Problem {
+    let origin = match winner.source {
+        Source::LaunchTemplateTags => "launch template",
+        _ => "node group",
+    };
+    let key = &winner.key;
+    let message = format!(
+        "tag {key:?} is not removed, because policy {} copies it from the {origin}. \
+         List {key:?} under inherit.exclude.",
+        winner.policy.name
+    );
+    Problem::new(Reason::Overridden, message)
 }

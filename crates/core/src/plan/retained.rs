@@ -22,6 +22,15 @@ pub(super) fn report(policies: &Policies, state: &StateSpec, report: &mut Report
         }
     }
 
+    for (key, entry) in &state.ledger {
+        if let Some(retained) = entry.retained_value_kept_up() {
+            keys_by_policy
+                .entry(&retained.policy)
+                .or_default()
+                .push(key);
+        }
+    }
+
     for (policy, keys) in keys_by_policy {
         if policies
             .0

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     api::{Owner, StateSpec},
     inventory::Group,
-    policy::{Exclusions, NodeTemplate, Policies, Policy, StoredPolicy},
+    policy::{Exclusions, NodeTemplate, Policies, Policy, RequiredTag, StoredPolicy},
 };
 
 /// The policies that bear on one group. Selectors are matched once here, because a cluster can
@@ -14,8 +14,8 @@ pub(super) struct Selection<'a> {
     pub policies: &'a Policies,
     /// The valid policies that select the group or may select it, by name.
     selecting: BTreeMap<&'a str, Selecting<'a>>,
-    /// The `exclude` lists of the invalid policies that may select the group.
-    exclusions_of_invalid: Vec<&'a Exclusions>,
+    /// The invalid policies that may select the group, by name.
+    invalid: BTreeMap<&'a str, &'a StoredPolicy>,
 }
 
 struct Selecting<'a> {
@@ -28,14 +28,14 @@ struct Selecting<'a> {
 impl<'a> Selection<'a> {
     pub fn new(policies: &'a Policies, group: &Group) -> Self {
         let mut selecting = BTreeMap::new();
-        let mut exclusions_of_invalid = Vec::new();
+        let mut invalid = BTreeMap::new();
         for (name, stored) in &policies.0 {
             if stored.deleting {
                 continue;
             }
             let Ok(policy) = stored.policy.as_deref() else {
                 if stored.exclusions.may_select(group) {
-                    exclusions_of_invalid.push(&*stored.exclusions);
+                    invalid.insert(name.as_str(), stored);
                 }
                 continue;
             };
@@ -52,13 +52,34 @@ impl<'a> Selection<'a> {
         Self {
             policies,
             selecting,
-            exclusions_of_invalid,
+            invalid,
         }
     }
 
     /// The valid policies that select the group or may select it, whatever their mode.
     pub fn in_any_mode(&self) -> impl Iterator<Item = &'a Policy> {
         self.selecting.values().map(|selecting| selecting.policy)
+    }
+
+    /// Whether any policy may select the group, even an invalid one.
+    pub fn has_any_policy(&self) -> bool {
+        !self.selecting.is_empty() || !self.invalid.is_empty()
+    }
+
+    /// What is required of the group, each with the name of its policy. That policy may be in any
+    /// mode, or invalid.
+    pub fn requirements(&self) -> impl Iterator<Item = (&'a str, &'a RequiredTag)> {
+        let of_valid = self.in_any_mode().flat_map(requirements_of);
+        let of_invalid = self.invalid.iter().flat_map(|(&name, stored)| {
+            let tags = stored.required_keys.0.iter();
+            tags.map(move |required| (name, required))
+        });
+        of_valid.chain(of_invalid)
+    }
+
+    /// The policy with this name, if it is valid and selects the group or may select it.
+    pub fn policy(&self, name: &str) -> Option<&'a Policy> {
+        self.selecting.get(name).map(|selecting| selecting.policy)
     }
 
     /// The policies whose selector depends on a launch template that could not be read.
@@ -76,19 +97,30 @@ impl<'a> Selection<'a> {
             .collect()
     }
 
-    /// The policies that would act on this group, but are in Audit or await their finalizer.
-    /// Besides those that select the group, that takes in those that own something in `state`.
+    /// The valid policies that would act on this group, but are in Audit or wait for approval or for
+    /// their finalizer. Besides those that select the group, that takes in those that own or have
+    /// left something in `state`.
     pub fn not_yet_writing(&self, state: &StateSpec) -> Vec<&'a str> {
-        let tag_owners = state.ledger.values().map(|entry| &entry.owner);
-        let owners = tag_owners.chain(&state.priority_owner);
-        let selecting = self.selecting.keys().copied();
+        let mut involved: Vec<&str> = self.selecting.keys().copied().collect();
+        involved.extend(state.priority_owner.iter().map(|it| it.policy.as_str()));
+        for entry in state.ledger.values() {
+            involved.push(&entry.owner.policy);
+            involved.extend(entry.retained.iter().map(|it| it.policy.as_str()));
+        }
+        involved.extend(
+            state
+                .history
+                .values()
+                .filter_map(|it| it.protected_by.as_deref()),
+        );
+
         let mut names = Vec::new();
-        for name in selecting.chain(owners.map(|owner| owner.policy.as_str())) {
-            let Some(stored) = self.policies.0.get(name) else {
-                continue;
-            };
+        for stored in involved
+            .into_iter()
+            .filter_map(|name| self.policies.0.get(name))
+        {
             if let Some(policy) = stored.active()
-                && (!policy.enforces() || stored.awaits_finalizer())
+                && (!stored.enforces() || stored.awaits_finalizer())
             {
                 names.push(policy.name.as_str());
             }
@@ -99,12 +131,37 @@ impl<'a> Selection<'a> {
     }
 }
 
+fn requirements_of(policy: &Policy) -> impl Iterator<Item = (&str, &RequiredTag)> {
+    let tags = policy.required_tags.iter();
+    tags.map(|required| (policy.name.as_str(), required))
+}
+
 /// Which policies count as enforcing.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Enforcing {
+pub(super) enum Enforcing<'a> {
     AsInTheCluster,
-    /// This shows what the policies in Audit would change.
+    /// This shows what the policies in Audit, and those that wait for approval, would change.
     EveryValidPolicy,
+    /// Of the policies that wait for approval, only the named one is let through.
+    LettingThroughOnly(Option<&'a str>),
+    /// The policies that wait for approval are let through, apart from the named one. Only the keys
+    /// of that one are frozen.
+    LettingThroughAllBut(Option<&'a str>),
+}
+
+impl Enforcing<'_> {
+    fn lets_through(self, policy: &str) -> bool {
+        match self {
+            Self::AsInTheCluster => false,
+            Self::EveryValidPolicy => true,
+            Self::LettingThroughOnly(named) => named == Some(policy),
+            Self::LettingThroughAllBut(named) => named != Some(policy),
+        }
+    }
+
+    fn thaws_keys_of(self, policy: &str) -> bool {
+        matches!(self, Self::LettingThroughAllBut(named) if named != Some(policy))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,9 +191,11 @@ pub(super) enum Ownership {
 }
 
 const AWAITS_FINALIZER: &str = "is waiting for its finalizer";
+pub(super) const AWAITS_APPROVAL: &str = "is waiting for approval";
 
 /// A policy's two `exclude` lists.
 pub(super) struct ExcludeLists<'a> {
+    pub policy: &'a str,
     pub lists: &'a Exclusions,
     pub policy_is_frozen: bool,
 }
@@ -144,13 +203,13 @@ pub(super) struct ExcludeLists<'a> {
 /// The role of every policy on one group.
 pub(super) struct Roles<'a> {
     pub selection: &'a Selection<'a>,
-    enforcing: Enforcing,
+    enforcing: Enforcing<'a>,
     /// The policies that compete for keys, in the order of their names.
     pub competing: Vec<&'a Policy>,
 }
 
 impl<'a> Roles<'a> {
-    pub fn new(selection: &'a Selection<'a>, enforcing: Enforcing) -> Self {
+    pub fn new(selection: &'a Selection<'a>, enforcing: Enforcing<'a>) -> Self {
         let mut roles = Self {
             selection,
             enforcing,
@@ -174,10 +233,13 @@ impl<'a> Roles<'a> {
         let Ok(policy) = &stored.policy else {
             return Role::Frozen("is invalid");
         };
-        let is_for_real = self.enforcing == Enforcing::AsInTheCluster;
-        if is_for_real && !policy.enforces() {
+        if !self.is_to_enforce(policy) {
             return Role::Frozen("is in Audit");
         }
+        if stored.awaits_approval() && !self.enforcing.lets_through(&policy.name) {
+            return Role::Frozen(AWAITS_APPROVAL);
+        }
+        let is_for_real = self.enforcing == Enforcing::AsInTheCluster;
         let awaits_finalizer = is_for_real && stored.awaits_finalizer();
         match self.selection.selecting.get(policy.name.as_str()) {
             Some(selecting) if !selecting.is_certain => {
@@ -189,6 +251,24 @@ impl<'a> Roles<'a> {
             None if policy.deletes() || stored.revision.releases_retained => Role::Releases,
             None => Role::Retains,
         }
+    }
+
+    fn is_to_enforce(&self, policy: &Policy) -> bool {
+        policy.enforces() || self.enforcing == Enforcing::EveryValidPolicy
+    }
+
+    /// What the policies that are not in Audit require, each with the name of its policy. One that
+    /// waits for approval counts too, or another policy could drop a value just before it is needed.
+    pub fn requirements_to_enforce(&self) -> impl Iterator<Item = (&'a str, &'a RequiredTag)> {
+        let policies = self.selection.in_any_mode();
+        policies
+            .filter(|policy| self.is_to_enforce(policy))
+            .flat_map(requirements_of)
+    }
+
+    pub fn awaits_approval(&self, policy: &str) -> bool {
+        let stored = self.selection.policies.0.get(policy);
+        stored.is_some_and(|stored| self.role_of(stored) == Role::Frozen(AWAITS_APPROVAL))
     }
 
     pub fn may_write(&self, policy: &str) -> bool {
@@ -209,23 +289,35 @@ impl<'a> Roles<'a> {
             Role::Retains => Ownership::Retained,
             Role::Releases => Ownership::Active,
             Role::AwaitsFinalizer => Ownership::Frozen(AWAITS_FINALIZER),
+            Role::Frozen(_) if self.enforcing.thaws_keys_of(&owner.policy) => Ownership::Retained,
             Role::Frozen(why) => Ownership::Frozen(why),
         }
+    }
+
+    /// Whether a tag that the policy once left under `Retain` is still retained.
+    pub fn still_retains(&self, policy: &str) -> bool {
+        let owner = Owner {
+            policy: policy.to_owned(),
+            dormant: true,
+        };
+        self.ownership(&owner) == Ownership::Retained
     }
 
     /// The `exclude` lists that count on this group. They may guard a secret, so those of paused
     /// and invalid policies count too.
     pub fn exclude_lists(&self) -> Vec<ExcludeLists<'a>> {
         let mut all = Vec::new();
-        for Selecting { stored, .. } in self.selection.selecting.values() {
+        for (policy, Selecting { stored, .. }) in &self.selection.selecting {
             all.push(ExcludeLists {
+                policy,
                 lists: &stored.exclusions,
                 policy_is_frozen: matches!(self.role_of(stored), Role::Frozen(_)),
             });
         }
-        for lists in &self.selection.exclusions_of_invalid {
+        for (policy, stored) in &self.selection.invalid {
             all.push(ExcludeLists {
-                lists,
+                policy,
+                lists: &stored.exclusions,
                 policy_is_frozen: true,
             });
         }

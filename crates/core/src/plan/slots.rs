@@ -32,7 +32,7 @@ enum SlotOrder {
 }
 
 fn slot_order(plan: &KeyPlan) -> SlotOrder {
-    if let Goal::Release(_) = plan.goal {
+    if plan.is_let_go() {
         return SlotOrder::PutBack;
     }
     let template_key = TemplateTagKind::of(plan.key);
@@ -81,7 +81,8 @@ fn order_of_node_fact(
 
 /// Changes the goals of the keys that do not fit, and reports them.
 ///
-/// The tags at the `undeletable` keys cannot be deleted just now, so their slots are not free.
+/// The tags at the `undeletable` keys cannot or must not be deleted just now, so their slots are
+/// not free.
 pub(super) fn fit(
     plans: &mut [KeyPlan],
     facts: GroupFacts,
@@ -105,11 +106,11 @@ fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, rep
     let mut competing = Vec::new();
     for plan in plans {
         let is_live = plan.live.is_some();
-        let replaced_a_tag = plan.entry.previous.is_some();
+        let replaced_a_tag = plan.has_a_tag_to_put_back();
         if is_live && !replaced_a_tag {
             from_other_tools -= 1;
         }
-        if plan.goal == Goal::Leave || undeletable.contains(plan.key) {
+        if plan.goal == Goal::Leave || (is_live && undeletable.contains(plan.key)) {
             continue;
         }
         let is_wanted = plan.target().is_some();
@@ -130,9 +131,10 @@ fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, rep
     let slots = TAGS.saturating_sub(taken_for_good);
     for plan in competing.into_iter().skip(slots) {
         // An entry with a previous tag is kept, so that the tag is put back once there is room.
-        let goal = match plan.entry.previous {
-            Some(_) => Goal::Leave,
-            None => Goal::Release(None),
+        let goal = if plan.has_a_tag_to_put_back() {
+            Goal::Leave
+        } else {
+            Goal::Release(None)
         };
         if slot_order(plan) == SlotOrder::NodeSize {
             // A missing size is not counted as drift, or the policy would never be Ready.

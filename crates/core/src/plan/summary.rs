@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::hold::Approval;
 use crate::{
     api::{Drift, Finding, GroupState, limits::REPORTED},
     inventory::Snapshot,
@@ -28,6 +29,8 @@ pub struct Summary {
     pub(super) may_have_unseen_drift: bool,
     /// `None` if the policy requires no tag.
     pub(super) compliance: Option<ComplianceSummary>,
+    /// The approval code of the spec, if that is let through under `--max-changed-groups`.
+    pub(super) code_let_through: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,7 +82,11 @@ pub fn summarise(
     let mut summaries = BTreeMap::new();
     for (name, stored) in &policies.0 {
         let parts = parts_by_policy.remove(name.as_str()).unwrap_or_default();
-        summaries.insert(name.clone(), summarise_policy(stored, &parts, read));
+        let mut summary = summarise_policy(stored, &parts, read);
+        if !stored.awaits_approval() {
+            summary.code_let_through = stored.code_to_let_through().cloned();
+        }
+        summaries.insert(name.clone(), summary);
     }
     summaries
 }
@@ -135,6 +142,7 @@ impl Summary {
             readiness,
             may_have_unseen_drift: true,
             compliance: None,
+            code_let_through: None,
         }
     }
 
@@ -179,6 +187,16 @@ impl Summary {
                 .unwrap_or_else(|| progress(stored, selected, drift_count, all_reports)),
             may_have_unseen_drift,
             compliance: None,
+            code_let_through: None,
+        }
+    }
+
+    /// Adds the answer for a policy that waits for approval.
+    pub(crate) fn take_in(&mut self, approval: &Approval, stored: &StoredPolicy) {
+        match approval {
+            Approval::LetThrough => self.code_let_through = stored.code_to_let_through().cloned(),
+            Approval::Held(hold) => self.readiness = hold.problem(),
+            Approval::Undecided => {}
         }
     }
 
@@ -246,6 +264,12 @@ fn progress(
 ) -> Problem {
     if stored.deleting {
         return Problem::new(Reason::Progressing, "Releasing this policy's tags.");
+    }
+    if stored.awaits_approval() {
+        return Problem::new(
+            Reason::Progressing,
+            "Counting the groups that this spec changes.",
+        );
     }
     if stored.enforces() && drift_count > 0 {
         return Problem::new(Reason::Progressing, changes_not_made(drift_count));

@@ -1,6 +1,6 @@
 //! Reports on the groups that cannot be planned, and on the states that belong to no listed group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{fleet::FleetPlan, leftovers::MissingAsg};
 use crate::{
@@ -84,6 +84,16 @@ impl<'a> FleetPlan<'a> {
             }
         }
         all
+    }
+
+    /// Each group that has a state and was not read, with the policies that own something there.
+    pub(super) fn owners_on_unread_groups(self) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+        let mut by_group = BTreeMap::new();
+        for (node_group, states) in self.kept_states_by_group() {
+            let owners = states.iter().flat_map(|kept| kept.state.owners());
+            by_group.insert(node_group, owners.collect());
+        }
+        by_group
     }
 
     fn kept_states_by_group(self) -> BTreeMap<&'a str, Vec<KeptState<'a>>> {

@@ -13,4 +13,6 @@ pub(super) struct Winners<'a> {
     pub inherited_keys_are_unknown: bool,
     /// The keys at which someone else's tag counts as absent, each with the policy that prunes it.
     pub pruned: BTreeMap<String, String>,
+    /// The keys that one policy keeps another from copying or removing, each with the first policy.
+    pub protected: BTreeMap<String, String>,
 }

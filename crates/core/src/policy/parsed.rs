@@ -5,15 +5,17 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::json;
 
 use super::{
+    approval_code::approval_code,
     exclusions::Exclusions,
     glob::Globs,
     invalid::{Field, Invalid},
     placeholder::Text,
+    required::RequiredTag,
     selector::Selector,
     validate::validate,
 };
 use crate::{
-    api::{self, DeletionPolicy, GroupKind, Mode, PolicySpec},
+    api::{self, DeletionPolicy, ExistingTags, GroupKind, Mode, PolicySpec},
     inventory::{Group, keys},
 };
 
@@ -22,6 +24,8 @@ use crate::{
 pub struct Policy {
     pub name: String,
     pub spec: PolicySpec,
+    /// The code that approves this spec and no other.
+    pub approval_code: String,
     pub(crate) selector: Selector,
     pub(crate) tags: Vec<(String, Text)>,
     pub(crate) group_only_tags: Vec<(String, Text)>,
@@ -42,14 +46,6 @@ pub(crate) struct NodeTemplate {
     pub learn_taints: Globs,
 }
 
-#[derive(Debug)]
-pub(crate) struct RequiredTag {
-    pub key: String,
-    pub aliases: Vec<String>,
-    allowed: Option<Globs>,
-    pub default: Option<Text>,
-}
-
 impl NodeTemplate {
     fn new(spec: &api::NodeTemplate) -> Self {
         Self {
@@ -57,28 +53,6 @@ impl NodeTemplate {
             learn_resources: Globs::new(&spec.learn.resources),
             learn_labels: Globs::new(&spec.learn.labels),
             learn_taints: Globs::new(&spec.learn.taints),
-        }
-    }
-}
-
-impl RequiredTag {
-    fn new(field: &Field, spec: &api::RequiredTag) -> Result<Self, Invalid> {
-        let default = match &spec.default {
-            Some(value) => Some(parse_value(&field.at("default"), value)?),
-            None => None,
-        };
-        Ok(Self {
-            key: spec.key.clone(),
-            aliases: spec.aliases.clone(),
-            allowed: spec.allowed.as_deref().map(Globs::new),
-            default,
-        })
-    }
-
-    pub fn allows(&self, value: &str) -> bool {
-        match &self.allowed {
-            Some(globs) => globs.matches(value),
-            None => true,
         }
     }
 }
@@ -100,6 +74,7 @@ impl Policy {
 
         Ok(Self {
             name: name.to_owned(),
+            approval_code: approval_code(&spec),
             selector: Selector::new(&spec.selector),
             tags: parse_tags(&top.at("tags"), &spec.tags)?,
             group_only_tags: parse_tags(&top.at("groupOnlyTags"), &spec.group_only_tags)?,
@@ -125,6 +100,17 @@ impl Policy {
             Some(inherit) => inherit.node_group_tags || inherit.launch_template_tags,
             None => false,
         }
+    }
+
+    pub(crate) fn keeps_existing_tags(&self) -> bool {
+        self.spec.existing_tags == ExistingTags::Keep
+    }
+
+    /// Whether the policy sets or requires the key.
+    pub(crate) fn names_key(&self, key: &str) -> bool {
+        self.spec.tags.contains_key(key)
+            || self.spec.group_only_tags.contains_key(key)
+            || self.required_tags.iter().any(|tag| tag.key == key)
     }
 
     /// Whether `removeTags` covers the key.

@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use serde_json::json;
+
 use super::{
     exclusions::Exclusions,
     parsed::{NodeTemplate, Policy},
+    required::RequiredKeys,
     validate::Invalid,
 };
 use crate::inventory::Group;
@@ -18,6 +21,8 @@ pub struct Revision {
     pub requested_at: Option<String>,
     /// The policy has the annotation that undoes `Retain`.
     pub releases_retained: bool,
+    /// The value of the annotation that approves a spec.
+    pub approved_code: Option<String>,
 }
 
 /// A policy as the cluster holds it, valid or not.
@@ -26,19 +31,28 @@ pub struct StoredPolicy {
     pub policy: Result<Arc<Policy>, Invalid>,
     /// These hold even while the policy is invalid, so that a typo copies no secret.
     pub exclusions: Arc<Exclusions>,
+    /// These hold too, so that a typo lets no other policy remove an alias.
+    pub required_keys: Arc<RequiredKeys>,
     pub revision: Revision,
     pub deleting: bool,
     pub has_finalizer: bool,
+    /// The controller's `--max-changed-groups`.
+    pub max_changed_groups: Option<usize>,
+    /// The approval codes in the policy's status.
+    pub let_through: Vec<String>,
 }
 
 impl From<Arc<Policy>> for StoredPolicy {
     fn from(policy: Arc<Policy>) -> Self {
         Self {
             exclusions: policy.exclusions.clone(),
+            required_keys: Arc::new(RequiredKeys::of(&json!(policy.spec))),
             policy: Ok(policy),
             revision: Revision::default(),
             deleting: false,
             has_finalizer: false,
+            max_changed_groups: None,
+            let_through: Vec::new(),
         }
     }
 }
@@ -52,8 +66,25 @@ impl StoredPolicy {
         self.policy.as_deref().ok()
     }
 
+    /// Whether the policy is valid, is not in Audit, and need not wait for approval.
     pub fn enforces(&self) -> bool {
-        self.policy.as_ref().is_ok_and(|policy| policy.enforces())
+        let is_to_enforce = self.policy.as_ref().is_ok_and(|policy| policy.enforces());
+        is_to_enforce && !self.awaits_approval()
+    }
+
+    /// Whether the spec is to be enforced, but has yet to be let through. That is so while it is
+    /// being checked, while it is held, and until its code is stored in the status. Deleting never
+    /// waits.
+    pub fn awaits_approval(&self) -> bool {
+        let code = self.code_to_let_through();
+        code.is_some_and(|code| !self.let_through.contains(code))
+    }
+
+    /// The code that the status must have before the spec is enforced, if it needs one.
+    pub fn code_to_let_through(&self) -> Option<&String> {
+        self.max_changed_groups?;
+        let policy = self.active().filter(|policy| policy.enforces())?;
+        Some(&policy.approval_code)
     }
 
     /// Whether the policy is being deleted, and must release its tags first.
@@ -96,6 +127,13 @@ impl Policies {
         self
     }
 
+    /// Whether any policy requires the key, on whichever groups.
+    pub(crate) fn require(&self, key: &str) -> bool {
+        let staying = self.0.values().filter(|stored| !stored.deleting);
+        let mut required = staying.flat_map(|stored| &stored.required_keys.0);
+        required.any(|tag| tag.key == key)
+    }
+
     /// The policies that give the group a node template, whatever their mode.
     pub(crate) fn with_node_template_for(
         &self,
@@ -107,11 +145,14 @@ impl Policies {
         with_template.filter(|(policy, _)| policy.selector.matches(group) == Some(true))
     }
 
-    /// Whether the named policy was neither edited nor deleted between this set and `later`.
+    /// Whether the named policy was neither edited, deleted nor let through between this set and
+    /// `later`.
     pub fn is_unchanged_in(&self, later: &Self, name: &str) -> bool {
         match (self.0.get(name), later.0.get(name)) {
             (Some(before), Some(after)) => {
-                before.revision == after.revision && before.deleting == after.deleting
+                before.revision == after.revision
+                    && before.deleting == after.deleting
+                    && before.awaits_approval() == after.awaits_approval()
             }
             (None, None) => true,
             _ => false,

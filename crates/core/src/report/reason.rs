@@ -22,6 +22,7 @@ pub enum Reason {
     TagLimit,
     ForeignConfigMap,
     Contested,
+    NeedsApproval,
     Pending,
     Progressing,
     NotDiscovered,
@@ -75,7 +76,9 @@ impl Reason {
             InvalidSpec | NoCredentials | NoRegion | ClusterNotFound | WrongCluster
             | AccessDenied | Unreachable | Throttled | AwsError | KubernetesError
             | UnreadableState => Severity::Error,
-            InvalidTag | TagLimit | ForeignConfigMap | Contested => Severity::Blocked,
+            InvalidTag | TagLimit | ForeignConfigMap | Contested | NeedsApproval => {
+                Severity::Blocked
+            }
             Pending | Progressing => Severity::Waiting,
             NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount
             | StartupTaint | UnknownDisk | UnknownWindowsBuild => Severity::Warning,

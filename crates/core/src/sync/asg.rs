@@ -194,14 +194,19 @@ impl AsgSync {
         }
     }
 
+    /// Its writes to tags that a read which began at `read_began` may not show.
+    pub fn recent_writes(&self, read_began: Instant) -> RecentWrites<'_> {
+        RecentWrites {
+            resources: self.resources.assumed(),
+            ..self.tags.recent_writes(read_began)
+        }
+    }
+
     fn plan_and_act(&mut self, group: &Group, asg: &Asg, context: &mut Context) {
         let recent = RecentWrites {
             contested: self.repairs.contested(context.now, self.timing),
-            resources: self.resources.assumed(),
             priority_in_doubt: context.priorities.doubt_about(&self.id),
-            ..self
-                .tags
-                .recent_writes(context.plan.snapshot.asgs_read_began)
+            ..self.recent_writes(context.plan.snapshot.asgs_read_began)
         };
         let mut plan = context.plan.for_writing(group, asg, &recent);
         // A plan may change the ledger, and so the ASG's tags, only if it rests on a read that shows
@@ -221,7 +226,7 @@ impl AsgSync {
             Phase::Recording | Phase::Writing => {}
         }
         // The ASG goes first, so that instances which launch meanwhile get their tags from it.
-        if !self.tags.writer.is_in_a_round() {
+        if !self.tags.writer.is_in_a_round() && !plan.changes.resources_await_the_record {
             self.begin_tagging_resources(&plan, asg, context);
         }
         self.keep_results_of(plan);

@@ -11,6 +11,7 @@ use std::{
 };
 
 use super::{
+    approvals::Approvals,
     call::{AwsWriteId, Call, MadeChanges, Outcome},
     fleet::{FleetRead, FleetSync, GroupRead},
     schedule::{Retry, Schedule},
@@ -111,6 +112,7 @@ struct Edits {
 pub struct ControlLoop {
     fleet: FleetSync,
     schedule: Schedule,
+    approvals: Approvals,
     phase: Phase,
     latest_policies: Arc<Policies>,
     /// The policies as they were when the last poll began.
@@ -138,6 +140,7 @@ impl ControlLoop {
         Self {
             fleet: FleetSync::new(timing, now),
             schedule: Schedule::new(timing, now),
+            approvals: Approvals::default(),
             phase: Phase::BeforeFirstRead,
             awaits_nodes_since: policies.need_nodes().then_some(now),
             polled_policies: policies.clone(),
@@ -214,6 +217,11 @@ impl ControlLoop {
             return;
         };
         self.phase = Phase::BetweenReads { began, ended: now };
+        if failure.is_none()
+            && let Some((policies, _)) = self.fleet.last_read()
+        {
+            self.approvals.take_in(policies, self.fleet.approvals());
+        }
         self.failure = failure;
         self.progressed_at = now;
         self.unpublished_since = Some(now);
@@ -395,10 +403,9 @@ impl ControlLoop {
             }
             None => {
                 let (policies, snapshot) = self.fleet.last_read()?;
-                (
-                    policies,
-                    summarise(policies, Ok((snapshot, &self.fleet.reports()))),
-                )
+                let mut summaries = summarise(policies, Ok((snapshot, &self.fleet.reports())));
+                self.approvals.add_to(&mut summaries, policies);
+                (policies, summaries)
             }
         };
         let changed_during_read = policies

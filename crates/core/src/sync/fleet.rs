@@ -29,7 +29,7 @@ use crate::{
         AsgId, InstanceTypes, Observed, Priorities, PriorityLines, Snapshot, States, all_learned,
         asg_of_state,
     },
-    plan::FleetPlan,
+    plan::{Approval, FleetPlan, RecentWrites},
     policy::Policies,
     report::Report,
 };
@@ -494,6 +494,19 @@ impl FleetSync {
         .flatten()
         .filter(|settles_at| *settles_at > read_began)
         .min()
+    }
+
+    /// The answer for each policy that waited for approval at the last read.
+    pub fn approvals(&self) -> BTreeMap<String, Approval> {
+        let Some(inputs) = &self.inputs else {
+            return BTreeMap::new();
+        };
+        let read_began = inputs.snapshot.asgs_read_began;
+        let plan = inputs.with(&self.states.states);
+        plan.approvals_given(|asg| match self.asgs.get(&asg.id()) {
+            Some(sync) => sync.recent_writes(read_began),
+            None => RecentWrites::default(),
+        })
     }
 
     /// In the order of the node groups' names.

@@ -6,12 +6,14 @@
 //!
 //! From the top down:
 //! - `control_loop` and `schedule` decide when to read and when to publish.
+//! - `approvals` keeps the answers for the policies that wait under `--max-changed-groups`.
 //! - `fleet` hands each event to the ASG that it concerns, and `places` limits how many are worked
 //!   on at once.
 //! - `asg` takes one ASG through its phases. `asg_tags` and `resource_tags` know what is special
 //!   about each kind of tag.
 //! - `writer` makes the calls for either kind, and deals with refusals and failures.
 
+mod approvals;
 mod asg;
 mod asg_tags;
 mod call;

@@ -2,28 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use super::required::{default_value, find_value, in_launch_template, on_node_group};
+use super::required_value::{ValueSearch, default_value, in_launch_template, on_node_group};
 use crate::{
     inventory::GroupFacts,
-    policy::{Claim, Policy, RequiredTag, Want},
+    policy::{Claim, Policy, RequiredTag, Want, is_required},
     report::{Compliance, Judgement, Problem, Reason, Report},
 };
 
 /// `winners` holds the claim that won each key.
 pub(crate) fn report_compliance(
     policy: &Policy,
-    facts: GroupFacts,
+    search: ValueSearch,
     winners: &BTreeMap<String, Claim>,
     report: &mut Report,
 ) {
     for required in &policy.required_tags {
-        let Some(judgement) = judge(required, facts, winners) else {
+        let Some(judgement) = judge(required, search, winners) else {
             continue;
         };
         if let Some(problem) = violation(required, &judgement) {
             report.add_finding(&policy.name, problem);
         }
-        if let Some(problem) = disagreement(required, facts) {
+        if let Some(problem) = disagreement(required, search.facts) {
             report.add_finding(&policy.name, problem);
         }
         report.part(&policy.name).required.push(judgement);
@@ -33,18 +33,23 @@ pub(crate) fn report_compliance(
 /// Returns `None` while the launch template cannot be read, because the value may be in there.
 pub(crate) fn judge(
     required: &RequiredTag,
-    facts: GroupFacts,
+    search: ValueSearch,
     winners: &BTreeMap<String, Claim>,
 ) -> Option<Judgement> {
+    let facts = search.facts;
     if facts.group.launch_template_problem().is_some() {
         return None;
     }
+    let found = search.find(required);
+    let found_is_refused = found.as_ref().is_some_and(|it| !required.allows(&it.value));
+    // If the value that was found is not allowed, the winner wants only what the key had before.
     let wanted = if let Some(winner) = winners.get(&required.key)
         && let Want::Tag(tag) = &winner.want
+        && !(found_is_refused && is_required(winner.source))
     {
         Some((tag.value.clone(), winner.source))
     } else {
-        find_value(required, facts)
+        found.map(|found| (found.value, found.origin.source()))
     };
     let (want, source) = wanted.unzip();
     let value = facts.tags.get(&required.key).map(|tag| tag.value.clone());

@@ -5,18 +5,22 @@ mod compliance;
 mod explicit;
 mod inherited;
 mod required;
+mod required_value;
 
-pub(crate) use self::compliance::{judge, report_compliance};
+pub(crate) use self::{
+    compliance::{judge, report_compliance},
+    required_value::{Origin, ValueSearch, has_our_default, our_value},
+};
 
 use crate::{
-    inventory::GroupFacts,
     policy::{Policy, Wants},
     report::Report,
 };
 
-pub(crate) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> Wants {
+pub(crate) fn wants(policy: &Policy, search: ValueSearch, report: &mut Report) -> Wants {
+    let facts = search.facts;
     let mut wants = explicit::wants(policy, facts, report);
-    wants.extend(required::wants(policy, facts, report));
+    wants.extend(required::wants(policy, search, report));
     wants.extend(inherited::wants(policy, facts));
     wants
 }

@@ -1,15 +1,15 @@
-//! Finds a group's value for each key under `requiredTags`. An empty value counts as no value.
+//! What a policy wants of each key under `requiredTags`.
 
-use std::collections::BTreeMap;
-
+use super::required_value::{Found, Origin, ValueSearch, default_value, template_tags};
 use crate::{
-    api::Source,
+    api::{Entry, Source, Tag},
     inventory::GroupFacts,
     policy::{Policy, RequiredTag, Want, WantedTag, Wants},
     report::Report,
 };
 
-pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> Wants {
+pub(super) fn wants(policy: &Policy, search: ValueSearch, report: &mut Report) -> Wants {
+    let facts = search.facts;
     let mut wants = Wants::new();
     for required in &policy.required_tags {
         let key = required.key.clone();
@@ -17,13 +17,8 @@ pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> 
         if let Some(problem) = facts.group.launch_template_problem() {
             report.add_finding(&policy.name, problem.clone());
             wants.push(WantedTag::new(key, Source::Required, Want::AsIs));
-        } else if let Some((value, source)) = find_value(required, facts) {
-            let want = if required.allows(&value) {
-                Want::tag(value, propagates(&key, facts))
-            } else {
-                Want::AsIs
-            };
-            wants.push(WantedTag::new(key, source, want));
+        } else if let Some(found) = search.find(required) {
+            wants.push(wanted_tag(required, found, search));
         } else if let Some(default) = &required.default
             && let Err(missing) = default.expand(&facts.snapshot.cluster.name, facts.group)
         {
@@ -33,90 +28,66 @@ pub(super) fn wants(policy: &Policy, facts: GroupFacts, report: &mut Report) -> 
     wants
 }
 
+fn wanted_tag(required: &RequiredTag, found: Found, search: ValueSearch) -> WantedTag {
+    let key = required.key.clone();
+    if required.allows(&found.value) {
+        let want = Want::tag(found.value, propagates(&key, search.facts));
+        return WantedTag::new(key, found.origin.source(), want);
+    }
+
+    // The value is not written, and the key stays as it is. But a policy that had set the key may
+    // have withdrawn its value, and then the key must go back to what it had.
+    let Some(entry) = search.facts.state.ledger.get(&key) else {
+        return WantedTag::new(key, found.origin.source(), Want::AsIs);
+    };
+    let live = search.facts.tags.get(&key);
+    if let Some(live) = live.filter(|live| entry.is_ours(Some(live)))
+        && let Some(before) = value_before(required, entry, live, search)
+    {
+        let want = Want::tag(before.value, live.propagate);
+        return WantedTag::new(key, before.origin.source(), want);
+    }
+    WantedTag::new(key, Source::Required, Want::YieldToExisting)
+}
+
+/// The value that the key had before the one that is not allowed was found. `live` is the tag on
+/// the ASG, which the controller wrote. Returns `None` if the key had no value of ours.
+fn value_before(
+    required: &RequiredTag,
+    entry: &Entry,
+    live: &Tag,
+    search: ValueSearch,
+) -> Option<Found> {
+    let key = &required.key;
+    let may_be_there = |value: &&str| *value == live.value || required.allows(value);
+    let retained = search.retained_value(key);
+    let mut ours = retained.into_iter().chain(search.remembered_value(key));
+    if let Some(value) = ours.find(may_be_there) {
+        return Some(Found::new(value, Origin::Remembered));
+    }
+
+    let latest_write = entry.unconfirmed.last().or(entry.confirmed.as_ref());
+    let is_latest = latest_write.is_some_and(|written| written.tag.as_ref() == Some(live));
+    if entry.source == Source::Default && is_latest {
+        return Some(Found::new(&live.value, Origin::Default));
+    }
+    let default = default_value(required, search.facts)?;
+    let was_written = search
+        .facts
+        .state
+        .history
+        .get(key)?
+        .earlier
+        .contains(&default);
+    let is_being_written = entry.source == Source::Default;
+    let may_be_written = required.allows(&default) && entry.previous.is_none();
+    ((was_written || is_being_written) && may_be_written)
+        .then(|| Found::new(&default, Origin::Default))
+}
+
 /// A key that the launch template sets is not propagated. On new instances, the copy would
 /// override the value in the template's next version.
 fn propagates(key: &str, facts: GroupFacts) -> bool {
     let in_template = template_tags(facts).and_then(|tags| tags.get(key));
     in_template.is_none_or(String::is_empty)
-}
-
-/// Looks in each place in turn, and returns the first value, whether it is allowed or not.
-pub(super) fn find_value(required: &RequiredTag, facts: GroupFacts) -> Option<(String, Source)> {
-    let found = in_launch_template(required, facts)
-        .or_else(|| on_node_group(required, facts))
-        .or_else(|| set_by_others_on_asg(required, facts));
-    if let Some(value) = found {
-        return Some((value.clone(), Source::Required));
-    }
-
-    let default = default_value(required, facts);
-    if let Some(value) = last_written(&required.key, facts)
-        && Some(value) != default.as_ref()
-    {
-        return Some((value.clone(), Source::Required));
-    }
-    Some((default?, Source::Default))
-}
-
-pub(super) fn in_launch_template<'a>(
-    required: &RequiredTag,
-    facts: GroupFacts<'a>,
-) -> Option<&'a String> {
-    let tags = template_tags(facts)?;
-    under_key_or_alias(required, |key| tags.get(key))
-}
-
-pub(super) fn on_node_group<'a>(
-    required: &RequiredTag,
-    facts: GroupFacts<'a>,
-) -> Option<&'a String> {
-    under_key_or_alias(required, |key| facts.group.tags.get(key))
-}
-
-fn set_by_others_on_asg<'a>(required: &RequiredTag, facts: GroupFacts<'a>) -> Option<&'a String> {
-    under_key_or_alias(required, |key| Some(&facts.foreign_tags.get(key)?.value))
-}
-
-/// The value that the controller last wrote at `key`, unless that was a default.
-fn last_written<'a>(key: &str, facts: GroupFacts<'a>) -> Option<&'a String> {
-    let entry = facts.state.ledger.get(key)?;
-    if entry.source == Source::Default {
-        return None;
-    }
-    let tag = match facts.tags.get(key) {
-        Some(live) if entry.is_ours(Some(live)) => live,
-        _ => {
-            let write = entry.confirmed.as_ref().or(entry.unconfirmed.last())?;
-            write.tag.as_ref()?
-        }
-    };
-    Some(&tag.value).filter(|value| !value.is_empty())
-}
-
-pub(super) fn default_value(required: &RequiredTag, facts: GroupFacts) -> Option<String> {
-    let default = required.default.as_ref()?;
-    let expanded = default.expand(&facts.snapshot.cluster.name, facts.group);
-    expanded.ok().filter(|value| !value.is_empty())
-}
-
-/// The key is tried first, and then each alias in order.
-fn under_key_or_alias<'a>(
-    required: &RequiredTag,
-    value_at: impl Fn(&str) -> Option<&'a String>,
-) -> Option<&'a String> {
-    for key in std::iter::once(&required.key).chain(&required.aliases) {
-        if let Some(value) = value_at(key)
-            && !value.is_empty()
-        {
-            return Some(value);
-        }
-    }
-    None
-}
-
-fn template_tags<'a>(facts: GroupFacts<'a>) -> Option<&'a BTreeMap<String, String>> {
-    match &facts.group.launch_template {
-        Some(Ok(template)) => Some(&template.instance_tags),
-        Some(Err(_)) | None => None,
-    }
 }

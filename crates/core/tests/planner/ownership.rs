@@ -143,7 +143,7 @@ fn retain_leaves_the_tags_unrepaired_until_a_policy_of_that_name_applies_again()
 }
 
 #[test]
-fn a_dormant_key_goes_to_any_policy_that_wants_it() {
+fn a_retained_key_goes_to_any_policy_that_wants_it_and_is_retained_again_afterwards() {
     let mut world = overwritten(NEW);
     world
         .delete("cost")
@@ -151,7 +151,8 @@ fn a_dormant_key_goes_to_any_policy_that_wants_it() {
         .apply("other", "existingTags: Keep, tags: {Team: other}")
         .settle();
     assert_eq!(world.tag("Team"), Some("other"));
-    assert_eq!(world.apply("other", "").settle().tag("Team"), Some("old"));
+    assert_eq!(world.apply("other", "").settle().tag("Team"), Some("new"));
+    assert_eq!(world.apply("cost", "").settle().tag("Team"), Some("old"));
 }
 
 #[test]

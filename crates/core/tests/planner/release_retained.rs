@@ -24,14 +24,7 @@ fn retained_tags_are_released_only_while_the_annotated_policy_enforces() {
         ("Enforce", [Some("theirs"), None]),
     ] {
         world.apply("p", &format!("mode: {mode}, {narrow}"));
-        world
-            .policies
-            .0
-            .get_mut("p")
-            .unwrap()
-            .revision
-            .releases_retained = true;
-        world.settle();
+        world.release_retained("p", true).settle();
         assert_eq!([world.tag("A"), world.tag("B")], expected);
     }
     assert_eq!(world.findings("p"), [""; 0]);

@@ -244,11 +244,18 @@ fn apply_files(policies: &mut Policies, from_files: Vec<Found>, notes: &mut Vec<
     for found in from_files {
         notes.extend(found.notes);
         let name = found.policy.name.clone();
-        // Applying a file keeps an annotation that was added by hand.
-        let in_cluster = policies.0.get(&name);
-        let was_annotated = in_cluster.is_some_and(|it| it.revision.releases_retained);
         let mut stored = StoredPolicy::from(found.policy);
-        stored.revision.releases_retained = found.releases_retained || was_annotated;
+        stored.revision.releases_retained = found.releases_retained;
+        stored.revision.approved_code = found.approved_code;
+        // Applying a file keeps the status, and an annotation that was added by hand.
+        if let Some(in_cluster) = policies.0.remove(&name) {
+            let revision = &mut stored.revision;
+            revision.releases_retained |= in_cluster.revision.releases_retained;
+            if revision.approved_code.is_none() {
+                revision.approved_code = in_cluster.revision.approved_code;
+            }
+            stored.let_through = in_cluster.let_through;
+        }
         policies.0.insert(name, stored);
     }
 }

@@ -50,6 +50,17 @@ pub struct Options {
     #[arg(long, env = "NODEGROUP_TAGGER_RESYNC_INTERVAL", default_value = "5m", value_name = "TIME", value_parser = values::interval)]
     resync_interval: Duration,
 
+    /// Hold a new spec for approval if it would change or remove existing tags on more than this
+    /// many node groups [default: hold nothing]
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_MAX_CHANGED_GROUPS",
+        value_name = "N",
+        value_parser = values::group_count,
+        allow_negative_numbers = true
+    )]
+    max_changed_groups: Option<usize>,
+
     /// Where /healthz, /readyz and /metrics are served. [::] is every address, IPv4 ones too
     #[arg(
         long,
@@ -126,6 +137,7 @@ async fn set_up(
         cluster_name: options.cluster_name,
         allow_other_cluster: options.target.allow_other_cluster,
         autoscaler_namespace: options.target.autoscaler_namespace,
+        max_changed_groups: options.max_changed_groups,
         timing: Timing::new(options.poll_interval, options.resync_interval),
         client,
         health,

@@ -16,6 +16,11 @@ pub fn interval(text: &str) -> Result<Duration, &'static str> {
     Ok(duration)
 }
 
+pub fn group_count(text: &str) -> Result<usize, &'static str> {
+    text.parse()
+        .map_err(|_| "give a number of node groups, 0 or more")
+}
+
 /// Whether `text` starts with a letter or a digit, has no other characters but those and
 /// `punctuation`, and is at most `longest` characters long.
 fn is_name(text: &str, longest: usize, punctuation: &str) -> bool {

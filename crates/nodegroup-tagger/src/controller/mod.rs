@@ -18,7 +18,7 @@ pub use self::process::Process;
 /// This spawns nothing, so dropping the future ends every write.
 pub async fn lead(process: &Process) {
     let (policies, latest_policies) = watch::channel(None);
-    let (reconciler, reconciling) = Reconciler::start(&process.client, policies);
+    let (reconciler, reconciling) = Reconciler::start(process, policies);
     let driving = driver::run(process, &reconciler, latest_policies);
     tokio::join!(reconciling, driving);
 }

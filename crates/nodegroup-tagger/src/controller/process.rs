@@ -12,6 +12,7 @@ pub struct Process {
     pub cluster_name: String,
     pub autoscaler_namespace: String,
     pub allow_other_cluster: bool,
+    pub max_changed_groups: Option<usize>,
     pub timing: Timing,
     pub client: Client,
     /// If AWS cannot be used at all, the pod stays up and reports the problem on every policy.

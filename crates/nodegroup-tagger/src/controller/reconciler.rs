@@ -10,7 +10,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 use kube::{
-    Api, Client, Resource, ResourceExt,
+    Api, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
     runtime::{
         applier,
@@ -31,6 +31,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::{
     events::{Events, PolicyChanges},
+    process::Process,
     updates::PendingUpdates,
 };
 use crate::kubernetes::{
@@ -47,6 +48,7 @@ type PolicySender = watch::Sender<Option<Arc<Policies>>>;
 pub struct Reconciler {
     events: Events,
     api: Api<DynamicObject>,
+    max_changed_groups: Option<usize>,
     /// The names of the policies that may need a write.
     queue: mpsc::UnboundedSender<String>,
     updates: Mutex<PendingUpdates>,
@@ -65,11 +67,16 @@ fn kind() -> ApiResource {
 
 impl Reconciler {
     /// Nothing happens until the returned future is polled.
-    pub fn start(client: &Client, policies: PolicySender) -> (Arc<Self>, impl Future<Output = ()>) {
+    pub fn start(
+        process: &Process,
+        policies: PolicySender,
+    ) -> (Arc<Self>, impl Future<Output = ()>) {
+        let client = &process.client;
         let (queue, queued) = mpsc::unbounded_channel();
         let reconciler = Arc::new(Self {
             events: Events::new(client),
             api: calls::untyped::<NodeGroupTagPolicy>(client),
+            max_changed_groups: process.max_changed_groups,
             queue,
             updates: Mutex::default(),
         });
@@ -127,7 +134,7 @@ impl Reconciler {
                 false
             }
             Event::InitApply(policy) => {
-                policies::put(known, &policy);
+                policies::put(known, &policy, self.max_changed_groups);
                 false
             }
             Event::InitDone => {
@@ -138,7 +145,7 @@ impl Reconciler {
             }
             Event::Apply(policy) => {
                 self.enqueue(policy.name_any());
-                policies::put(known, &policy)
+                policies::put(known, &policy, self.max_changed_groups)
             }
             Event::Delete(policy) => known.0.remove(&policy.name_any()).is_some(),
         }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use kube::{ResourceExt, api::DynamicObject};
 use nodegroup_tagger_core::{
-    api::{FINALIZER, RECONCILE_REQUESTED_AT, RELEASE_RETAINED},
-    policy::{Exclusions, Field, Invalid, Policies, Policy, Revision, StoredPolicy},
+    api::{APPROVE, FINALIZER, RECONCILE_REQUESTED_AT, RELEASE_RETAINED},
+    policy::{Exclusions, Field, Invalid, Policies, Policy, RequiredKeys, Revision, StoredPolicy},
     report::clip,
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
@@ -24,21 +24,32 @@ pub fn revision(object: &DynamicObject) -> Revision {
         releases_retained: annotations
             .get(RELEASE_RETAINED)
             .is_some_and(|it| it == "true"),
+        approved_code: annotations.get(APPROVE).cloned(),
     }
 }
 
 /// Adds or replaces a policy, and returns whether the change matters to a pass. A new status does
-/// not.
-pub fn put(policies: &mut Policies, object: &DynamicObject) -> bool {
+/// so only if it lets the spec through, or no longer does.
+pub fn put(
+    policies: &mut Policies,
+    object: &DynamicObject,
+    max_changed_groups: Option<usize>,
+) -> bool {
     let name = object.name_any();
-    if let Some(known) = policies.0.get(&name)
+    if let Some(known) = policies.0.get_mut(&name)
         && known.revision == revision(object)
         && known.deleting == is_deleting(object)
         && known.has_finalizer == has_finalizer(object)
     {
-        return false;
+        let awaited_approval = known.awaits_approval();
+        known.let_through = codes_let_through(object);
+        return known.awaits_approval() != awaited_approval;
     }
-    policies.0.insert(name, stored(object));
+    let stored = StoredPolicy {
+        max_changed_groups,
+        ..stored(object)
+    };
+    policies.0.insert(name, stored);
     true
 }
 
@@ -50,14 +61,22 @@ fn has_finalizer(object: &DynamicObject) -> bool {
     object.finalizers().iter().any(|it| it == FINALIZER)
 }
 
+fn codes_let_through(object: &DynamicObject) -> Vec<String> {
+    Vec::deserialize(&object.data["status"]["letThrough"]).unwrap_or_default()
+}
+
+/// The policy as a controller without `--max-changed-groups` sees it.
 pub fn stored(object: &DynamicObject) -> StoredPolicy {
     let spec = &object.data["spec"];
     StoredPolicy {
         exclusions: Arc::new(Exclusions::of(spec)),
+        required_keys: Arc::new(RequiredKeys::of(spec)),
         revision: revision(object),
         policy: parse(&object.name_any(), spec).map(Arc::new),
         deleting: is_deleting(object),
         has_finalizer: has_finalizer(object),
+        max_changed_groups: None,
+        let_through: codes_let_through(object),
     }
 }
 

@@ -31,12 +31,14 @@ pub struct Metrics {
     leader: Gauge,
     node_groups: Family<Labels<1>, Gauge>,
     policies: Family<Labels<1>, Gauge>,
+    held_policies: Family<[(&'static str, String); 1], Gauge>,
     drift: Family<Labels<1>, Gauge>,
     repairs: Counter,
     aws_calls: Family<Labels<2>, Counter>,
     pass_duration: Histogram,
     last_good_pass: Gauge,
-    /// The lock keeps a scrape from seeing these gauges while they are being replaced.
+    /// The lock keeps a scrape from seeing these gauges, or those of held policies, while they are
+    /// being replaced.
     by_group: Mutex<GroupGauges>,
 }
 
@@ -56,6 +58,10 @@ impl Metrics {
 
         let policies = Family::default();
         registry.register("policies", "Policies, by state", policies.clone());
+
+        let held_policies = Family::default();
+        let help = "1 for a policy that is held until its spec is approved";
+        registry.register("policy_needs_approval", help, held_policies.clone());
 
         let drift = Family::default();
         let help = "Wanted changes that are not made, by the policy's mode";
@@ -84,6 +90,7 @@ impl Metrics {
             leader,
             node_groups,
             policies,
+            held_policies,
             drift,
             repairs,
             aws_calls,
@@ -115,6 +122,7 @@ impl Metrics {
         self.lock_group_gauges().clear();
         self.node_groups.clear();
         self.policies.clear();
+        self.held_policies.clear();
         self.drift.clear();
     }
 
@@ -141,6 +149,15 @@ impl Metrics {
             policies.add(policy_state(summary), 1);
         }
         policies.publish(&self.policies);
+
+        let _lock = self.lock_group_gauges();
+        self.held_policies.clear();
+        for (name, summary) in summaries {
+            if summary.readiness.reason == Reason::NeedsApproval {
+                let labels = [("policy", name.clone())];
+                self.held_policies.get_or_create(&labels).set(1);
+            }
+        }
     }
 
     pub fn groups_were_read(&self, reports: &[&Report]) {

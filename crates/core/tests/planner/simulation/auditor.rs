@@ -10,6 +10,7 @@ use nodegroup_tagger_core::{
     sync::Call,
 };
 
+use super::required_values::RequiredValues;
 use crate::world::{Witness, World};
 
 /// One read can lead to a round and a search on each of the ASG, its instances and its volumes. Each
@@ -31,6 +32,7 @@ pub struct Auditor {
     ledger_was_ever_replaced: bool,
     /// The same, since the controller last stored it.
     ledger_was_just_replaced: bool,
+    required_values: RequiredValues,
     aws_writes_since_read: Vec<String>,
     state_writes_since_read: usize,
 }
@@ -118,15 +120,17 @@ impl Auditor {
 }
 
 fn check_resource_write(world: &World, kind: ResourceKind) {
-    let mut policies = world.policies.active();
+    let enforcing = world.policies.0.values().filter(|it| it.enforces());
+    let mut policies = enforcing.filter_map(|it| it.active());
     assert!(
-        policies.any(|policy| policy.enforces() && policy.spec.also_tag.contains(&kind)),
+        policies.any(|policy| policy.spec.also_tag.contains(&kind)),
         "no valid, enforcing policy asks to tag {kind:?}"
     );
 }
 
 impl Witness for Auditor {
-    fn reads(&mut self) {
+    fn reads(&mut self, world: &World) {
+        self.required_values.fleet_is_read(world);
         self.aws_writes_since_read.clear();
         self.state_writes_since_read = 0;
     }
@@ -147,6 +151,7 @@ impl Witness for Auditor {
 
     fn stores(&mut self, world: &World, read: &Tags, state: &StateSpec) {
         self.ledger_was_just_replaced = false;
+        self.required_values.state_is_stored(read, state);
         for (key, entry) in &state.ledger {
             let recorded = self.recorded.entry(key.clone()).or_default();
             for written in entry.confirmed.iter().chain(&entry.unconfirmed) {
@@ -166,6 +171,7 @@ impl Witness for Auditor {
     }
 
     fn writes(&mut self, world: &World, change: &Change) {
+        self.required_values.check_write(change);
         let key = &change.key;
         if let (Some(found), None) = (&change.found, &change.want) {
             let state = world.state.as_ref();

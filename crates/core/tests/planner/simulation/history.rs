@@ -40,6 +40,8 @@ pub enum Event {
     Invalidate(&'static str),
     /// Someone deletes the policy and takes its finalizer off by hand.
     Vanish(&'static str),
+    /// The policy gets or loses the annotation `release-retained`.
+    ReleaseRetained(&'static str, bool),
     LoseLedger,
     BackUpLedger,
     RestoreLedger,
@@ -91,15 +93,16 @@ pub fn event(kinds: Kinds) -> BoxedStrategy<Event> {
         1 => name().prop_map(Event::Delete),
         6 => event_in_aws(),
     ];
-    if kinds != Kinds::Any {
+    if !kinds.has_faults() {
         return usual.boxed();
     }
-    let deniable = || select(&["A", "B", "k8s.io/cluster-autoscaler/enabled"]);
+    let deniable = || select(&["A", "B-old", "C-old", "k8s.io/cluster-autoscaler/enabled"]);
     let rare = prop_oneof![
         3 => name().prop_map(Event::Invalidate),
         3 => name().prop_map(Event::Vanish),
-        2 => deniable().prop_map(Event::Deny),
-        1 => deniable().prop_map(Event::Allow),
+        2 => (name(), chance(0.7)).prop_map(|(name, is_set)| Event::ReleaseRetained(name, is_set)),
+        4 => deniable().prop_map(Event::Deny),
+        2 => deniable().prop_map(Event::Allow),
         3 => select(vec![Event::LoseLedger, Event::BackUpLedger, Event::RestoreLedger]),
     ];
     prop_oneof![6 => usual, 1 => rare].boxed()

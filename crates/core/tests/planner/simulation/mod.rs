@@ -5,11 +5,15 @@
 
 mod auditor;
 mod call_bounds;
+mod exceptions;
 mod history;
+mod holding;
 mod node_template;
 mod outcomes;
+mod required_values;
 mod run;
 mod specs;
+mod withdrawal;
 
 use std::fmt::Debug;
 

@@ -22,6 +22,16 @@ fn any_history_removes_only_what_was_recorded_repeats_no_round_at_once_and_settl
     });
 }
 
+/// The auditor checks after every single write that no required value is lost.
+#[test]
+fn no_write_loses_a_required_value() {
+    simulate(steps(Kinds::CostTags), |steps| {
+        let mut run = Run::new();
+        run.play(&steps);
+        run.settle();
+    });
+}
+
 /// Two runs take different times, so the times in their states are left out.
 fn state_without_times(run: &Run) -> Option<StateSpec> {
     let mut state = run.world.state.clone()?;
@@ -33,7 +43,8 @@ fn state_without_times(run: &Run) -> Option<StateSpec> {
 
 #[test]
 fn crashes_and_failed_writes_do_not_change_where_it_ends() {
-    let histories = vec((event(Kinds::Any), vec(pass(), 0..4)), 1..16);
+    let history = |kinds| vec((event(kinds), vec(pass(), 0..4)), 1..16);
+    let histories = prop_oneof![history(Kinds::Any), history(Kinds::CostTags)];
     simulate(histories, |history| {
         let mut calm = Run::new();
         let mut troubled = Run::new();

@@ -54,6 +54,7 @@ impl Run {
             Event::Delete(name) => _ = world.delete(name),
             Event::Invalidate(name) => _ = world.invalidate(name),
             Event::Vanish(name) => _ = world.policies.0.remove(*name),
+            Event::ReleaseRetained(name, is_set) => _ = world.release_retained(name, *is_set),
             Event::Label(value) => self.set_label(*value),
             Event::Taint(value) => self.set_taint(*value),
             Event::GroupTag(key, Some(value)) => {

@@ -3,13 +3,21 @@
 use std::{fmt, sync::Arc};
 
 use nodegroup_tagger_core::policy::Policy;
-use proptest::{bool::weighted as chance, collection::vec, option, prelude::*, sample::select};
+use proptest::{
+    bool::weighted as chance,
+    collection::vec,
+    option,
+    prelude::*,
+    sample::{select, subsequence},
+};
 use serde_json::{Value, json};
 
 use crate::world::key;
 
 pub const POLICIES: [&str; 3] = ["p", "q", "r"];
-pub const PLAIN_KEYS: [&str; 3] = ["A", "B", "C-old"];
+pub const PLAIN_KEYS: [&str; 3] = ["A", "B-old", "C-old"];
+/// Every required key that has a default has this one, and nothing else has this value.
+pub const DEFAULT: &str = "d";
 
 #[derive(Clone)]
 pub struct Spec(pub Arc<Policy>);
@@ -23,10 +31,18 @@ impl fmt::Debug for Spec {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kinds {
     Any,
+    /// As `Any`, but most policies require or remove keys, and none is for the autoscaler.
+    CostTags,
     /// Valid, enforcing `Delete` policies, and a ledger that is never lost.
     Reversible,
     /// Enforcing policies that overwrite, and whose tags do not rest on what was written before.
     Overwriting,
+}
+
+impl Kinds {
+    pub fn has_faults(self) -> bool {
+        matches!(self, Self::Any | Self::CostTags)
+    }
 }
 
 pub fn spec(
@@ -34,7 +50,10 @@ pub fn spec(
     kinds: Kinds,
 ) -> impl Strategy<Value = Spec> {
     let parts = (name, modes(kinds), tags(), compliance(kinds), autoscaler());
-    parts.prop_map(|(name, mut spec, tags, compliance, autoscaler)| {
+    parts.prop_map(move |(name, mut spec, tags, compliance, mut autoscaler)| {
+        if kinds == Kinds::CostTags {
+            autoscaler = Value::Null;
+        }
         // Hiding a group from the autoscaler is valid only in a `Delete` policy.
         if autoscaler["discovery"] == "Disabled" {
             spec["deletionPolicy"] = json!("Delete");
@@ -53,7 +72,7 @@ pub fn spec(
 
 prop_compose! {
     fn modes(kinds: Kinds)(
-        audits in chance(if kinds == Kinds::Any { 0.2 } else { 0.0 }),
+        audits in chance(if kinds.has_faults() { 0.15 } else { 0.0 }),
         deletes in chance(if kinds == Kinds::Reversible { 1.0 } else { 0.5 }),
         keeps in chance(if kinds == Kinds::Overwriting { 0.0 } else { 0.2 }),
         is_narrow in chance(0.25),
@@ -102,26 +121,31 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn required_tag()(
-        key in select(&["A", "B"]),
-        allowed in option::weighted(0.3, Just(["1", "2"])),
-        default in option::of(Just("1")),
+    fn required_tag(key: &'static str)(
+        mut aliases in subsequence(&PLAIN_KEYS, 0..=3).prop_shuffle(),
+        allowed in option::weighted(0.3, Just(["1", "2", DEFAULT])),
+        default in option::weighted(0.6, Just(DEFAULT)),
     ) -> Value {
-        json!({"key": key, "aliases": ["C-old"], "allowed": allowed, "default": default})
+        aliases.retain(|alias| *alias != key);
+        json!({"key": key, "aliases": aliases, "allowed": allowed, "default": default})
     }
 }
 
 /// Required and removed tags rest on what was written before, and so on the order of applying.
 fn compliance(kinds: Kinds) -> impl Strategy<Value = Value> {
-    let often = if kinds == Kinds::Overwriting {
-        0.0
-    } else {
-        0.3
+    let often = match kinds {
+        Kinds::Overwriting => 0.0,
+        Kinds::Any | Kinds::Reversible => 0.3,
+        Kinds::CostTags => 0.6,
     };
-    (chance(often), required_tag(), chance(often)).prop_map(|(requires, required, removes)| {
+    let required = |key, often| (chance(often), required_tag(key));
+    let keys = [required("A", often), required("B-old", often / 3.0)];
+    let glob = select(&["*-old", "C-old"]);
+    (keys, chance(often), glob).prop_map(|(keys, removes, glob)| {
+        let chosen = keys.into_iter().filter(|(is_chosen, _)| *is_chosen);
         json!({
-            "requiredTags": if requires { vec![required] } else { vec![] },
-            "removeTags": if removes { vec!["*-old"] } else { vec![] },
+            "requiredTags": chosen.map(|(_, tag)| tag).collect::<Vec<_>>(),
+            "removeTags": if removes { vec![glob] } else { vec![] },
         })
     })
 }

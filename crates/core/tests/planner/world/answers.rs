@@ -49,7 +49,7 @@ pub(super) struct PendingMishap {
 
 /// Hears of each step on the first site before that step takes effect.
 pub trait Witness {
-    fn reads(&mut self) {}
+    fn reads(&mut self, _world: &World) {}
     fn asks(&mut self, _world: &World, _call: &Call) {}
     fn stores(&mut self, _world: &World, _read: &Tags, _state: &StateSpec) {}
     fn writes(&mut self, _world: &World, _change: &Change) {}

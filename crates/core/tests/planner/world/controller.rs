@@ -12,7 +12,7 @@ use std::{
 };
 
 use nodegroup_tagger_core::{
-    api::StateSpec,
+    api::{PolicyStatus, StateSpec},
     inventory::{Observed, Tags},
     policy::{Policies, StoredPolicy},
     report::{OptionalRead, Problem, Reason},
@@ -95,6 +95,7 @@ struct Progress {
     writes_and_states: Vec<(usize, Option<StateSpec>)>,
     config_map: Option<String>,
     policies: usize,
+    awaiting_approval: usize,
     calls_in_flight: usize,
 }
 
@@ -114,11 +115,22 @@ impl World {
         }
     }
 
-    fn remove_finalizers(&mut self, publication: &Publication) {
+    /// Does what the binary does with a publication, as far as it bears on later passes.
+    fn update_policies(&mut self, publication: &Publication) {
+        let now = self.now();
         self.policies.0.retain(|name, stored| {
             let is_about_this_revision = publication.policies.0.get(name).is_some_and(|seen| {
                 seen.revision == stored.revision && !publication.changed_during_read.contains(name)
             });
+            if is_about_this_revision {
+                let before = PolicyStatus {
+                    let_through: stored.let_through.clone(),
+                    ..PolicyStatus::default()
+                };
+                stored.let_through = publication.summaries[name]
+                    .status(&before, 0, now)
+                    .let_through;
+            }
             let is_released = is_about_this_revision && publication.released.contains(name);
             stored.has_finalizer &= stored.wants_finalizer(!is_released);
             !stored.deleting || stored.has_finalizer
@@ -193,7 +205,7 @@ impl World {
         self.pending = PendingMishap::default();
         // The loop would publish within a second, but tests want the clock to stand still.
         if let Some(publication) = self.leader.control_loop.publication(true) {
-            self.remove_finalizers(&publication);
+            self.update_policies(&publication);
         }
     }
 
@@ -204,7 +216,7 @@ impl World {
             .take()
             .expect("a read was asked for");
         let now = self.instant();
-        witness.reads();
+        witness.reads(self);
         self.reads += 1;
         let failure = self
             .read_problem
@@ -295,7 +307,7 @@ impl World {
 
     fn published(&mut self, publication: &Publication) {
         self.publications += 1;
-        self.remove_finalizers(publication);
+        self.update_policies(publication);
     }
 
     /// Breaks if the leader is killed.
@@ -370,6 +382,12 @@ impl World {
             writes_and_states: of_sites.collect(),
             config_map: self.config_map.clone(),
             policies: self.policies.0.len(),
+            awaiting_approval: self
+                .policies
+                .0
+                .values()
+                .filter(|it| it.awaits_approval())
+                .count(),
             calls_in_flight: self.leader.in_flight.len(),
         }
     }

@@ -54,6 +54,7 @@ pub struct World {
     pub self_managed_problem: Option<Problem>,
     /// Why no read of the fleet succeeds.
     pub read_problem: Option<Problem>,
+    max_changed_groups: Option<usize>,
     /// How many times the controller has read the fleet.
     pub reads: usize,
     /// How many times it has told the policies what it found.
@@ -102,6 +103,7 @@ impl World {
             start,
             edits: 0,
             read_problem: None,
+            max_changed_groups: None,
             reads: 0,
             publications: 0,
             leader: Leader::new(&Policies::default(), start),
@@ -183,8 +185,12 @@ impl World {
     pub fn apply_policy(&mut self, policy: Arc<Policy>) -> &mut Self {
         let (name, new) = (policy.name.clone(), StoredPolicy::from(policy));
         self.policies.0.entry(name.clone()).or_insert(new.clone());
+        let limit = self.max_changed_groups;
         self.edit(&name, |stored| {
-            (stored.policy, stored.exclusions) = (new.policy, new.exclusions);
+            stored.policy = new.policy;
+            stored.exclusions = new.exclusions;
+            stored.required_keys = new.required_keys;
+            stored.max_changed_groups = limit;
         })
     }
 
@@ -203,6 +209,36 @@ impl World {
         })
     }
 
+    /// The controller is restarted with `--max-changed-groups`.
+    pub fn with_limit(&mut self, groups: usize) -> &mut Self {
+        self.max_changed_groups = Some(groups);
+        for stored in self.policies.0.values_mut() {
+            stored.max_changed_groups = Some(groups);
+        }
+        self.restart();
+        self
+    }
+
+    /// Someone deletes the policy's status.
+    pub fn lose_status(&mut self, name: &str) -> &mut Self {
+        self.edit(name, |stored| stored.let_through.clear())
+    }
+
+    pub fn approve(&mut self, name: &str, code: &str) -> &mut Self {
+        self.edit(name, |stored| {
+            stored.revision.approved_code = Some(code.to_owned())
+        })
+    }
+
+    pub fn approval_code(&self, name: &str) -> String {
+        let policy = self.policies.0[name].policy.as_ref().unwrap();
+        policy.approval_code.clone()
+    }
+
+    pub fn release_retained(&mut self, name: &str, is_set: bool) -> &mut Self {
+        self.edit(name, |stored| stored.revision.releases_retained = is_set)
+    }
+
     /// As `kubectl delete` does: a finalizer holds it.
     pub fn delete(&mut self, name: &str) -> &mut Self {
         self.edit(name, |stored| stored.deleting = true)
@@ -210,6 +246,12 @@ impl World {
             .0
             .retain(|_, it| !it.deleting || it.has_finalizer);
         self
+    }
+
+    /// This knows only the selectors of the simulation, so that it shares no code with the planner.
+    pub fn is_selected_by(&self, policy: &Policy) -> bool {
+        let mut wanted = policy.spec.selector.match_labels.iter();
+        wanted.all(|(name, value)| self.group.labels.get(name) == Some(value))
     }
 
     pub fn summary(&self, policy: &str) -> Summary {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Result, anyhow, bail, ensure};
 use kube::{Resource, api::ObjectMeta};
 use nodegroup_tagger_core::{
-    api::{NodeGroupTagPolicy, NodeGroupTagState, PolicySpec, RELEASE_RETAINED},
+    api::{APPROVE, NodeGroupTagPolicy, NodeGroupTagState, PolicySpec, RELEASE_RETAINED},
     policy::{Field, Invalid, Policy},
 };
 use serde_json::{Value, json};
@@ -24,6 +24,7 @@ pub struct Found {
     pub policy: Arc<Policy>,
     pub notes: Vec<String>,
     pub releases_retained: bool,
+    pub approved_code: Option<String>,
     /// The policy's file and line.
     place: String,
 }
@@ -77,6 +78,9 @@ impl FoundPolicies {
             policy: Arc::new(policy),
             notes: notes_on_blanks(object),
             releases_retained: annotations.and_then(|it| it.text(RELEASE_RETAINED)) == Some("true"),
+            approved_code: annotations
+                .and_then(|it| it.text(APPROVE))
+                .map(str::to_owned),
             place,
         };
         self.0.insert(found.policy.name.clone(), found);

@@ -40,8 +40,11 @@ pub fn comment(view: &View) -> String {
 }
 
 fn diff_lines(view: &View) -> Vec<String> {
-    // The notes qualify the whole plan, so they come first, where they are not cut.
+    // Notes and approvals are about the whole plan, so they come first, where they are not cut.
     let mut lines: Vec<String> = view.notes.iter().map(|it| text::note_line(it)).collect();
+    for line in view.needs_approval.iter().flat_map(text::approval_lines) {
+        lines.push(strip_str(&line).to_string());
+    }
     for group in &view.node_groups {
         for mut line in text::group_lines(group) {
             // GitHub colours a line only if its + or - is in the first column.

@@ -18,6 +18,7 @@ use super::{
     fleet::Scope,
     output::{ERROR, print, print_json},
     policy_files::{self, FleetWithFiles},
+    values,
 };
 
 pub const EXAMPLES: &str = "\
@@ -27,6 +28,7 @@ Exits with 0 for no change, 1 for changes and 2 for an error.
 Examples:
   nodegroup-tagger plan -f policy.yaml
   nodegroup-tagger plan --cluster-name prod -f policy.yaml --no-cluster -o json
+  nodegroup-tagger plan -f policy.yaml --max-changed-groups 3
   kustomize build . | nodegroup-tagger plan -f - --prune -o markdown";
 
 #[derive(Args)]
@@ -39,6 +41,16 @@ pub struct Options {
     /// Count the cluster's policies that the files lack as deleted
     #[arg(long, requires = "files", conflicts_with = "no_cluster")]
     prune: bool,
+
+    /// Say which policies a controller with this limit would hold, and print their approval codes
+    #[arg(
+        long,
+        value_name = "N",
+        value_parser = values::group_count,
+        allow_negative_numbers = true,
+        conflicts_with = "node_groups"
+    )]
+    max_changed_groups: Option<usize>,
 
     /// The format of the plan
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
@@ -65,7 +77,12 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
 
     let chosen_groups = Globs::new(&options.read.node_groups);
-    let view = View::new(fleet.plan(), fleet.notes.clone(), &chosen_groups);
+    let mut view = View::new(fleet.plan(), fleet.notes.clone(), &chosen_groups);
+    // The changes above are those that follow once every policy is approved.
+    for stored in fleet.policies.0.values_mut() {
+        stored.max_changed_groups = options.max_changed_groups;
+    }
+    view.add_holds(fleet.plan());
     let code = exit_code(&view);
     match options.output {
         Format::Text => print(&text::diff(&view), code),

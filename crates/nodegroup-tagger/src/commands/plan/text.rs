@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, fmt};
 
 use anstyle::AnsiColor;
 use nodegroup_tagger_core::{
-    api::Source,
+    api::{APPROVE, Source},
     inventory::PRIORITY_CONFIG_MAP,
     report::{counted, plain_or_quoted, printable, some_of},
 };
 
-use super::view::{Action, Entry, Group, View};
+use super::view::{Action, Entry, Group, HeldPolicy, View};
 use crate::commands::output::{BOLD, DIM, WARNING};
 
 /// One line of the diff. It is displayed with two spaces for each level of depth.
@@ -47,7 +47,23 @@ pub fn diff(view: &View) -> String {
     for note in &view.notes {
         text += &format!("{}\n\n", note_line(note));
     }
+    for held in &view.needs_approval {
+        text += &format!("{}\n\n", approval_lines(held).join("\n"));
+    }
     format!("{text}{}\n", total_line(view))
+}
+
+/// The code is quoted, because YAML would read some codes as numbers.
+pub fn approval_lines(held: &HeldPolicy) -> [String; 3] {
+    [
+        format!(
+            "{WARNING}! NeedsApproval{WARNING:#} ({}): {}",
+            held.policy,
+            printable(&held.explanation)
+        ),
+        "  To approve it, add this to the policy's metadata.annotations:".to_owned(),
+        format!("    {APPROVE}: {:?}", held.code),
+    ]
 }
 
 pub fn note_line(note: &str) -> String {
@@ -75,6 +91,11 @@ pub fn total_line(view: &View) -> String {
     }
     if total.audited > 0 {
         line += &format!(" Audit holds back {}.", counted(total.audited, "change"));
+    }
+    match view.needs_approval.len() {
+        0 => {}
+        1 => line += " 1 policy needs approval.",
+        count => line += &format!(" {count} policies need approval."),
     }
     if !view.complete {
         line += " The plan is incomplete: see the findings.";

@@ -3,7 +3,7 @@
 
 use nodegroup_tagger_core::{
     api::{DriftKind, Source, Tag},
-    plan::{FleetPlan, StrayLine, summarise},
+    plan::{Approval, FleetPlan, StrayLine, summarise},
     policy::Globs,
     report::{Change, PolicyPart, Purpose, Reason, Report, Severity},
 };
@@ -17,8 +17,21 @@ pub struct View {
     /// It is false if something that a policy needs could not be read.
     pub complete: bool,
     pub node_groups: Vec<Group>,
+    /// The policies that `--max-changed-groups` would hold.
+    pub needs_approval: Vec<HeldPolicy>,
     pub notes: Vec<String>,
     pub total: Total,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldPolicy {
+    pub policy: String,
+    /// How many groups its spec would change.
+    pub node_groups: usize,
+    pub code: String,
+    #[serde(skip)]
+    pub explanation: String,
 }
 
 #[derive(Serialize)]
@@ -116,7 +129,21 @@ impl View {
             complete,
             total: Total::new(&node_groups, &reports),
             node_groups,
+            needs_approval: Vec::new(),
             notes,
+        }
+    }
+
+    pub fn add_holds(&mut self, plan: FleetPlan) {
+        for approval in plan.approvals().into_values() {
+            if let Approval::Held(hold) = approval {
+                self.needs_approval.push(HeldPolicy {
+                    explanation: hold.explanation(),
+                    policy: hold.policy,
+                    node_groups: hold.node_groups,
+                    code: hold.code,
+                });
+            }
         }
     }
 }

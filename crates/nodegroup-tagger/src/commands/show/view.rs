@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use nodegroup_tagger_core::{
-    api::{GroupKind, Owner, Source, Tag, Taint},
+    api::{Entry, GroupKind, Owner, Source, Tag, Taint},
     autoscaler::{AutoscalerSettings, History, RealNode, TemplateNode},
     explain::GroupModel,
     inventory::{Amount, Observed, taint_values},
@@ -133,14 +133,7 @@ impl AsgView {
         let asg = model.facts.asg;
         let mut tags = Vec::new();
         for (key, tag) in asg.tags.iter() {
-            let entry = model.entry_of(key);
-            tags.push(TagView {
-                key: key.clone(),
-                tag: tag.clone(),
-                policy: entry.map(|entry| entry.owner.policy.clone()),
-                source: entry.map(|entry| entry.source),
-                retained: entry.is_some_and(|entry| has_left(&entry.owner, policies)),
-            });
+            tags.push(TagView::new(key, tag, model.entry_of(key), policies));
         }
         let history = model.real.history();
         Self {
@@ -157,6 +150,26 @@ impl AsgView {
             node_seen: history == History::Seen,
             history,
         }
+    }
+}
+
+impl TagView {
+    /// `entry` is the tag's entry in the ledger, if the controller wrote the tag.
+    fn new(key: &str, tag: &Tag, entry: Option<&Entry>, policies: Option<&Policies>) -> Self {
+        let mut view = Self {
+            key: key.to_owned(),
+            tag: tag.clone(),
+            policy: entry.map(|entry| entry.owner.policy.clone()),
+            source: entry.map(|entry| entry.source),
+            retained: entry.is_some_and(|entry| has_left(&entry.owner, policies)),
+        };
+        // A policy that requires the key keeps the value up, but another policy left it there.
+        if let Some(retained) = entry.and_then(Entry::retained_value_kept_up) {
+            view.policy = Some(retained.policy.clone());
+            view.source = Some(retained.source);
+            view.retained = true;
+        }
+        view
     }
 }
 

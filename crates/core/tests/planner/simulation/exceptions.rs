@@ -1,0 +1,142 @@
+//! The exceptions to promise 9. Each is a row of "What a revert does not undo" in
+//! `docs/undoing.md`.
+
+use std::collections::BTreeSet;
+
+use nodegroup_tagger_core::{api::RequiredTag, policy::Policy, report::Change};
+
+use super::required_values::{allows, required_of};
+use crate::world::World;
+
+/// A mistake, and the settled world that it is made in.
+pub struct Edit<'a> {
+    pub before: &'a World,
+    /// `None` if the mistake is a new policy.
+    pub original: Option<&'a Policy>,
+    pub wrong: &'a Policy,
+}
+
+impl Edit<'_> {
+    fn acts_on_the_group(&self) -> bool {
+        self.wrong.enforces() && self.before.is_selected_by(self.wrong)
+    }
+
+    pub fn cannot_be_withdrawn(&self) -> bool {
+        // A policy in Audit causes no write, so going back to one undoes nothing.
+        let goes_back_to_audit = self.original.is_some_and(|it| !it.enforces());
+        // Required and inherited keys stay as they are until the launch template can be read.
+        let lacks_its_template = self.before.group.launch_template_problem().is_some();
+        goes_back_to_audit || lacks_its_template || self.takes_back_what_its_name_left()
+    }
+
+    /// A policy that selects a group owns all that a policy of its name left there.
+    fn takes_back_what_its_name_left(&self) -> bool {
+        let Some(state) = &self.before.state else {
+            return false;
+        };
+        let mut left_by = BTreeSet::new();
+        for entry in state.ledger.values() {
+            left_by.extend(entry.owner.dormant.then_some(&entry.owner.policy));
+            left_by.extend(entry.retained.as_ref().map(|retained| &retained.policy));
+        }
+        self.acts_on_the_group() && left_by.contains(&self.wrong.name)
+    }
+
+    /// A `Retain` policy leaves its tags on a group that it selected by mistake.
+    pub fn needs_release_retained(&self) -> bool {
+        let leaves_the_group = |policy: &Policy| !self.before.is_selected_by(policy);
+        self.acts_on_the_group()
+            && self
+                .original
+                .is_some_and(|it| !it.deletes() && leaves_the_group(it))
+    }
+
+    /// Whether one of the exceptions came about, given the world after the withdrawal.
+    pub fn has_left_a_known_trace(&self, after: &World) -> bool {
+        let changes = after.calls[self.before.calls.len()..].concat();
+        let mut required = required_of(self.before);
+        if self.acts_on_the_group() {
+            required.extend(self.wrong.spec.required_tags.clone());
+        }
+        self.was_full(&changes)
+            || required
+                .iter()
+                .any(|it| self.took_a_value_like_a_migration(it, &changes, after))
+            || required
+                .iter()
+                .any(|it| self.meets_a_value_that_is_not_allowed(it, &changes))
+    }
+
+    /// A tag that gave up its slot does not evict another to get it back.
+    fn was_full(&self, changes: &[Change]) -> bool {
+        let mut tags = self.before.asg.tags.clone();
+        let mut most = tags.len();
+        for change in changes {
+            tags.apply(change);
+            most = most.max(tags.len());
+        }
+        most == 50
+    }
+
+    /// Every value that the key had on the ASG, the node group or the launch template.
+    fn values_under(&self, key: &String, changes: &[Change]) -> BTreeSet<String> {
+        let group = &self.before.group;
+        let template = group.launch_template.iter().flatten();
+        let entry = self.before.state.as_ref().and_then(|it| it.ledger.get(key));
+        let written = changes.iter().filter(|change| change.key == *key);
+
+        let mut values = BTreeSet::new();
+        values.extend(template.filter_map(|it| it.instance_tags.get(key).cloned()));
+        values.extend(group.tags.get(key).cloned());
+        values.extend(self.before.tag(key).map(str::to_owned));
+        values.extend(entry.and_then(|it| Some(it.previous.clone()?.value)));
+        values.extend(written.filter_map(|change| Some(change.want.clone()?.value)));
+        values
+    }
+
+    /// The key newly remembers a value from an alias, or one that was set before it was required.
+    fn took_a_value_like_a_migration(
+        &self,
+        required: &RequiredTag,
+        changes: &[Change],
+        after: &World,
+    ) -> bool {
+        let key = &required.key;
+        let Some(value) = remembered(after, key) else {
+            return false;
+        };
+        if remembered(self.before, key) == Some(value) {
+            return false;
+        }
+        let is_from_an_alias = required.aliases.iter().any(|alias| {
+            self.values_under(alias, changes).contains(value)
+                || remembered(self.before, alias) == Some(value)
+        });
+        let is_required = |policy: &Policy| {
+            let mut tags = policy.spec.required_tags.iter();
+            self.before.is_selected_by(policy) && tags.any(|it| it.key == *key)
+        };
+        let mut others = self
+            .before
+            .policies
+            .active()
+            .filter(|it| it.name != self.wrong.name);
+        let stayed_required = is_required(self.wrong) || others.any(is_required);
+        is_from_an_alias || !stayed_required
+    }
+
+    /// While the value that is found is not allowed, the key is left as it happens to be.
+    fn meets_a_value_that_is_not_allowed(
+        &self,
+        required: &RequiredTag,
+        changes: &[Change],
+    ) -> bool {
+        let keys = std::iter::once(&required.key).chain(&required.aliases);
+        let mut values = keys.flat_map(|key| self.values_under(key, changes));
+        values.any(|value| !allows(required, &value))
+    }
+}
+
+fn remembered<'a>(world: &'a World, key: &str) -> Option<&'a String> {
+    world.state.as_ref()?.history.get(key)?.remembered.as_ref()
+}
