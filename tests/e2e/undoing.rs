@@ -171,6 +171,9 @@ fn the_manuals_steps_undo_a_retain_policy_that_is_gone_even_under_a_limit() {
 
     controller.terminate();
     let _controller = it.launch().set("MAX_CHANGED_GROUPS", "0").start();
+    it.kube.status_when("required", "let through", |status| {
+        status["letThrough"].is_array()
+    });
     run_script(&it, &the_manuals_steps("release-retained"));
     fleet.wait_for(["4001", "unallocated"]);
 }

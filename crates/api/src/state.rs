@@ -224,6 +224,10 @@ pub struct KeyHistory {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Tag>,
 
+    /// The required key that kept `removeTags` from taking this key, which is its alias.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_for: Option<String>,
+
     /// The policy that keeps other policies from changing the key, without owning it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protected_by: Option<String>,

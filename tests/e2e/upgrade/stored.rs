@@ -90,8 +90,33 @@ fn an_upgrade_from_755f55d_changes_nothing_and_deleting_its_policies_puts_every_
     let writes = sandbox.aws.writes();
     assert!(writes.is_empty(), "{writes:#?}");
     assert_same_states_and_priorities(release, &sandbox);
+    // A state gains a history, and a removed alias names its successor. All else stays as it was.
+    let mut states = sandbox.kube.list(Kubernetes::STATES);
+    let mut remembered = BTreeSet::new();
+    for state in &mut states {
+        let history = state["spec"].as_object_mut().unwrap().remove("history");
+        let value = history.unwrap_or_default()["CostCenter"]["remembered"].take();
+        let entry = &state["spec"]["ledger"]["CostCenter"];
+        if entry["source"] == "Required" {
+            assert_eq!(value, entry["confirmed"]["tag"]["value"]);
+        }
+        remembered.extend(value.as_str().map(str::to_owned));
+        for (key, entry) in state["spec"]["ledger"]
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+        {
+            if let Some(successors) = entry.as_object_mut().unwrap().remove("succeededBy") {
+                assert_eq!(
+                    (key.as_str(), successors),
+                    ("cost-center", json!(["CostCenter"]))
+                );
+            }
+        }
+    }
+    assert!(remembered.contains("4711") && !remembered.contains("unallocated"));
     assert_eq!(
-        specs_by_name(&sandbox.kube.list(Kubernetes::STATES)),
+        specs_by_name(&states),
         specs_by_name(&release.json::<Vec<Value>>("states.json"))
     );
     assert_deleting_the_policies_puts_every_tag_back(release, &sandbox);

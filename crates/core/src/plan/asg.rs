@@ -110,9 +110,10 @@ impl AsgPlanner<'_> {
         }
         let mut if_enforced = self.plan_with(Enforcing::EveryValidPolicy);
         for &policy in &auditing {
-            if let Some(part) = if_enforced.report.parts.remove(policy) {
-                plan.report.parts.insert(policy.to_owned(), part);
-            }
+            match if_enforced.report.parts.remove(policy) {
+                Some(part) => plan.report.parts.insert(policy.to_owned(), part),
+                None => plan.report.parts.remove(policy),
+            };
         }
         if self.plan_use == PlanUse::Preview {
             let changes = &if_enforced.changes;

@@ -152,6 +152,11 @@ pub(super) fn after_planning(
         let of_key = history.entry(key.clone()).or_default();
         of_key.protected_by.get_or_insert_with(|| policy.clone());
     }
+    for (alias, required_key) in &winners.needed_aliases {
+        if facts.foreign_tags.contains_key(alias) {
+            history.entry(alias.clone()).or_default().needed_for = Some(required_key.clone());
+        }
+    }
 
     history.retain(|_, of_key| *of_key != KeyHistory::default());
     if history.len() > MOST_KEYS {
@@ -221,6 +226,13 @@ fn forget_what_no_longer_holds(
         || ownership.map_or(selection.has_any_policy(), |it| it != Ownership::Retained);
     if history.kept.as_ref() != facts.foreign_tags.get(key) || !may_be_kept_again {
         history.kept = None;
+    }
+
+    let is_renamed =
+        |successor: &mut String| entry.is_some_and(|it| it.succeeded_by.contains(successor));
+    history.needed_for.take_if(is_renamed);
+    if !facts.foreign_tags.contains_key(key) || (entry.is_none() && !selection.has_any_policy()) {
+        history.needed_for = None;
     }
 
     // An edit that waits for approval must not let other policies at what the old spec protected.

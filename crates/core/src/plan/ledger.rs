@@ -284,16 +284,21 @@ impl<'a> KeyRules<'a, '_> {
         self.plan(entry, Goal::Own(wanted))
     }
 
-    /// Whether a `Keep` policy wins a key back from a policy that overwrote the tag which it had kept.
+    /// Whether a `Keep` policy wins a key back from a policy that changed the tag which it had kept.
     fn keeps_previous_tag_again(&self, entry: &Entry, claim: &Claim) -> bool {
-        let (Some(previous), Want::Tag(wanted)) = (&entry.previous, &claim.want) else {
+        let Some(previous) = &entry.previous else {
             return false;
+        };
+        let wants_another_tag = match &claim.want {
+            Want::Tag(wanted) => wanted != previous,
+            Want::Absent => claim.source == Source::Discovery,
+            _ => false,
         };
         let was_kept = self
             .history
             .is_some_and(|it| it.kept.as_ref() == Some(previous));
         let may_keep = claim.policy.keeps_existing_tags() && self.pruned_by().is_none();
-        was_kept && may_keep && wanted != previous
+        was_kept && may_keep && wants_another_tag
     }
 
     /// The required keys that take this key's place while it is removed, or is not back yet.

@@ -33,6 +33,7 @@ pub(super) fn winners<'a>(
         inherited_keys_are_unknown: false,
         pruned: foreign::pruned_keys(roles, facts, node),
         protected,
+        needed_aliases: BTreeMap::new(),
     };
     for claim in winners.claims.values_mut() {
         if !winners.pruned.contains_key(&claim.key) {

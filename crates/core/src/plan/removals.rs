@@ -9,7 +9,7 @@ use super::{
     winners::Winners,
 };
 use crate::{
-    api::Source,
+    api::{Source, Tag},
     inventory::GroupFacts,
     policy::{Claim, Policy, RequiredTag, Want, is_inherited},
     report::{Problem, Reason, Report},
@@ -77,10 +77,17 @@ pub(super) fn claim_removed_keys<'a>(
                 winners.claims.insert(key.clone(), claim);
             }
             Some(Obstacle::InheritedKeysAreUnknown) => {}
-            Some(Obstacle::NeededBy {
+            Some(Obstacle::NamedBy(policy)) => {
+                winners.protected.insert(key.clone(), policy.to_owned());
+            }
+            Some(Obstacle::NeededAsAlias {
                 policy,
+                required_key,
                 disagreement,
             }) => {
+                winners
+                    .needed_aliases
+                    .insert(key.clone(), required_key.to_owned());
                 if let Some(finding) = disagreement {
                     report.add_finding(&remover.name, finding.clone());
                     if roles.may_write(policy) {
@@ -106,9 +113,11 @@ fn has_something_to_remove(key: &str, facts: GroupFacts) -> bool {
 /// Why a key that `removeTags` covers is not removed.
 enum Obstacle<'a> {
     InheritedKeysAreUnknown,
-    NeededBy {
+    NamedBy(&'a str),
+    NeededAsAlias {
         policy: &'a str,
-        /// The finding, if the key is an alias and its value is not the required key's.
+        required_key: &'a str,
+        /// The finding, if the alias's value is not the required key's.
         disagreement: Option<Problem>,
     },
 }
@@ -133,22 +142,38 @@ impl<'a> RemovalRules<'a, '_> {
         }
         let mut naming = self.policies_that_name_the_key();
         if let Some(policy) = naming.find(|policy| !has_begun || self.roles.may_write(policy)) {
-            return Some(Obstacle::NeededBy {
-                policy,
-                disagreement: None,
-            });
+            return Some(Obstacle::NamedBy(policy));
         }
 
-        let live = self.facts.tags.get(self.key)?;
         for (policy, required) in self.roles.selection.requirements() {
-            if required.has_alias(self.key) && !self.alias_may_go(&live.value, required) {
-                return Some(Obstacle::NeededBy {
+            if required.has_alias(self.key)
+                && let Some(alias) = self.alias_to_check(policy, required)
+                && !self.alias_may_go(&alias.value, required)
+            {
+                return Some(Obstacle::NeededAsAlias {
                     policy,
-                    disagreement: self.disagreement(&live.value, required),
+                    required_key: &required.key,
+                    disagreement: self.disagreement(&alias.value, required),
                 });
             }
         }
         None
+    }
+
+    /// This is the live tag, with one addition. An alias that had to stay may have been removed while
+    /// a mistaken edit took the requirement away. It comes back when that edit is reverted.
+    fn alias_to_check(&self, policy: &str, required: &RequiredTag) -> Option<&Tag> {
+        if let Some(live) = self.facts.tags.get(self.key) {
+            return Some(live);
+        }
+        let state = self.facts.state;
+        let entry = state.ledger.get(self.key)?;
+        let had_to_stay = state.history.get(self.key)?.needed_for.as_ref() == Some(&required.key)
+            && !entry.succeeded_by.contains(&required.key);
+        if !had_to_stay || !self.roles.may_write(policy) {
+            return None;
+        }
+        entry.previous.as_ref()
     }
 
     fn policies_that_name_the_key(&self) -> impl Iterator<Item = &'a str> {
@@ -187,8 +212,8 @@ impl<'a> RemovalRules<'a, '_> {
         self.wanted_value(required).as_deref() == Some(value)
     }
 
-    /// The value that the ASG has under the required key, unless that is about to be released or
-    /// may have to give way to the launch template's.
+    /// The value that the ASG has under the required key, unless that is about to be changed or
+    /// released, or may have to give way to the launch template's.
     fn lasting_value(&self, required: &RequiredTag) -> Option<&str> {
         let entry = self.facts.state.ledger.get(&required.key);
         let is_to_be_released = !self.winners.claims.contains_key(&required.key)
@@ -197,7 +222,18 @@ impl<'a> RemovalRules<'a, '_> {
             return None;
         }
         let value = self.facts.tags.get(&required.key)?.value.as_str();
-        (!value.is_empty()).then_some(value)
+        (!value.is_empty() && !self.is_about_to_change(&required.key, value)).then_some(value)
+    }
+
+    fn is_about_to_change(&self, key: &str, value: &str) -> bool {
+        let Some(winner) = self.winners.claims.get(key) else {
+            return false;
+        };
+        let is_left_alone = match self.facts.state.ledger.get(key) {
+            Some(entry) => matches!(self.roles.ownership(&entry.owner), Ownership::Frozen(_)),
+            None => winner.policy.keeps_existing_tags(),
+        };
+        !is_left_alone && matches!(&winner.want, Want::Tag(tag) if tag.value != value)
     }
 
     fn wanted_value(&self, required: &RequiredTag) -> Option<String> {
@@ -210,13 +246,7 @@ impl<'a> RemovalRules<'a, '_> {
 
     fn disagreement(&self, alias_value: &str, required: &RequiredTag) -> Option<Problem> {
         let value = self.lasting_value(required)?;
-        let winner = self.winners.claims.get(&required.key);
-        let is_about_to_change = winner.is_some_and(|claim| {
-            let is_kept = claim.policy.keeps_existing_tags()
-                && !self.facts.state.ledger.contains_key(&claim.key);
-            matches!(&claim.want, Want::Tag(tag) if tag.value != value) && !is_kept
-        });
-        if value == alias_value || is_about_to_change {
+        if value == alias_value {
             return None;
         }
         let message = format!(

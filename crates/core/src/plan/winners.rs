@@ -15,4 +15,6 @@ pub(super) struct Winners<'a> {
     pub pruned: BTreeMap<String, String>,
     /// The keys that one policy keeps another from copying or removing, each with the first policy.
     pub protected: BTreeMap<String, String>,
+    /// The aliases that may not be removed yet, each with its required key.
+    pub needed_aliases: BTreeMap<String, String>,
 }

@@ -58,13 +58,47 @@ impl Edit<'_> {
         if self.acts_on_the_group() {
             required.extend(self.wrong.spec.required_tags.clone());
         }
+        let has_left_a_trace = |required: &RequiredTag| {
+            self.took_a_value_like_a_migration(required, &changes, after)
+                || self.meets_a_value_that_is_not_allowed(required, &changes)
+                || self.put_back_an_outdated_alias(required, after)
+                || self.wrote_an_alias_of_a_denied_key(required, &changes)
+        };
         self.was_full(&changes)
-            || required
-                .iter()
-                .any(|it| self.took_a_value_like_a_migration(it, &changes, after))
-            || required
-                .iter()
-                .any(|it| self.meets_a_value_that_is_not_allowed(it, &changes))
+            || self.put_back_a_tag_that_is_now_kept(after)
+            || required.iter().any(has_left_a_trace)
+    }
+
+    /// An alias is not released until its required key is written.
+    fn wrote_an_alias_of_a_denied_key(&self, required: &RequiredTag, changes: &[Change]) -> bool {
+        self.before.denied_keys.contains(&required.key)
+            && changes.iter().any(|it| required.aliases.contains(&it.key))
+    }
+
+    /// The controller had replaced someone's tag, the mistake put it back, and `Keep` leaves it.
+    fn put_back_a_tag_that_is_now_kept(&self, after: &World) -> bool {
+        let mut entries = self.before.state.iter().flat_map(|state| &state.ledger);
+        entries.any(|(key, entry)| {
+            let history = after.state.as_ref().and_then(|it| it.history.get(key));
+            let kept = history.and_then(|it| it.kept.as_ref());
+            let is_back = entry.previous.is_some()
+                && entry.previous.as_ref() != self.before.asg.tags.get(key);
+            is_back && kept == entry.previous.as_ref() && kept == after.asg.tags.get(key)
+        })
+    }
+
+    /// The alias was removed while it had the key's value, and that value has changed since.
+    fn put_back_an_outdated_alias(&self, required: &RequiredTag, after: &World) -> bool {
+        required.aliases.iter().any(|alias| {
+            let entry = self
+                .before
+                .state
+                .as_ref()
+                .and_then(|it| it.ledger.get(alias));
+            let was_renamed = entry.is_some_and(|it| it.succeeded_by.contains(&required.key));
+            let value = after.tag(alias);
+            was_renamed && value.is_some() && value != after.tag(&required.key)
+        })
     }
 
     /// A tag that gave up its slot does not evict another to get it back.

@@ -27,6 +27,8 @@ pub struct RequiredValues {
     tags: Tags,
     /// Each key and value that a policy has set, and so may withdraw.
     set_by_a_policy: BTreeSet<(String, String)>,
+    /// Once the ledger is lost, a default that is on the ASG is someone else's value like any other.
+    keys_with_a_foreign_default: BTreeSet<String>,
 }
 
 /// What the enforcing policies require of the first site.
@@ -70,6 +72,16 @@ impl RequiredValues {
         self.required.clone_from(&self.required_at_last_read);
         self.read.clone_from(read);
         self.tags.clone_from(read);
+        self.keys_with_a_foreign_default.clear();
+        for (key, live) in read.iter() {
+            let theirs = state
+                .ledger
+                .get(key)
+                .map_or(Some(live), |it| it.previous.as_ref());
+            if theirs.is_some_and(|tag| tag.value == DEFAULT) {
+                self.keys_with_a_foreign_default.insert(key.clone());
+            }
+        }
         for (key, entry) in &state.ledger {
             let latest = entry.unconfirmed.last().or(entry.confirmed.as_ref());
             if is_set_in_tags(entry.source)
@@ -95,11 +107,16 @@ impl RequiredValues {
         let writes_the_default = change.want.as_ref().is_some_and(|it| it.value == DEFAULT);
 
         for required in &self.required {
+            let mut keys = std::iter::once(&required.key).chain(&required.aliases);
+            if keys.any(|key| self.keys_with_a_foreign_default.contains(key)) {
+                continue;
+            }
             let is_to_the_key = change.key == required.key;
             let values_before = real_values(required, &before);
             let values_after = real_values(required, &self.tags);
             let is_withdrawal = is_to_the_key && replaces_a_set_value;
-            if is_withdrawal && values_after.is_empty() {
+            // An alias's value may also have lost to a value that is not allowed.
+            if is_withdrawal && (values_after.is_empty() || required.allowed.is_some()) {
                 continue;
             }
             assert!(
