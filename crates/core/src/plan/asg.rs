@@ -197,7 +197,7 @@ impl AsgPlanner<'_> {
 
         let winners = precedence::winners(&roles, facts, node, &mut report);
         let mut keys = ledger::plan_keys(facts, &winners, &roles, &mut report);
-        let safeguards = renames::hold_back_early_writes(&mut keys, facts, &roles);
+        let safeguards = renames::hold_back_early_writes(&mut keys, facts, &roles, &winners);
         self.report_held_back(safeguards.held_back, enforcing, &mut report);
         let mut undeletable = recent.undeletable.clone();
         undeletable.extend(recent.contested.waiting_deletions(&keys));

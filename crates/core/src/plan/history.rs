@@ -209,7 +209,7 @@ fn forget_what_no_longer_holds(
 
     // A policy that has stopped selecting the group by mistake finds its values again.
     let may_be_required_again = selection.has_any_policy() || selection.policies.require(key);
-    if !may_be_required_again {
+    if !may_be_required_again && entry.is_none() {
         history.remembered = None;
     }
 

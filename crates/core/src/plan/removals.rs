@@ -160,20 +160,23 @@ impl<'a> RemovalRules<'a, '_> {
         None
     }
 
-    /// This is the live tag, with one addition. An alias that had to stay may have been removed while
-    /// a mistaken edit took the requirement away. It comes back when that edit is reverted.
+    /// This is the live tag, with one exception. A mistaken edit may have removed or overwritten an
+    /// alias that had to stay. That alias comes back when the edit is reverted.
     fn alias_to_check(&self, policy: &str, required: &RequiredTag) -> Option<&Tag> {
-        if let Some(live) = self.facts.tags.get(self.key) {
-            return Some(live);
-        }
+        let live = self.facts.tags.get(self.key);
         let state = self.facts.state;
-        let entry = state.ledger.get(self.key)?;
-        let had_to_stay = state.history.get(self.key)?.needed_for.as_ref() == Some(&required.key)
+        let Some(entry) = state.ledger.get(self.key) else {
+            return live;
+        };
+        let history = state.history.get(self.key);
+        let had_to_stay = history.is_some_and(|it| it.needed_for.as_ref() == Some(&required.key))
             && !entry.succeeded_by.contains(&required.key);
-        if !had_to_stay || !self.roles.may_write(policy) {
-            return None;
+        let can_come_back =
+            live.is_none() || self.roles.ownership(&entry.owner) == Ownership::Active;
+        if had_to_stay && can_come_back && self.roles.may_write(policy) {
+            return entry.previous.as_ref().or(live);
         }
-        entry.previous.as_ref()
+        live
     }
 
     fn policies_that_name_the_key(&self) -> impl Iterator<Item = &'a str> {

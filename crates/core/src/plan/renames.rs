@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use super::{
     key_plan::{Goal, KeyPlan},
     roles::Roles,
+    winners::Winners,
 };
 use crate::{
     api::{Source, Tag, limits},
@@ -40,11 +41,14 @@ pub(super) fn hold_back_early_writes<'a>(
     plans: &mut [KeyPlan],
     facts: GroupFacts,
     roles: &Roles<'a>,
+    winners: &Winners,
 ) -> Safeguards<'a> {
     let mut safeguards = Safeguards::default();
     hold_back_successors(plans, facts, &mut safeguards);
     for (_, required) in roles.requirements_to_enforce() {
-        keep_allowed_value(plans, required, facts);
+        if winners.claims.contains_key(&required.key) {
+            keep_allowed_value(plans, required, facts);
+        }
     }
     for (_, required) in roles.requirements_to_enforce() {
         safeguards.keep_their_slots.insert(&required.key);
@@ -71,22 +75,38 @@ fn hold_back_successors(plans: &mut [KeyPlan], facts: GroupFacts, safeguards: &m
                     "tag {:?} stays until {alias:?} is back on the ASG.",
                     plan.key
                 );
-                safeguards.hold_back(plan, why, true);
+                safeguards.hold_back(plan, facts, why, true);
             }
         }
     }
 }
 
 /// Another policy may copy or find a value that this requirement does not allow. That value does
-/// not replace an allowed one. The finding `ValueNotAllowed` tells users about it.
+/// not replace an allowed one, nor cause its release. The finding `ValueNotAllowed` tells users.
 fn keep_allowed_value(plans: &mut [KeyPlan], required: &RequiredTag, facts: GroupFacts) {
-    if let Some(plan) = plans.iter_mut().find(|plan| plan.key == required.key)
-        && let Goal::Own(Some(wanted)) = &plan.goal
-        && !is_explicit(plan.entry.source)
-        && !required.is_met_by(&wanted.value)
+    let Some(plan) = plans.iter_mut().find(|plan| plan.key == required.key) else {
+        return;
+    };
+    let may_lose_the_value = match plan.goal {
+        Goal::Own(Some(_)) => !is_explicit(plan.entry.source),
+        Goal::Release(_) | Goal::HandBack(_) => plan.entry.source == Source::Required,
+        Goal::Own(None) | Goal::Leave => false,
+    };
+    if may_lose_the_value
         && has_a_value(plan.key, required, facts)
+        && !is_allowed(plan.target(), required)
     {
-        plan.goal = Goal::Leave;
+        leave(plan, facts);
+    }
+}
+
+/// The value that stays must not be recorded as a default, or the next pass would not protect it.
+fn leave(plan: &mut KeyPlan, facts: GroupFacts) {
+    plan.goal = Goal::Leave;
+    if plan.entry.source == Source::Default
+        && let Some(stored) = facts.state.ledger.get(plan.key)
+    {
+        plan.entry.source = stored.source;
     }
 }
 
@@ -126,14 +146,16 @@ fn hold_back_aliases<'a>(
                      Give that key a value, or take {alias:?} out of its aliases."
                 )
             };
-            safeguards.hold_back(plan, why, is_being_written);
+            safeguards.hold_back(plan, facts, why, is_being_written);
         }
     }
 }
 
 /// Whether the ASG has an allowed value under `key` that is more than our default.
 fn has_a_value(key: &str, required: &RequiredTag, facts: GroupFacts) -> bool {
-    is_allowed(facts.tags.get(key), required) && !tags::has_our_default(key, facts)
+    let is_default = tags::has_our_default(key, facts)
+        || (key == required.key && tags::has_outgoing_default(required, facts));
+    is_allowed(facts.tags.get(key), required) && !is_default
 }
 
 fn will_have_a_value(plan: &KeyPlan, required: &RequiredTag) -> bool {
@@ -146,11 +168,17 @@ fn is_allowed(tag: Option<&Tag>, required: &RequiredTag) -> bool {
 }
 
 impl Safeguards<'_> {
-    fn hold_back(&mut self, plan: &mut KeyPlan, why: String, follows_this_plan: bool) {
+    fn hold_back(
+        &mut self,
+        plan: &mut KeyPlan,
+        facts: GroupFacts,
+        why: String,
+        follows_this_plan: bool,
+    ) {
         let Some(change) = plan.change() else {
             return;
         };
-        plan.goal = Goal::Leave;
+        leave(plan, facts);
         self.held_back.push(HeldBack {
             change,
             why: Problem::new(Reason::Progressing, why),

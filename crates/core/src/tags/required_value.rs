@@ -138,6 +138,10 @@ impl<'a> ValueSearch<'a> {
         if alias_has_only_what_we_remember && self.remembered_value(key).is_some() {
             return None;
         }
+        let mut requirements = self.requirements_of(alias);
+        if requirements.any(|required| has_outgoing_default(required, self.facts)) {
+            return None;
+        }
         our_value(alias, self.facts)
     }
 }
@@ -156,6 +160,18 @@ pub(crate) fn our_value<'a>(key: &str, facts: GroupFacts<'a>) -> Option<&'a str>
 pub(crate) fn has_our_default(key: &str, facts: GroupFacts) -> bool {
     let entry = facts.state.ledger.get(key);
     entry.is_some_and(|it| it.source == Source::Default && it.is_ours(facts.tags.get(key)))
+}
+
+/// Whether the ASG still has the default under the required key, while another value is being
+/// written. The entry's source is then already that of the new value.
+pub(crate) fn has_outgoing_default(required: &RequiredTag, facts: GroupFacts) -> bool {
+    let Some(entry) = facts.state.ledger.get(&required.key) else {
+        return false;
+    };
+    let value = our_value(&required.key, facts);
+    !entry.unconfirmed.is_empty()
+        && value.is_some()
+        && value == default_value(required, facts).as_deref()
 }
 
 fn from_outside<'a>(required: &RequiredTag, facts: GroupFacts<'a>) -> Option<&'a str> {

@@ -281,3 +281,58 @@ fn two_keys_that_are_each_others_aliases_come_to_rest() {
     world.apply("cost", both).settle();
     assert!(world.tag("A").is_some() && world.tag("B").is_some());
 }
+
+#[test]
+fn an_alias_that_had_to_stay_comes_back_when_its_requirement_does() {
+    let mut world = World::new();
+    world
+        .tagged("CostCenter", "4711")
+        .tagged("cost-center", "4999");
+    world.apply("cost", &rename()).settle();
+    world.apply("cost", "removeTags: [cost-center]").settle();
+    assert_eq!(both_keys(&world), [Some("4711"), None]);
+
+    world.apply("cost", &rename()).settle();
+    assert_eq!(both_keys(&world), [Some("4711"), Some("4999")]);
+}
+
+#[test]
+fn an_alias_stays_if_the_key_has_its_value_but_is_about_to_get_another() {
+    let mut world = World::new();
+    world
+        .tagged("CostCenter", "4711")
+        .tagged("cost-center", "4711");
+    let spec = format!("tags: {{CostCenter: '4999'}}, {}", rename());
+    world.apply("cost", &spec).settle();
+    assert_eq!(both_keys(&world), [Some("4999"), Some("4711")]);
+}
+
+#[test]
+fn an_alias_that_is_required_itself_keeps_its_value_while_the_key_is_denied() {
+    let mut world = World::new();
+    world.apply("cost", OWN_TAG).settle();
+    world.apply(
+        "old",
+        "requiredTags: [{key: cost-center, default: unallocated}]",
+    );
+    world.denied_keys.insert("CostCenter".to_owned());
+    settle(world.apply("cost", REQUIRED));
+    assert_eq!(both_keys(&world), [None, Some("4711")]);
+}
+
+#[test]
+fn a_default_that_cannot_be_replaced_does_not_count_as_the_keys_value() {
+    let mut world = World::new();
+    world.apply(
+        "old",
+        "requiredTags: [{key: cost-center, default: unallocated}]",
+    );
+    world.apply("cost", REQUIRED).settle();
+    world.denied_keys.insert("CostCenter".to_owned());
+    world
+        .apply("set", OWN_TAG)
+        .settle()
+        .apply("set", "")
+        .settle();
+    assert_eq!(both_keys(&world), [Some("unallocated"), Some("4711")]);
+}

@@ -203,3 +203,37 @@ fn a_group_that_a_paused_or_vanished_policy_left_hidden_is_not_discovered() {
     assert_eq!(reasons_in_state(&world), [""; 0]);
     assert_eq!(world.tag("k8s.io/cluster-autoscaler/enabled"), Some("true"));
 }
+
+#[test]
+fn a_tag_that_keep_had_left_comes_back_after_a_mistake_removed_it() {
+    let key = "k8s.io/cluster-autoscaler/enabled";
+    let hiding = "deletionPolicy: Delete, autoscaler: {discovery: Disabled}";
+    let keeping = format!("existingTags: Keep, {hiding}");
+    let mut world = World::new();
+    assert!(world.apply("drain", &keeping).settle().tag(key).is_some());
+    assert!(world.apply("drain", hiding).settle().tag(key).is_none());
+    assert!(world.apply("drain", &keeping).settle().tag(key).is_some());
+}
+
+#[test]
+fn a_required_value_outlasts_an_edit_that_pauses_its_policy_and_selects_nothing() {
+    let required = "requiredTags: [{key: CostCenter, aliases: [old], default: unallocated}]";
+    let mut world = World::new();
+    world.apply("cost", "tags: {old: '4711'}").settle();
+    world.apply("cost", required).settle();
+    let mistake = "mode: Audit, selector: {names: [none]}";
+    world.apply("cost", mistake).settle();
+    world.apply("cost", required).settle();
+    assert_eq!(world.tag("CostCenter"), Some("4711"));
+}
+
+#[test]
+fn releasing_a_retained_value_removes_a_required_key_that_has_no_default() {
+    let mut world = World::new();
+    world.apply("cost", "requiredTags: [{key: CostCenter}]");
+    world.apply("oops", MISTAKE).settle();
+    world.apply("oops", "selector: {names: [none]}").settle();
+    assert_eq!(world.tag("CostCenter"), Some("4999"));
+    world.release_retained("oops", true).settle();
+    assert_eq!(world.tag("CostCenter"), None);
+}

@@ -3,7 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use nodegroup_tagger_core::{api::RequiredTag, policy::Policy, report::Change};
+use nodegroup_tagger_core::{
+    api::{RequiredTag, Source},
+    policy::Policy,
+    report::Change,
+};
 
 use super::required_values::{allows, required_of};
 use crate::world::World;
@@ -54,19 +58,22 @@ impl Edit<'_> {
     /// Whether one of the exceptions came about, given the world after the withdrawal.
     pub fn has_left_a_known_trace(&self, after: &World) -> bool {
         let changes = after.calls[self.before.calls.len()..].concat();
-        let mut required = required_of(self.before);
+        let mut all = required_of(self.before);
         if self.acts_on_the_group() {
-            required.extend(self.wrong.spec.required_tags.clone());
+            all.extend(self.wrong.spec.required_tags.clone());
         }
         let has_left_a_trace = |required: &RequiredTag| {
             self.took_a_value_like_a_migration(required, &changes, after)
-                || self.meets_a_value_that_is_not_allowed(required, &changes)
-                || self.put_back_an_outdated_alias(required, after)
+                || self.meets_a_value_that_is_not_allowed(required, &all, &changes)
+                || self.made_a_key_agree_with_its_alias(required, after)
+                || self.lost_a_value_that_was_only_remembered(required, after)
                 || self.wrote_an_alias_of_a_denied_key(required, &changes)
         };
         self.was_full(&changes)
+            || self.put_back_an_outdated_alias(after)
+            || self.undid_what_a_paused_policy_now_prevents(after)
             || self.put_back_a_tag_that_is_now_kept(after)
-            || required.iter().any(has_left_a_trace)
+            || all.iter().any(has_left_a_trace)
     }
 
     /// An alias is not released until its required key is written.
@@ -87,18 +94,55 @@ impl Edit<'_> {
         })
     }
 
-    /// The alias was removed while it had the key's value, and that value has changed since.
-    fn put_back_an_outdated_alias(&self, required: &RequiredTag, after: &World) -> bool {
-        required.aliases.iter().any(|alias| {
-            let entry = self
-                .before
-                .state
-                .as_ref()
-                .and_then(|it| it.ledger.get(alias));
-            let was_renamed = entry.is_some_and(|it| it.succeeded_by.contains(&required.key));
+    /// The alias was removed before the key's value changed, or before the key was required. A
+    /// policy in Audit keeps an alias too.
+    fn put_back_an_outdated_alias(&self, after: &World) -> bool {
+        let ledger = self.before.state.iter().flat_map(|state| &state.ledger);
+        let mut removed = ledger.filter(|(_, entry)| entry.source == Source::Removed);
+        removed.any(|(alias, _)| {
             let value = after.tag(alias);
-            was_renamed && value.is_some() && value != after.tag(&required.key)
+            let policies = after.policies.active();
+            let mut required = policies.flat_map(|it| &it.spec.required_tags);
+            value.is_some()
+                && required.any(|it| it.aliases.contains(alias) && value != after.tag(&it.key))
         })
+    }
+
+    /// A policy in Audit does not undo a removal or a copy, but keeps one from beginning.
+    fn undid_what_a_paused_policy_now_prevents(&self, after: &World) -> bool {
+        let mut history = after.state.iter().flat_map(|state| &state.history);
+        history.any(|(key, of_key)| {
+            let protector = of_key.protected_by.as_ref();
+            let protector = protector.and_then(|name| after.policies.0.get(name));
+            protector.is_some_and(|it| !it.enforces()) && self.before.tag(key) != after.tag(key)
+        })
+    }
+
+    /// The mistake gave the key its alias's value, which finishes a rename.
+    fn made_a_key_agree_with_its_alias(&self, required: &RequiredTag, after: &World) -> bool {
+        let changes = after.calls[self.before.calls.len()..].concat();
+        let values_of_key = self.values_under(&required.key, &changes);
+        required.aliases.iter().any(|alias| {
+            let value = self.before.tag(alias);
+            let disagreed = value != self.before.tag(&required.key);
+            disagreed
+                && after.tag(alias).is_none()
+                && value.is_some_and(|it| values_of_key.contains(it))
+        })
+    }
+
+    /// A state forgets a value once no policy selects its group or requires its key.
+    fn lost_a_value_that_was_only_remembered(&self, required: &RequiredTag, after: &World) -> bool {
+        let others = self.before.policies.active();
+        let mut during_the_mistake = others
+            .filter(|it| it.name != self.wrong.name)
+            .chain([self.wrong]);
+        let keeps_the_value = |policy: &Policy| {
+            let mut tags = policy.spec.required_tags.iter();
+            self.before.is_selected_by(policy) || tags.any(|it| it.key == required.key)
+        };
+        let is_lost = remembered(self.before, &required.key) != remembered(after, &required.key);
+        is_lost && !during_the_mistake.any(keeps_the_value)
     }
 
     /// A tag that gave up its slot does not evict another to get it back.
@@ -163,9 +207,13 @@ impl Edit<'_> {
     fn meets_a_value_that_is_not_allowed(
         &self,
         required: &RequiredTag,
+        all: &[RequiredTag],
         changes: &[Change],
     ) -> bool {
-        let keys = std::iter::once(&required.key).chain(&required.aliases);
+        let of_the_same_key = all.iter().filter(|it| it.key == required.key);
+        let keys = of_the_same_key
+            .flat_map(|it| &it.aliases)
+            .chain([&required.key]);
         let mut values = keys.flat_map(|key| self.values_under(key, changes));
         values.any(|value| !allows(required, &value))
     }
