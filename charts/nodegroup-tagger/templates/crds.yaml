@@ -836,6 +836,12 @@ spec:
                       - propagate
                       - value
                       type: object
+                    neededFor:
+                      description: >-
+                        The required key that kept `removeTags` from taking this key, which is its
+                        alias.
+                      nullable: true
+                      type: string
                     protectedBy:
                       description: The policy that keeps other policies from changing the key, without owning it.
                       nullable: true
