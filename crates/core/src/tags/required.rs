@@ -71,6 +71,9 @@ fn value_before(
     if entry.source == Source::Default && is_latest {
         return Some(Found::new(&live.value, Origin::Default));
     }
+    if entry.source == Source::Required && is_latest && required.allows(&live.value) {
+        return Some(Found::new(&live.value, Origin::Remembered));
+    }
     let default = default_value(required, search.facts)?;
     let was_written = search
         .facts

@@ -237,3 +237,18 @@ fn releasing_a_retained_value_removes_a_required_key_that_has_no_default() {
     world.release_retained("oops", true).settle();
     assert_eq!(world.tag("CostCenter"), None);
 }
+
+#[test]
+fn an_allowed_value_stays_after_a_mistake_had_allowed_another() {
+    let required = "requiredTags: [{key: CostCenter, allowed: ['4???', none], default: none}]";
+    let mut world = World::new();
+    world.apply("cost", required).settle();
+    world.group.tags = map([("CostCenter", "4711")]);
+    world.settle().group.tags = map([("CostCenter", "typo")]);
+    let allowing_all = "deletionPolicy: Delete, requiredTags: [{key: CostCenter}]";
+    world.apply("oops", allowing_all).settle();
+    assert_eq!(
+        world.delete("oops").settle().tag("CostCenter"),
+        Some("4711")
+    );
+}

@@ -67,7 +67,7 @@ impl Edit<'_> {
                 || self.meets_a_value_that_is_not_allowed(required, &all, &changes)
                 || self.made_a_key_agree_with_its_alias(required, after)
                 || self.lost_a_value_that_was_only_remembered(required, after)
-                || self.wrote_an_alias_of_a_denied_key(required, &changes)
+                || self.wrote_an_alias_of_an_unwritable_key(required, &changes)
         };
         self.was_full(&changes)
             || self.put_back_an_outdated_alias(after)
@@ -77,8 +77,19 @@ impl Edit<'_> {
     }
 
     /// An alias is not released until its required key is written.
-    fn wrote_an_alias_of_a_denied_key(&self, required: &RequiredTag, changes: &[Change]) -> bool {
-        self.before.denied_keys.contains(&required.key)
+    fn wrote_an_alias_of_an_unwritable_key(
+        &self,
+        required: &RequiredTag,
+        changes: &[Change],
+    ) -> bool {
+        let entry = self
+            .before
+            .state
+            .as_ref()
+            .and_then(|it| it.ledger.get(&required.key));
+        let owner = entry.and_then(|it| self.before.policies.0.get(&it.owner.policy));
+        let is_frozen = owner.is_some_and(|it| !it.enforces());
+        (is_frozen || self.before.denied_keys.contains(&required.key))
             && changes.iter().any(|it| required.aliases.contains(&it.key))
     }
 
@@ -183,7 +194,13 @@ impl Edit<'_> {
         let Some(value) = remembered(after, key) else {
             return false;
         };
-        if remembered(self.before, key) == Some(value) {
+        let was_retained = self
+            .before
+            .state
+            .as_ref()
+            .and_then(|it| it.ledger.get(key))
+            .is_some_and(|entry| entry.retained.is_some());
+        if remembered(self.before, key) == Some(value) && !was_retained {
             return false;
         }
         let is_from_an_alias = required.aliases.iter().any(|alias| {

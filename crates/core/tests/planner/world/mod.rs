@@ -226,7 +226,7 @@ impl World {
 
     pub fn approve(&mut self, name: &str, code: &str) -> &mut Self {
         self.edit(name, |stored| {
-            stored.revision.approved_code = Some(code.to_owned())
+            stored.revision.approved_code = Some(code.to_owned());
         })
     }
 
