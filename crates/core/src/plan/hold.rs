@@ -70,7 +70,7 @@ impl Hold {
 
     pub(super) fn problem(&self) -> Problem {
         let message = format!(
-            "{} The policy writes nothing until the spec is reverted or approved. \
+            "{} The policy writes nothing until the spec is approved or changed. \
              To approve it, run",
             self.explanation()
         );
