@@ -62,7 +62,16 @@ pub(super) fn remember_required_values(
         let Some(best) = values.min_by_key(|found| found.origin) else {
             continue;
         };
-        let is_new = search.remembered_value(key) != Some(&best.value);
+        let remembered = search.remembered_value(key);
+        // One policy may allow a value that another does not. The value on the ASG then stays.
+        let live = facts.tags.get(key).map(|tag| tag.value.as_str());
+        let is_staying = |value: &str| {
+            requirements
+                .iter()
+                .any(|it| it.allows(value) && !it.allows(&best.value))
+        };
+        let is_new = remembered != Some(&best.value)
+            && !(live == remembered && live.is_some_and(is_staying));
         if best.origin == Origin::Outside && search.retained_value(key).is_some() {
             supersede_retained_value(key, state.to_mut());
         }

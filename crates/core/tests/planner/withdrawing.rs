@@ -252,3 +252,20 @@ fn an_allowed_value_stays_after_a_mistake_had_allowed_another() {
         Some("4711")
     );
 }
+
+#[test]
+fn a_value_that_only_one_policy_allowed_does_not_push_out_the_one_on_the_asg() {
+    let mut world = World::new();
+    world.apply(
+        "strict",
+        "requiredTags: [{key: CostCenter, allowed: ['4???']}]",
+    );
+    world.apply("lax", "requiredTags: [{key: CostCenter, aliases: [old]}]");
+    world
+        .tagged("old", "4711")
+        .settle()
+        .tagged("old", "typo")
+        .settle();
+    world.apply("lax", "").settle();
+    assert_eq!(world.tag("CostCenter"), Some("4711"));
+}
