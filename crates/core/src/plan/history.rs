@@ -41,7 +41,7 @@ pub(super) fn remember_required_values(
             .get(&required.key)
             .is_some_and(|it| it.required)
         {
-            begin_requiring(&required.key, state.to_mut(), facts);
+            begin_requiring(&required.key, state.to_mut(), facts, roles);
         }
     }
     // The launch template's value would win, so no other is remembered until the template is read.
@@ -95,13 +95,16 @@ fn requirements_by_key<'a>(roles: &Roles<'a>) -> BTreeMap<&'a str, Vec<&'a Requi
 
 /// A value of ours that is on the ASG when its key is first required is remembered. That lets users
 /// move a key from `tags` to `requiredTags`, and reads the states of releases that had no history.
-fn begin_requiring(key: &str, state: &mut StateSpec, facts: GroupFacts) {
+fn begin_requiring(key: &str, state: &mut StateSpec, facts: GroupFacts, roles: &Roles) {
+    // A policy that left the tag, and selects the group again, takes it back once it may write.
+    let owner = state.ledger.get(key).map(|entry| &entry.owner);
+    let is_to_be_taken_back = owner.is_some_and(|it| it.dormant && roles.will_enforce(&it.policy));
     let search = ValueSearch {
         facts: GroupFacts { state, ..facts },
         policies: &[],
     };
     let value = tags::our_value(key, search.facts)
-        .filter(|value| search.retained_value(key) != Some(value))
+        .filter(|value| is_to_be_taken_back || search.retained_value(key) != Some(value))
         .or_else(|| value_under_repair(key, search))
         .map(str::to_owned);
     let history = state.history.entry(key.to_owned()).or_default();

@@ -266,6 +266,12 @@ impl<'a> Roles<'a> {
             .flat_map(requirements_of)
     }
 
+    /// Whether the policy enforces on this group, or waits only for approval or its finalizer.
+    pub fn will_enforce(&self, policy: &str) -> bool {
+        let mut policies = self.selection.in_any_mode();
+        policies.any(|it| it.name == policy && self.is_to_enforce(it))
+    }
+
     pub fn awaits_approval(&self, policy: &str) -> bool {
         let stored = self.selection.policies.0.get(policy);
         stored.is_some_and(|stored| self.role_of(stored) == Role::Frozen(AWAITS_APPROVAL))

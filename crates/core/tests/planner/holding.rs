@@ -308,3 +308,14 @@ fn a_code_ignores_defaults_and_stays_the_same_in_every_release() {
         assert_ne!(code_of(other), "f025941b97bd");
     }
 }
+
+#[test]
+fn a_policy_that_comes_back_to_require_the_tag_that_it_left_keeps_the_value() {
+    let mut world = World::with_groups(3);
+    world.with_limit(0);
+    world.apply("cost", "tags: {Team: ml}").settle();
+    world.apply("cost", "selector: {names: [another]}").settle();
+    world.apply("cost", "requiredTags: [{key: Team}]").settle();
+    assert_eq!(count_with(&world, "Team", "ml"), 3);
+    assert_eq!(world.reason("cost"), Reason::InSync);
+}
