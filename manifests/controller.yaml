@@ -32,6 +32,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -244,6 +250,8 @@ spec:
               value: "100"
             - name: NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER
               value: "false"
+            - name: NODEGROUP_TAGGER_WATCH_PODS
+              value: "true"
             - name: POD_NAME
               valueFrom:
                 fieldRef:

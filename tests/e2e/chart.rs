@@ -44,8 +44,25 @@ pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+/// Installs or upgrades the chart in the namespace `ops`, and returns the spec of its pod.
+pub fn install(it: &Sandbox, values: &str) -> Value {
+    let arguments = format!(
+        "upgrade --install nodegroup-tagger {CHART} --namespace=ops --create-namespace \
+          --set=clusterName=prod,region=us-east-1,{values}"
+    );
+    let mut install = helm(it.command(tool("helm")), &arguments);
+    output(install.arg(format!(
+        r"--set=serviceAccount.annotations.eks\.amazonaws\.com/role-arn={ROLE}"
+    )));
+    it.kube.wait_for_crds();
+    let deployment = it
+        .kube
+        .get("/apis/apps/v1/namespaces/ops/deployments/nodegroup-tagger");
+    deployment.unwrap()["spec"]["template"]["spec"].take()
+}
+
 /// Runs the binary as the kubelet and EKS's webhook would run this pod.
-fn replica<'a>(it: &'a Sandbox, pod: &Value, name: &str) -> (Controller, Proxy<'a>) {
+pub fn replica<'a>(it: &'a Sandbox, pod: &Value, name: &str) -> (Controller, Proxy<'a>) {
     let (container, account) = (
         &pod["containers"][0],
         pod["serviceAccountName"].as_str().unwrap(),

@@ -16,6 +16,7 @@ mod holding;
 mod iam;
 mod init;
 mod invalid_policies;
+mod label_requests;
 mod leader_election;
 mod manifest_limits;
 mod manual;

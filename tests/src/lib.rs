@@ -7,6 +7,7 @@ mod aws;
 mod controller;
 mod kubernetes;
 mod nodes;
+mod pods;
 mod proxy;
 mod servers;
 mod tools;

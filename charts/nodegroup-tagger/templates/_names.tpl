@@ -29,3 +29,8 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "nodegroup-tagger.labels" . | nindent 2 }}
 {{- end -}}
+
+{{/* "true" or "false". `helm upgrade --reuse-values` from a release without the value leaves it unset. */}}
+{{- define "nodegroup-tagger.watchPods" -}}
+{{- ne (toString .Values.watchPods) "false" -}}
+{{- end -}}

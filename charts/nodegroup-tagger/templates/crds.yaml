@@ -140,7 +140,9 @@ spec:
                         properties:
                           labels:
                             default: []
-                            description: Globs over the names of labels, such as those that a boot script sets.
+                            description: >-
+                              Globs over the names of labels that get a tag even if no pending pod asks for
+                              them.
                             items:
                               maxLength: 317
                               minLength: 1
@@ -745,6 +747,12 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              watchingPods:
+                description: |-
+                  Whether the controller sees pending pods, and so writes the labels that they ask for. Absent without a
+                  `nodeTemplate`.
+                nullable: true
+                type: boolean
             type: object
         required:
         - spec
@@ -887,6 +895,17 @@ spec:
                       - value
                       type: object
                     type: array
+                  cpuOptions:
+                    description: >-
+                      The launch template's `CpuOptions` when the amount of CPU was learned, if it
+                      had any.
+                    nullable: true
+                    type: string
+                  cpuOptionsChangedAt:
+                    description: When those last changed. The amount of CPU is not learned from older nodes.
+                    format: date-time
+                    nullable: true
+                    type: string
                   disks:
                     description: The group's disks when storage was learned.
                     nullable: true
@@ -899,7 +918,7 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: Labels that every settled node had.
+                    description: Labels that the settled nodes had. One that a young node lacks stays.
                     type: object
                   likeness:
                     description: >-
@@ -928,6 +947,11 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  zoneIds:
+                    additionalProperties:
+                      type: string
+                    description: The id of each zone that a node was in, by the zone's name.
+                    type: object
                 type: object
               ledger:
                 additionalProperties:
@@ -1020,6 +1044,7 @@ spec:
                           - Required
                           - Default
                           - Removed
+                          - Script
                           type: string
                         superseded:
                           description: A required key has had a better value since, and no longer takes this one.
@@ -1061,6 +1086,7 @@ spec:
                       - Required
                       - Default
                       - Removed
+                      - Script
                       type: string
                     succeededBy:
                       description: >-
@@ -1125,12 +1151,24 @@ spec:
                 required:
                 - policy
                 type: object
+              requestedLabels:
+                description: >-
+                  The labels that have a tag because a pending pod asked for them, the most
+                  recently needed first.
+                items:
+                  type: string
+                type: array
               shared:
                 description: >-
-                  Amounts from similar groups, until a node of this group's first instance type
-                  has run.
+                  Amounts and hardware labels from similar groups, until a node of this group's
+                  first instance type has run.
                 nullable: true
                 properties:
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: The labels that describe the hardware of those groups' nodes.
+                    type: object
                   likeness:
                     description: The hash that this group had in common with those that learned the amounts.
                     type: string
@@ -1263,6 +1301,7 @@ spec:
                       - Required
                       - Default
                       - Removed
+                      - Script
                       type: string
                     value:
                       description: The tag's value.

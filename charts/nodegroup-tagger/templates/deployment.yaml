@@ -60,6 +60,8 @@ spec:
             {{- end }}
             - name: NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER
               value: {{ .Values.allowOtherCluster | default false | quote }}
+            - name: NODEGROUP_TAGGER_WATCH_PODS
+              value: {{ include "nodegroup-tagger.watchPods" . | quote }}
             - name: POD_NAME
               valueFrom:
                 fieldRef:

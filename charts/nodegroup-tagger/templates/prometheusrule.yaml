@@ -47,7 +47,7 @@ spec:
         - alert: NodeGroupMayStayAtZero
           expr: |
             max by (node_group, reason) (
-              nodegroup_tagger_findings{ {{- $ours }}, reason=~"NotDiscovered|MaxSizeZero|Degraded|StaleTemplateTag|LowAmount|StartupTaint|UnknownDisk|UnknownWindowsBuild"}
+              nodegroup_tagger_findings{ {{- $ours }}, reason=~"NotDiscovered|MaxSizeZero|Degraded|StaleTemplateTag|LowAmount|StartupTaint|UnknownDisk|UnknownWindowsBuild|NoRoomForLabel"}
             ) > 0
           for: 30m
           labels: {severity: warning}

@@ -42,6 +42,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list]
+  {{- if eq (include "nodegroup-tagger.watchPods" .) "true" }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
 {{- $leases := default .Release.Namespace .Values.leaseNamespace }}
 {{- include "nodegroup-tagger.role" (dict "top" . "suffix" "-lease" "namespace" $leases) }}
 rules:

@@ -14,7 +14,7 @@ pub struct Learned {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, BTreeMap<String, String>>,
 
-    /// Labels that every settled node had.
+    /// Labels that the settled nodes had. One that a young node lacks stays.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 
@@ -33,6 +33,18 @@ pub struct Learned {
     /// When the disks last changed. Storage is not learned from older nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disks_changed_at: Option<Time>,
+
+    /// The launch template's `CpuOptions` when the amount of CPU was learned, if it had any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_options: Option<String>,
+
+    /// When those last changed. The amount of CPU is not learned from older nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_options_changed_at: Option<Time>,
+
+    /// The id of each zone that a node was in, by the zone's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub zone_ids: BTreeMap<String, String>,
 
     /// A hash of the user's user data.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,4 +87,8 @@ pub struct Shared {
 
     /// The largest amount of each resource.
     pub resources: BTreeMap<String, String>,
+
+    /// The labels that describe the hardware of those groups' nodes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }

@@ -282,7 +282,7 @@ pub struct Learn {
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub resources: Vec<String>,
 
-    /// Globs over the names of labels, such as those that a boot script sets.
+    /// Globs over the names of labels that get a tag even if no pending pod asks for them.
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub labels: Vec<String>,
 

@@ -67,9 +67,13 @@ pub struct StateSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub learned: Option<Learned>,
 
-    /// Amounts from similar groups, until a node of this group's first instance type has run.
+    /// Amounts and hardware labels from similar groups, until a node of this group's first instance type has run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<Shared>,
+
+    /// The labels that have a tag because a pending pod asked for them, the most recently needed first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requested_labels: Vec<String>,
 
     /// When a label or taint left the node group, by its tag's key. It is not learned back from older nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -252,6 +256,7 @@ pub enum Source {
     Required,
     Default,
     Removed,
+    Script,
 }
 
 /// The group's full report, over all policies.

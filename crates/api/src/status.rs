@@ -50,6 +50,11 @@ pub struct PolicyStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warnings: Option<i32>,
 
+    /// Whether the controller sees pending pods, and so writes the labels that they ask for. Absent without a
+    /// `nodeTemplate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watching_pods: Option<bool>,
+
     /// What differs now: the first 50 entries. The rest is in each group's NodeGroupTagState.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::REPORTED))]

@@ -58,6 +58,7 @@ impl AsgDescription {
                 name: group.auto_scaling_group_name?,
                 arn: group.auto_scaling_group_arn?,
                 zones: group.availability_zones.unwrap_or_default(),
+                zone_ids: group.availability_zone_ids.unwrap_or_default(),
                 min_size: size(group.min_size),
                 desired_size: size(group.desired_capacity),
                 max_size: size(group.max_size),

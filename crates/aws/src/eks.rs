@@ -67,6 +67,7 @@ impl Eks {
             name: name.to_owned(),
             arn: arn.to_owned(),
             issuer: reply.cluster().and_then(oidc_issuer),
+            minor: minor_of(reply.cluster().and_then(sdk::Cluster::version)),
         })
     }
 
@@ -165,10 +166,16 @@ fn description(name: &str, described: Nodegroup) -> Option<GroupDescription> {
         ami_type: ami_type.unwrap_or_default(),
         capacity_type,
         disk_gib: described.disk_size.and_then(|size| size.try_into().ok()),
+        minor: minor_of(described.version.as_deref()),
         launch_template: None,
     };
     let description = GroupDescription::new(group, asg_names, launch_template, unfinished);
     Some(description)
+}
+
+/// EKS gives a version of Kubernetes as `1.35`.
+fn minor_of(version: Option<&str>) -> Option<u32> {
+    version?.strip_prefix("1.")?.parse().ok()
 }
 
 fn asg_names(group: &Nodegroup) -> Vec<String> {

@@ -113,7 +113,7 @@ fn each_flag_of_run_is_also_a_variable() {
         .lines()
         .filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next())
         .collect();
-    assert_eq!(flags.len(), 11, "{flags:?}");
+    assert_eq!(flags.len(), 12, "{flags:?}");
     for flag in flags {
         assert!(
             help.contains(&format!(

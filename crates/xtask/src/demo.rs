@@ -4,8 +4,6 @@ use anyhow::{Result, ensure};
 use sandbox::{CLUSTER, Sandbox, binary, output, repository, tool, wait_for_equal};
 use serde_json::json;
 
-use crate::pods;
-
 const POLICY: &str = "manifests/examples/everything.yaml";
 
 pub fn show(keep: bool) -> Result<()> {
@@ -78,8 +76,8 @@ fn add_pending_pod(sandbox: &Sandbox) {
         }],
         "tolerations": [{"key": "dedicated", "value": "ml"}],
     });
-    pods::add_service_account(sandbox);
-    pods::add(sandbox, "train-0", spec);
+    sandbox.kube.allow_pods();
+    sandbox.kube.add_pod("train-0", spec);
 }
 
 fn show_a_repair(sandbox: &Sandbox) {

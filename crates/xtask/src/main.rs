@@ -3,7 +3,7 @@
 mod bench;
 mod demo;
 mod generate;
-mod pods;
+
 mod schema;
 
 use std::{path::PathBuf, process::Command};

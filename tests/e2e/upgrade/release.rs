@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::compare::assert_holds;
+use crate::assert_mentions;
 
 pub struct Release {
     commit: &'static str,
@@ -78,6 +79,13 @@ impl Release {
             sandbox.kube.refresh(name);
             let status = sandbox.kube.wait_for_reason(name, ready_reason(&policy));
             assert_eq!(condition(&status, "Ready")["status"], "True", "{name}");
+            if policy["spec"]["autoscaler"]["nodeTemplate"].is_object() {
+                assert_eq!(status["watchingPods"], false, "{name}");
+                assert_mentions(
+                    &status["findings"],
+                    &["MissingPermission", "cannot watch pods"],
+                );
+            }
         }
         controller
     }

@@ -27,6 +27,7 @@ class Ec2Verbs:
         metadata_tags: bool | None = None,
         user_data: UserData | None = None,
         network_interfaces: list[InterfaceType] | None = None,
+        cpu_options: dict[str, int] | None = None,
     ) -> dict[str, str]:
         data: dict[str, Any] = {"InstanceType": instance_type}
         if instance_tags:
@@ -37,6 +38,8 @@ class Ec2Verbs:
                 {"DeviceName": device, "Ebs": {"VolumeSize": size, "VolumeType": "gp3"}}
                 for device, size in disks.items()
             ]
+        if cpu_options:
+            data["CpuOptions"] = cpu_options
         if network_interfaces:
             data["NetworkInterfaces"] = [
                 {"NetworkCardIndex": card, "DeviceIndex": min(card, 1), "InterfaceType": kind}

@@ -45,6 +45,8 @@ struct Processor {
 struct Cpus {
     #[serde(rename = "defaultVCpus")]
     count: u32,
+    #[serde(rename = "defaultThreadsPerCore")]
+    threads_per_core: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -122,24 +124,28 @@ impl From<TypeInfo> for InstanceType {
         let mut architectures = items(info.processor_info.supported_architectures);
         let mut instance_type = Self {
             cpus: info.cpu_info.count,
+            threads_per_core: info.cpu_info.threads_per_core,
             memory_mib: info.memory_info.mib.into(),
             is_arm: architectures.any(|name| name.starts_with("arm64")),
             instance_store_gb: info.instance_storage_info.total_gb.into(),
             addresses_per_interface: info.network_info.ipv4_addresses_per_interface,
             interfaces: info.network_info.interfaces_of_default_card(),
-            whole_nvidia_gpus: 0,
+            whole_gpus: 0,
             nvidia_gpus: 0,
             amd_gpus: 0,
             neuron_devices: 0,
             neuron_cores: 0,
         };
+        let mut neuron_devices_among_gpus = 0;
         for gpu in items(info.gpu_info.gpus) {
             let count = u32::from(gpu.count);
+            instance_type.whole_gpus += count;
             if gpu.manufacturer.eq_ignore_ascii_case("NVIDIA") {
-                instance_type.whole_nvidia_gpus += count;
                 instance_type.nvidia_gpus += count.max(gpu.logical_gpu_count.into());
             } else if gpu.manufacturer.eq_ignore_ascii_case("AMD") {
                 instance_type.amd_gpus += count;
+            } else if gpu.manufacturer.to_lowercase().starts_with("annapurna") {
+                neuron_devices_among_gpus += count;
             }
         }
         for device in items(info.neuron_info.neuron_devices) {
@@ -147,6 +153,7 @@ impl From<TypeInfo> for InstanceType {
             instance_type.neuron_devices += count;
             instance_type.neuron_cores += count * u32::from(device.core_info.count);
         }
+        instance_type.neuron_devices = instance_type.neuron_devices.max(neuron_devices_among_gpus);
         instance_type
     }
 }
@@ -197,5 +204,6 @@ mod tests {
         let instance_type = InstanceType::from(info);
         assert_eq!(instance_type.amd_gpus, 2);
         assert_eq!(instance_type.nvidia_gpus, 0);
+        assert_eq!(instance_type.whole_gpus, 2);
     }
 }

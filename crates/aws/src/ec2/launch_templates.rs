@@ -1,7 +1,7 @@
 //! Reads launch templates.
 
 use nodegroup_tagger_core::{
-    inventory::{LaunchTemplate, UserData},
+    inventory::{CpuOptions, LaunchTemplate, UserData},
     report::{Problem, Reason},
 };
 use serde::Deserialize;
@@ -76,7 +76,16 @@ struct Data {
     tag_specification_set: Option<List<TagSpecification>>,
     metadata_options: Option<MetadataOptions>,
     network_interface_set: Option<List<Interface>>,
+    #[serde(default)]
+    cpu_options: Cpus,
     user_data: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cpus {
+    core_count: Option<u32>,
+    threads_per_core: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -149,6 +158,10 @@ impl From<Data> for LaunchTemplate {
             disks,
             instance_type: data.instance_type,
             efa_interfaces: efa_interfaces.count() as u32,
+            cpu_options: CpuOptions {
+                cores: data.cpu_options.core_count,
+                threads_per_core: data.cpu_options.threads_per_core,
+            },
             user_data,
             metadata_tags: data.metadata_options.is_some_and(|it| it.exposes_tags()),
         }

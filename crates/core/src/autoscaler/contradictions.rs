@@ -24,10 +24,11 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::names::is_per_node_label;
+use super::{derived_labels, names::is_per_node_label};
 use crate::{
     api::{Contradiction, Source, Taint, limits},
     inventory::{GroupFacts, GroupStatus, Node, TemplateTagKind, format_taint},
+    policy::NodeTemplate,
 };
 
 /// Once a node has been Ready for this long, operators and device plugins have had their time to
@@ -104,8 +105,13 @@ impl Statement {
 }
 
 /// Brings the group's `contradictions` up to date. `nodes` are its settled nodes that were
-/// launched with its current user data.
-pub(super) fn update(contradictions: &mut Vec<Contradiction>, facts: GroupFacts, nodes: &[&Node]) {
+/// launched with its current user data, and `templates` are those of its policies.
+pub(super) fn update(
+    contradictions: &mut Vec<Contradiction>,
+    facts: GroupFacts,
+    nodes: &[&Node],
+    templates: &[&NodeTemplate],
+) {
     // Without the user data, a statement that it makes would look withdrawn.
     if facts.own_user_data().is_err() {
         return;
@@ -129,7 +135,7 @@ pub(super) fn update(contradictions: &mut Vec<Contradiction>, facts: GroupFacts,
         return;
     }
 
-    let statements = all_statements(facts);
+    let statements = all_statements(facts, templates);
     // A record ends with its statement, unless `shed` marks it as a taint removed at start-up.
     contradictions.retain(|contradiction| {
         contradiction.shed || statements.iter().any(|it| it.is_subject_of(contradiction))
@@ -153,8 +159,8 @@ pub(super) fn update(contradictions: &mut Vec<Contradiction>, facts: GroupFacts,
     contradictions.sort();
 }
 
-/// Everything that the tags, the node group and its user data say about the nodes.
-fn all_statements(facts: GroupFacts) -> BTreeSet<Statement> {
+/// Everything that the tags, the policies, the node group and its user data say about the nodes.
+fn all_statements(facts: GroupFacts, templates: &[&NodeTemplate]) -> BTreeSet<Statement> {
     let mut statements = BTreeSet::new();
     let mut add = |tag_kind: TemplateTagKind, name: &str, value: &str| {
         // One node's zone or host name says nothing against another's.
@@ -176,8 +182,22 @@ fn all_statements(facts: GroupFacts) -> BTreeSet<Statement> {
         add(TemplateTagKind::Label, name, value);
     }
     if let Ok(user_data) = facts.own_user_data() {
-        for (name, value) in &user_data.labels {
+        for (name, value) in user_data.labels.iter().chain(&user_data.script_labels) {
             add(TemplateTagKind::Label, name, value);
+        }
+        for taint in &user_data.script_taints {
+            add(TemplateTagKind::Taint, &taint.key, &format_taint(taint));
+        }
+    }
+    for (name, value) in derived_labels::unknown_to_autoscaler(facts) {
+        add(TemplateTagKind::Label, name, value);
+    }
+    for declared in templates.iter().map(|template| &template.spec) {
+        for (name, value) in &declared.labels {
+            add(TemplateTagKind::Label, name, value);
+        }
+        for name in declared.resources.keys() {
+            add(TemplateTagKind::Resource, name, "");
         }
     }
     for taint in facts.configured_taints() {
@@ -204,7 +224,7 @@ fn check(statement: &Statement, facts: GroupFacts, nodes: &[&Node]) -> Outcome {
     }
 }
 
-fn is_fully_started(node: &Node, facts: GroupFacts) -> bool {
+pub(super) fn is_fully_started(node: &Node, facts: GroupFacts) -> bool {
     node.has_been_ready(FULLY_STARTED_AFTER, facts.snapshot.now)
 }
 
@@ -267,7 +287,8 @@ fn record(statement: Statement, is_configured_taint: bool, facts: GroupFacts) ->
         Some((TemplateTagKind::Taint, _))
     );
     let entry = facts.state.ledger.get(&statement.key);
-    let is_learned_taint = is_taint && entry.is_some_and(|it| it.source == Source::Learned);
+    let is_learned_taint =
+        is_taint && entry.is_some_and(|it| matches!(it.source, Source::Learned | Source::Script));
     Contradiction {
         key: statement.key,
         value: statement.value,

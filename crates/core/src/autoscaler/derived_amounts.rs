@@ -46,8 +46,13 @@ fn add_accelerators(estimates: &mut Estimates, facts: GroupFacts) {
         }
     };
     for (name, devices) in instance_type.accelerators() {
-        let autoscaler_counts_them = name == NVIDIA_GPU && rules::counted_gpus(instance_type) > 0;
-        if devices > 0 && !autoscaler_counts_them {
+        let assumed = if name == NVIDIA_GPU {
+            rules::counted_gpus(instance_type)
+        } else {
+            0
+        };
+        // The second case is that of another maker's GPUs, which must not count as NVIDIA's.
+        if (devices > 0 && assumed == 0) || (devices == 0 && assumed > 0) {
             estimates.push((name, count(devices)));
         }
     }
@@ -79,8 +84,22 @@ fn add_size(estimates: &mut Estimates, facts: GroupFacts) {
             estimates.push((MEMORY, Estimate::Is(size.memory)));
             estimates.push((PODS, Estimate::Is(size.pods)));
         }
-        Ok(None) => {}
+        // Whatever the kubelet reserves, a node has no more CPUs than its launch template gives it.
+        Ok(None) => estimates.extend(cpus_from_options(facts).map(|cpus| (CPU, cpus))),
         Err(_) => estimates.extend([CPU, MEMORY, PODS].map(|name| (name, Estimate::UNREAD))),
+    }
+}
+
+fn cpus_from_options(facts: GroupFacts) -> Option<Estimate> {
+    let Some(options) = facts.cpu_options() else {
+        return Some(Estimate::UNREAD);
+    };
+    if !options.are_set() {
+        return None;
+    }
+    match facts.assumed_type() {
+        Ok(instance_type) => Some(count(options.cpus_of(instance_type?))),
+        Err(_) => Some(Estimate::UNREAD),
     }
 }
 
@@ -114,7 +133,12 @@ fn size(facts: GroupFacts<'_>) -> Result<Option<Size>, &Problem> {
         return Ok(None);
     };
     Ok(Some(Size {
-        cpu: allocatable_cpu(instance_type),
+        cpu: allocatable_cpu(
+            facts
+                .cpu_options()
+                .unwrap_or_default()
+                .cpus_of(instance_type),
+        ),
         memory,
         pods: Amount::whole(max_pods),
     }))
@@ -125,10 +149,10 @@ fn pods_with_an_address(instance_type: &InstanceType) -> u64 {
     u64::from(instance_type.interfaces) * u64::from(per_interface) + 2
 }
 
-fn allocatable_cpu(instance_type: &InstanceType) -> Amount {
+fn allocatable_cpu(cpus: u32) -> Amount {
     // The fifth and later cores reserve 2.5m each, so the sum is kept in halves of a millicore.
     let mut reserved_halves = 0;
-    for core in 1..=instance_type.cpus {
+    for core in 1..=cpus {
         reserved_halves += match core {
             1 => 120,
             2 => 20,
@@ -136,7 +160,7 @@ fn allocatable_cpu(instance_type: &InstanceType) -> Amount {
             _ => 5,
         };
     }
-    Amount::thousandths(u64::from(instance_type.cpus) * 1000 - reserved_halves / 2)
+    Amount::thousandths(u64::from(cpus) * 1000 - reserved_halves / 2)
 }
 
 fn allocatable_memory(instance_type: &InstanceType, pods: u64) -> Option<Amount> {

@@ -1,8 +1,8 @@
-//! The labels that a node gets from where it runs.
+//! The labels that a node gets from where it runs, and on what.
 
 use super::{
     image,
-    names::{ARCH, HOSTNAME, REGION_LABELS, ZONE_LABELS},
+    names::{ARCH, GPU_PRESENT, HOSTNAME, REGION_LABELS, ZONE_ID, ZONE_LABELS},
     rules,
 };
 use crate::inventory::{GroupFacts, INSTANCE_TYPE_LABELS};
@@ -24,6 +24,32 @@ pub(super) fn from_ec2(facts: GroupFacts<'_>) -> Vec<(&'static str, &str)> {
         labels.push((ARCH, architecture));
     }
     labels
+}
+
+/// The labels that a node is expected to have, and that the autoscaler does not work out.
+pub(super) fn unknown_to_autoscaler(facts: GroupFacts<'_>) -> Vec<(&'static str, &str)> {
+    let mut labels = Vec::new();
+    labels.extend(only_zone_id(facts).map(|id| (ZONE_ID, id)));
+    if is_labelled_by_nodeadm_for_its_gpu(facts) {
+        labels.push((GPU_PRESENT, "true"));
+    }
+    labels
+}
+
+/// A zone's id differs from account to account, so it must come from Auto Scaling or from a node.
+fn only_zone_id(facts: GroupFacts<'_>) -> Option<&str> {
+    match (&facts.asg.zones[..], &facts.asg.zone_ids[..]) {
+        ([_], [id]) => Some(id),
+        ([zone], _) => facts.learned()?.zone_ids.get(zone).map(String::as_str),
+        _ => None,
+    }
+}
+
+fn is_labelled_by_nodeadm_for_its_gpu(facts: GroupFacts) -> bool {
+    let minor = facts.group.minor.or(facts.snapshot.cluster.minor);
+    facts.group.ami_type.starts_with("AL2023_")
+        && minor.is_some_and(|minor| minor >= 35)
+        && matches!(facts.assumed_type(), Ok(Some(it)) if it.nvidia_gpus > 0)
 }
 
 fn architecture(facts: GroupFacts) -> Option<&'static str> {

@@ -24,13 +24,17 @@ pub(super) fn storage(facts: GroupFacts) -> Result<Option<Estimate>, UnknownDisk
         Some(Err(_)) => return Ok(Some(Estimate::UNREAD)),
         None => None,
     };
-    let volume = volume_gib(facts.group, template).map(|gib| u64::from(gib) << 30);
+    let is_understood = facts.is_user_data_understood();
+    let gib = match template {
+        Some(template) if is_understood == Ok(false) => largest_volume_gib(facts.group, template),
+        _ => volume_gib(facts.group, template),
+    };
+    let volume = gib.map(|gib| u64::from(gib) << 30);
     let instance_store = instance_store_bytes(facts);
     let raid_divisor = [facts.merged_user_data(), facts.own_user_data()]
         .into_iter()
         .find_map(|user_data| user_data.ok()?.instance_store_divisor);
 
-    let is_understood = facts.is_user_data_understood();
     let bytes = match (is_understood, instance_store, raid_divisor) {
         // The type has no instance store, or the user data does not put the kubelet on it.
         (_, Ok(0), _) | (Ok(true), _, None) => volume?,
@@ -60,9 +64,31 @@ fn instance_store_bytes(facts: GroupFacts<'_>) -> Result<u64, &Problem> {
     Ok(gigabytes * 1_000_000_000)
 }
 
+/// A custom image is known to be Bottlerocket by its user data.
+fn family(group: &Group, template: Option<&LaunchTemplate>) -> Option<Family> {
+    let has_its_toml = template.is_some_and(|it| it.user_data.is_bottlerocket);
+    if group.ami_type == CUSTOM_AMI && has_its_toml {
+        return Some(Family::Bottlerocket);
+    }
+    Family::of(group)
+}
+
+/// A script could put the kubelet's folder on any volume.
+fn largest_volume_gib(group: &Group, template: &LaunchTemplate) -> Result<u32, UnknownDisk> {
+    let default = family(group, Some(template)).map(|it| it.kubelet_disk().default_gib);
+    if default.is_none() && group.ami_type != CUSTOM_AMI {
+        return Err(UnknownDisk::UnknownImage(group.ami_type.clone()));
+    }
+    let mapped = template.disks.values().copied().flatten();
+    mapped
+        .chain(default)
+        .max()
+        .ok_or(UnknownDisk::NoSingleVolume)
+}
+
 /// The size of the EBS volume that holds the kubelet's folder.
 fn volume_gib(group: &Group, template: Option<&LaunchTemplate>) -> Result<u32, UnknownDisk> {
-    if let Some(family) = Family::of(group) {
+    if let Some(family) = family(group, template) {
         let disk = family.kubelet_disk();
         let configured = match template {
             Some(template) => template.disks.get(disk.device).copied().flatten(),

@@ -13,9 +13,11 @@ pub enum FactSource {
     UserData,
     /// The group's own nodes.
     Learned,
+    /// A script in the user data, which is read and not run.
+    Script,
     /// The nodes of a similar group, or this group's nodes of another instance type.
     Shared,
-    /// A calculation from the instance type and the launch template. The amount is a ceiling.
+    /// It follows from the instance type, the launch template or the zone. An amount is a ceiling.
     Derived,
     /// The AMI type.
     Image,

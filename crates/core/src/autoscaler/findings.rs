@@ -10,7 +10,7 @@ use super::{
     rules,
 };
 use crate::{
-    inventory::{GroupFacts, GroupStatus, InstanceType, Node, Tags, TemplateTagKind},
+    inventory::{GroupFacts, GroupStatus, InstanceType, Node, Tags, TemplateTagKind, keys},
     report::{Problem, Reason, named, some_of},
 };
 
@@ -22,7 +22,7 @@ pub(super) struct Finding<'a> {
 }
 
 impl<'a> Finding<'a> {
-    fn about(name: &'a str, problem: Problem) -> Self {
+    pub fn about(name: &'a str, problem: Problem) -> Self {
         Self {
             about: Some(name),
             problem,
@@ -46,6 +46,9 @@ pub(super) fn of_group<'a>(
     findings.extend(stale_asg_tags(node, unowned));
     findings.extend(stale_node_group_tags(node));
     findings.extend(startup_taints(facts));
+    if let Some(problem) = facts.snapshot.csi_drivers.problem() {
+        findings.push(Finding::about(keys::CSI_DRIVER_NAME, problem.clone()));
+    }
 
     let mut problems = Vec::new();
     problems.extend(not_discovered(facts, is_wanted));
@@ -255,6 +258,7 @@ pub(super) fn failed_reads(facts: GroupFacts) -> Vec<Problem> {
     let launch_template_problem = facts.group.launch_template_problem();
     let mut problems = Vec::new();
     problems.extend(facts.snapshot.nodes.problem().cloned());
+    problems.extend(facts.snapshot.pending_pods.problem().cloned());
     problems.extend(facts.asg.instance_ids.problem().cloned());
     problems.extend(launch_template_problem.cloned());
 

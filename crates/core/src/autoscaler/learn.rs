@@ -11,19 +11,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{
     contradictions::{self, FULLY_STARTED_AFTER},
     disks,
-    names::{
-        STORAGE, is_of_the_size, is_per_node_label, is_startup_taint, is_temporary_taint,
-        is_windows_label,
-    },
+    learned_names::{learn_labels, learn_taints, newest, predates},
+    names::{CPU, KUBERNETES_ZONE_LABELS, STORAGE, ZONE_ID, is_of_the_size},
     plausibility::implausibility,
-    rules::misleads_autoscaler,
     similar_groups::{self, SimilarGroups},
     sources::StoredAmounts,
 };
 use crate::{
-    api::{Learned, StateSpec, limits},
-    inventory::{Amount, GroupFacts, Node, TemplateTagKind, format_taint},
-    policy::NodeTemplate,
+    api::{Learned, Source, StateSpec, limits},
+    inventory::{Amount, CpuOptions, GroupFacts, Node, TemplateTagKind, UserData},
+    policy::{NodeTemplate, Policy},
 };
 
 /// A group remembers the amounts of this many instance types, besides those that it lists.
@@ -31,10 +28,10 @@ const MOST_TYPES: usize = 30;
 
 /// Brings up to date all that the state holds about nodes.
 ///
-/// `templates` are those of the policies that select the group. They decide only what is kept when
-/// a node has more labels or taints than a state may hold.
+/// `policies` are those that select the group. What they declare is checked against the nodes, and
+/// what they list is kept when a node has more labels or taints than a state may hold.
 pub(crate) fn remember(
-    templates: &[&NodeTemplate],
+    policies: &[&Policy],
     similar: &SimilarGroups,
     facts: GroupFacts,
 ) -> StateSpec {
@@ -43,14 +40,51 @@ pub(crate) fn remember(
 
     // Each step sees what the steps before it have put in the state.
     let mut state = facts.state.clone();
+    forget_labels_that_left_the_user_data(&mut state, facts, &now);
     note_what_left_the_group(&mut state, facts, &now);
-    state.learned = learn(templates, with_state(facts, &state), &now);
+    let templates: Vec<_> = policies
+        .iter()
+        .filter_map(|it| it.node_template.as_ref())
+        .collect();
+    state.learned = learn(&templates, with_state(facts, &state), &now);
     state.shared = similar_groups::copy_to_store(with_state(facts, &state), similar);
     state
 }
 
 fn with_state<'a>(facts: GroupFacts<'a>, state: &'a StateSpec) -> GroupFacts<'a> {
     GroupFacts { state, ..facts }
+}
+
+/// A label that new user data no longer sets is forgotten at once, like one that leaves EKS.
+fn forget_labels_that_left_the_user_data(state: &mut StateSpec, facts: GroupFacts, now: &Time) {
+    let (Ok(user_data), Some(learned)) = (facts.own_user_data(), &mut state.learned) else {
+        return;
+    };
+    if learned
+        .user_data
+        .as_deref()
+        .is_none_or(|hash| hash == stored_hash(user_data))
+    {
+        return;
+    }
+    for (key, entry) in &state.ledger {
+        if matches!(entry.source, Source::UserData | Source::Script)
+            && let Some((TemplateTagKind::Label, name)) = TemplateTagKind::of(key)
+            && let Some(value) = learned.labels.get(name)
+            && user_data
+                .labels
+                .get(name)
+                .or(user_data.script_labels.get(name))
+                != Some(value)
+        {
+            learned.labels.remove(name);
+            state.left_group.insert(key.clone(), now.clone());
+        }
+    }
+}
+
+fn stored_hash(user_data: &UserData) -> &str {
+    user_data.hash.as_deref().unwrap_or("none")
 }
 
 /// Notes when a label or taint left the node group. Older nodes still have it, and it must not be
@@ -78,14 +112,6 @@ fn may_have_nodes_from_before(time: &Time, facts: GroupFacts) -> bool {
     }
 }
 
-fn predates(node: &Node, change: Option<&Time>) -> bool {
-    change.is_some_and(|time| node.created < time.0)
-}
-
-fn newest<'a>(nodes: &[&'a Node]) -> Option<&'a Node> {
-    nodes.iter().copied().max_by_key(|node| node.created)
-}
-
 /// Returns `None` for a group that has never had a settled node.
 fn learn(templates: &[&NodeTemplate], facts: GroupFacts, now: &Time) -> Option<Learned> {
     // Nothing is learned from nodes that were not read, and nothing is forgotten for lack of them.
@@ -99,10 +125,12 @@ fn learn(templates: &[&NodeTemplate], facts: GroupFacts, now: &Time) -> Option<L
 
     forget_if_disks_changed(&mut learned, facts, now);
     forget_if_user_data_changed(&mut learned, facts, now);
+    forget_if_cpu_options_changed(&mut learned, facts, now);
     let mut with_current_user_data = settled.clone();
     with_current_user_data.retain(|it| !predates(it, learned.user_data_changed_at.as_ref()));
 
     learn_labels(&mut learned.labels, &settled, templates, facts);
+    learn_zone_ids(&mut learned, &settled, facts);
     learn_taints(
         &mut learned.taints,
         &with_current_user_data,
@@ -110,7 +138,12 @@ fn learn(templates: &[&NodeTemplate], facts: GroupFacts, now: &Time) -> Option<L
         facts,
     );
     learn_resources(&mut learned, &settled, facts);
-    contradictions::update(&mut learned.contradicted, facts, &with_current_user_data);
+    contradictions::update(
+        &mut learned.contradicted,
+        facts,
+        &with_current_user_data,
+        templates,
+    );
     update_fingerprint(&mut learned, &with_current_user_data, facts);
     Some(learned)
 }
@@ -136,12 +169,41 @@ fn forget_if_disks_changed(learned: &mut Learned, facts: GroupFacts, now: &Time)
     learned.disks_changed_at = Some(now.clone());
 }
 
+fn forget_if_cpu_options_changed(learned: &mut Learned, facts: GroupFacts, now: &Time) {
+    let Some(options) = facts.cpu_options() else {
+        return;
+    };
+    let before = std::mem::replace(&mut learned.cpu_options, options.describe());
+    if before == learned.cpu_options || facts.learned().is_none() {
+        return;
+    }
+    // Earlier releases stored no options, so their states may have been learned with these.
+    if before.is_none() && !has_learned_more_cpus_than(options, facts) {
+        return;
+    }
+    for amounts in learned.resources.values_mut() {
+        amounts.remove(CPU);
+    }
+    learned.cpu_options_changed_at = Some(now.clone());
+}
+
+fn has_learned_more_cpus_than(options: CpuOptions, facts: GroupFacts) -> bool {
+    let (Some(name), Ok(Some(instance_type))) = (facts.assumed_type_name(), facts.assumed_type())
+    else {
+        return false;
+    };
+    let stored = facts
+        .learned()
+        .and_then(|it| it.resources.get(name)?.get(CPU));
+    let learned = stored.and_then(|amount| Amount::parse(amount));
+    learned.is_some_and(|amount| amount > Amount::whole(options.cpus_of(instance_type)))
+}
+
 fn forget_if_user_data_changed(learned: &mut Learned, facts: GroupFacts, now: &Time) {
     let Ok(user_data) = facts.own_user_data() else {
         return;
     };
-    let hash = user_data.hash.as_deref().unwrap_or("none");
-    if !store_and_compare(&mut learned.user_data, hash.to_owned()) {
+    if !store_and_compare(&mut learned.user_data, stored_hash(user_data).to_owned()) {
         return;
     }
     for amounts in learned.resources.values_mut() {
@@ -180,85 +242,18 @@ fn update_fingerprint(learned: &mut Learned, nodes: &[&Node], facts: GroupFacts)
     }
 }
 
-fn learn_labels(
-    known: &mut BTreeMap<String, String>,
-    nodes: &[&Node],
-    templates: &[&NodeTemplate],
-    facts: GroupFacts,
-) {
-    if let Some(newest) = newest(nodes) {
-        let mut agreed = Vec::new();
-        for (name, value) in newest.labels.iter() {
-            let left_at = left_the_group_at(facts, TemplateTagKind::Label, name);
-            let has_it = |node: &Node| node.labels.get(name) == Some(value);
-            if !is_per_node_label(name) && all_agree(nodes, left_at, has_it) {
-                agreed.push((name, value.to_owned()));
-            }
+fn learn_zone_ids(learned: &mut Learned, nodes: &[&Node], facts: GroupFacts) {
+    for node in nodes {
+        if let Some(zone) = node.labels.get(KUBERNETES_ZONE_LABELS[0])
+            && let Some(id) = node.labels.get(ZONE_ID)
+            && !learned.zone_ids.contains_key(zone)
+        {
+            learned.zone_ids.insert(zone.to_owned(), id.to_owned());
         }
-        let is_listed = |name: &str| templates.iter().any(|it| it.learn_labels.matches(name));
-        replace_known(known, agreed, |it| is_windows_label(it) || is_listed(it));
     }
-    // A remembered copy of a label from EKS would outlive its removal from the node group.
-    let is_from_eks = |it: &str| facts.group.label(it).is_some();
-    known.retain(|name, _| !is_from_eks(name) && !misleads_autoscaler(name));
-}
-
-fn learn_taints(
-    known: &mut BTreeMap<String, String>,
-    nodes: &[&Node],
-    templates: &[&NodeTemplate],
-    facts: GroupFacts,
-) {
-    if let Some(newest) = newest(nodes) {
-        let mut agreed = Vec::new();
-        for taint in &newest.taints {
-            let left_at = left_the_group_at(facts, TemplateTagKind::Taint, &taint.key);
-            let has_it = |node: &Node| node.taint(&taint.key) == Some(taint);
-            if !is_temporary_taint(&taint.key) && all_agree(nodes, left_at, has_it) {
-                agreed.push((taint.key.as_str(), format_taint(taint)));
-            }
-        }
-        let is_listed = |key: &str| templates.iter().any(|it| it.learn_taints.matches(key));
-        replace_known(known, agreed, is_listed);
-    }
-    // A remembered copy of a taint from EKS would outlive its removal from the node group.
-    let is_from_eks = |key: &str| facts.group.taints.iter().any(|taint| taint.key == key);
-    known.retain(|key, _| !is_from_eks(key) && !is_startup_taint(key));
-}
-
-fn left_the_group_at<'a>(
-    facts: GroupFacts<'a>,
-    tag_kind: TemplateTagKind,
-    name: &str,
-) -> Option<&'a Time> {
-    let mut departures = facts.state.left_group.iter();
-    let (_, time) =
-        departures.find(|(key, _)| TemplateTagKind::of(key) == Some((tag_kind, name)))?;
-    Some(time)
-}
-
-/// Whether some node was made after `since`, and each such node has the label or taint.
-fn all_agree(nodes: &[&Node], since: Option<&Time>, has_it: impl Fn(&Node) -> bool) -> bool {
-    let mut witnesses = nodes.iter().filter(|it| !predates(it, since)).peekable();
-    witnesses.peek().is_some() && witnesses.all(|node| has_it(node))
-}
-
-/// Replaces `known` with as many of `agreed` as a state may hold.
-fn replace_known(
-    known: &mut BTreeMap<String, String>,
-    mut agreed: Vec<(&str, String)>,
-    is_needed: impl Fn(&str) -> bool,
-) {
-    if agreed.len() > limits::LIST {
-        // What a policy needs comes first. What is already known comes next, because the policy
-        // that lists it may be invalid just now.
-        agreed.sort_by_cached_key(|(name, _)| (!is_needed(name), !known.contains_key(*name)));
-        agreed.truncate(limits::LIST);
-    }
-    *known = agreed
-        .into_iter()
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect();
+    learned
+        .zone_ids
+        .retain(|zone, _| facts.asg.zones.contains(zone));
 }
 
 fn learn_resources(learned: &mut Learned, settled: &[&Node], facts: GroupFacts) {
@@ -298,12 +293,14 @@ fn learn_resources_of_type(
     };
     let has_old_disks = predates(newest, learned.disks_changed_at.as_ref());
     let has_old_user_data = predates(newest, learned.user_data_changed_at.as_ref());
+    let has_old_cpus = predates(newest, learned.cpu_options_changed_at.as_ref());
     let known = learned
         .resources
         .entry(instance_type.to_owned())
         .or_default();
     for (resource, amount) in newest.amounts() {
         let is_outdated = (has_old_disks && resource == STORAGE)
+            || (has_old_cpus && resource == CPU)
             || (has_old_user_data && depends_on_user_data(resource));
         if !is_outdated {
             remember_amount(known, resource, amount);

@@ -12,6 +12,7 @@
 
 pub(crate) mod commands;
 mod contradictions;
+mod csi_drivers;
 mod derived_amounts;
 mod derived_labels;
 mod discovery;
@@ -20,7 +21,9 @@ mod evidence;
 mod fact;
 mod findings;
 mod image;
+mod label_requests;
 mod learn;
+mod learned_names;
 mod model;
 mod names;
 pub mod options;
@@ -34,6 +37,7 @@ mod status;
 mod tag_findings;
 mod template_node;
 mod template_tags;
+mod wasted_scale_ups;
 
 pub use self::{
     discovery::DiscoveryTag,
@@ -45,12 +49,14 @@ pub use self::{
 };
 pub(crate) use self::{
     evidence::{Evidence, evidence_on_asg_tag},
+    label_requests::LabelRequests,
     learn::remember,
     model::{NodeModel, findings_without_policy},
     names::{
         KUBERNETES_ZONE_LABELS, ZONE_ID, ZONE_LABELS, is_derivable, is_of_the_size,
         is_startup_taint, is_windows_label,
     },
+    real_node::is_tagged_by_default,
     rules::misleads_autoscaler,
-    template_tags::{amount_for_tag, is_tagged_by_default},
+    template_tags::amount_for_tag,
 };

@@ -6,12 +6,13 @@ use super::{
     discovery,
     evidence::{Evidence, evidence_on_asg_tag},
     findings,
+    label_requests::LabelRequests,
     real_node::RealNode,
-    tag_findings, template_tags,
+    tag_findings, template_tags, wasted_scale_ups,
 };
 use crate::{
     inventory::{GroupFacts, Tags},
-    policy::{Claim, Policy, Wants},
+    policy::{Claim, Policy, Wants, is_excluded_for},
     report::{Problem, Report},
 };
 
@@ -19,14 +20,19 @@ use crate::{
 /// real node is built only when it is first asked for.
 pub(crate) struct NodeModel<'a> {
     facts: GroupFacts<'a>,
+    /// The policies that select the group and have a node template, whatever their mode.
+    policies: Vec<&'a Policy>,
     real_node: OnceCell<RealNode<'a>>,
+    requests: OnceCell<LabelRequests<'a>>,
 }
 
 impl<'a> NodeModel<'a> {
-    pub fn new(facts: GroupFacts<'a>) -> Self {
+    pub fn new(facts: GroupFacts<'a>, policies: Vec<&'a Policy>) -> Self {
         Self {
             facts,
+            policies,
             real_node: OnceCell::new(),
+            requests: OnceCell::new(),
         }
     }
 
@@ -34,10 +40,15 @@ impl<'a> NodeModel<'a> {
         self.real_node.get_or_init(|| RealNode::new(self.facts))
     }
 
+    fn requests(&self) -> &LabelRequests<'a> {
+        self.requests
+            .get_or_init(|| LabelRequests::of_pending_pods(self.real_node(), &self.policies))
+    }
+
     /// The discovery and node-template tags that `policy` wants, the better source first.
     pub fn wanted_tags(&self, policy: &Policy) -> Wants {
         let mut wants = match &policy.node_template {
-            Some(template) => template_tags::wanted(template, self.real_node()),
+            Some(template) => template_tags::wanted(template, self.real_node(), self.requests()),
             None => Wants::new(),
         };
         if let Some(setting) = policy.spec.autoscaler.as_ref().and_then(|it| it.discovery) {
@@ -74,8 +85,13 @@ impl<'a> NodeModel<'a> {
             return;
         }
         let is_wanted = |key: &str| winners.contains_key(key);
-        let findings = findings::of_group(self.real_node(), &is_wanted, unowned);
-        let failed_reads = findings::failed_reads(self.facts);
+        let mut findings = findings::of_group(self.real_node(), &is_wanted, unowned);
+        findings.extend(wasted_scale_ups::of_group(self.real_node(), &is_wanted));
+        let mut problems = findings::failed_reads(self.facts);
+        problems.extend(
+            self.requests()
+                .no_room_in_list(&self.facts.state.requested_labels),
+        );
 
         for policy in policies {
             let Some(template) = &policy.node_template else {
@@ -87,10 +103,12 @@ impl<'a> NodeModel<'a> {
                     report.add_finding(&policy.name, finding.problem.clone());
                 }
             }
-            for problem in &failed_reads {
+            for problem in &problems {
                 report.add_finding(&policy.name, problem.clone());
             }
-            for problem in tag_findings::shadowed_declarations(template, self.facts.group) {
+            let shadowed = tag_findings::shadowed_declarations(template, self.facts.group);
+            let absent = wasted_scale_ups::declared_but_absent(template, self.facts);
+            for problem in shadowed.into_iter().chain(absent) {
                 report.add_finding(&policy.name, problem);
             }
         }
@@ -106,12 +124,4 @@ pub(crate) fn findings_without_policy(node: &RealNode) -> Vec<Problem> {
         problems.push(finding.problem);
     }
     problems
-}
-
-/// An `exclude` list also counts for the other policies of the same or a lower precedence.
-fn is_excluded_for(policy: &Policy, name: &str, policies: &[&Policy]) -> bool {
-    policies
-        .iter()
-        .filter(|other| other.spec.precedence >= policy.spec.precedence)
-        .any(|other| other.exclusions.node_template.matches(name))
 }

@@ -15,6 +15,8 @@ pub(super) const OS: &str = "kubernetes.io/os";
 pub(super) const ARCH: &str = "kubernetes.io/arch";
 pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(super) const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+pub(super) const GPU_PRESENT: &str = "nvidia.com/gpu.present";
+pub(super) const ACCELERATOR: &str = "k8s.amazonaws.com/accelerator";
 pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
 /// The labels in which Kubernetes itself puts a zone's name.
@@ -52,6 +54,11 @@ pub(super) fn is_per_node_label(name: &str) -> bool {
         ])
     });
     LABELS.matches(name)
+}
+
+/// Whether the label describes the hardware, and so holds for the nodes of a similar group too.
+pub(super) fn is_hardware_label(name: &str) -> bool {
+    name.starts_with("nvidia.com/") || name.starts_with("feature.node.kubernetes.io/")
 }
 
 /// Whether the taint marks a moment in one node's life, such as being drained.

@@ -8,14 +8,17 @@ use super::{
     disks::{self, UnknownDisk},
     fact::{Estimate, Fact, FactSource, Facts, Known},
     image,
-    names::{ARCH, OS, STORAGE, is_derivable, is_startup_taint},
-    rules::misleads_autoscaler,
+    names::{ARCH, OS, STORAGE, is_derivable, is_startup_taint, is_windows_label},
+    rules::{self, misleads_autoscaler},
     similar_groups,
     sources::largest_amounts,
 };
 use crate::{
     api::{GroupKind, Taint},
-    inventory::{Amount, GroupFacts, TemplateTagKind, keys, parse_taint, strictest_taints},
+    inventory::{
+        Amount, GroupFacts, NEURON, NEURON_CORE, TemplateTagKind, keys, parse_taint,
+        strictest_taints,
+    },
 };
 
 /// The kubelet still copies each of these labels to an older name.
@@ -80,12 +83,17 @@ impl<'a> RealNode<'a> {
         if let Some(fact) = self.labels.best(name) {
             return Known::Present(*fact);
         }
-        // Topology labels differ from node to node, so they are never remembered.
-        if self.history() == History::Seen && !name.starts_with("topology.") {
+        if self.would_know_of_label(name) {
             Known::Absent
         } else {
             Known::Unknown
         }
+    }
+
+    /// Whether the label would be known if the nodes had it. Topology labels differ from node to
+    /// node, so they are never remembered.
+    pub(super) fn would_know_of_label(&self, name: &str) -> bool {
+        self.history() == History::Seen && !name.starts_with("topology.")
     }
 
     /// The label's value, if the label is known to be present.
@@ -161,13 +169,38 @@ impl<'a> RealNode<'a> {
     }
 
     /// How many of this accelerator the instance type has. It is `None` if the resource is no
-    /// accelerator, or the type is not known.
+    /// accelerator, the type is not known, or EC2 lists none and may be wrong.
     pub fn accelerator_count(&self, resource: &str) -> Option<u32> {
-        self.facts.assumed_type().ok()??.count_of(resource)
+        let count = self.facts.assumed_type().ok()??.count_of(resource)?;
+        if count > 0 {
+            return Some(count);
+        }
+        // EC2's description of a new Trainium or Inferentia type can lack its devices.
+        let name = self.instance_type_name()?;
+        let may_be_left_out = (name.starts_with("trn") || name.starts_with("inf"))
+            && matches!(resource, NEURON | NEURON_CORE);
+        let was_on_a_node = self
+            .known_amounts()
+            .any(|fact| fact.name == resource && !fact.value.is_zero());
+        (!may_be_left_out && !was_on_a_node).then_some(0)
     }
 
     pub fn has_run_assumed_type(&self) -> bool {
         self.facts.has_run_assumed_type()
+    }
+}
+
+/// Whether `nodeTemplate: {}` writes a tag for this label, with no `learn` list that names it.
+pub(crate) fn is_tagged_by_default(node: &RealNode, label: &Fact<&str>) -> bool {
+    match label.source {
+        FactSource::Eks | FactSource::AddedByEks | FactSource::UserData | FactSource::Script => {
+            true
+        }
+        FactSource::Learned => is_windows_label(label.name) && node.facts.is_windows(),
+        FactSource::Image => is_windows_label(label.name) && label.value != rules::ASSUMED_OS,
+        // The autoscaler works nearly all of these out by itself.
+        FactSource::Platform => false,
+        FactSource::Shared | FactSource::Derived => false,
     }
 }
 
@@ -192,6 +225,14 @@ fn gather_labels(facts: GroupFacts<'_>) -> Facts<'_, &str> {
             labels.add(FactSource::Learned, name, value);
         }
     }
+    for (source, name, value) in expected_labels(facts) {
+        if !misleads_autoscaler(name)
+            && !is_contradicted(facts, TemplateTagKind::Label, name, value)
+            && facts.group.label(name).is_none()
+        {
+            labels.add(source, name, value);
+        }
+    }
     for name in [keys::NODE_GROUP_LABEL, keys::CAPACITY_TYPE_LABEL] {
         if let Some(value) = facts.group.label(name) {
             labels.add(FactSource::AddedByEks, name, value);
@@ -211,6 +252,23 @@ fn gather_labels(facts: GroupFacts<'_>) -> Facts<'_, &str> {
     labels
 }
 
+/// The labels that are likely and not certain, the better source first.
+fn expected_labels(facts: GroupFacts<'_>) -> Vec<(FactSource, &str, &str)> {
+    let mut labels = Vec::new();
+    if let Ok(user_data) = facts.own_user_data() {
+        for (name, value) in &user_data.script_labels {
+            labels.push((FactSource::Script, name.as_str(), value.as_str()));
+        }
+    }
+    for (name, value) in facts.state.shared.iter().flat_map(|copy| &copy.labels) {
+        labels.push((FactSource::Shared, name, value));
+    }
+    for (name, value) in derived_labels::unknown_to_autoscaler(facts) {
+        labels.push((FactSource::Derived, name, value));
+    }
+    labels
+}
+
 /// Whether nodes are known to lose this taint, by its name or because they were seen without it.
 pub(super) fn is_removed_at_startup(facts: GroupFacts, taint: &Taint) -> bool {
     is_startup_taint(&taint.key) || is_taint_contradicted(facts, taint)
@@ -223,15 +281,18 @@ fn gather_taints(facts: GroupFacts<'_>) -> Facts<'_, Taint> {
             taints.add(FactSource::Eks, &taint.key, taint.clone());
         }
     }
-    if let Ok(user_data) = facts.own_user_data() {
-        for taint in strictest_taints(&user_data.taints) {
-            // Many taints in user data are removed at start-up, so one counts only once a node
-            // has kept it.
-            let was_kept = facts.learned_taint(&taint.key).as_ref() == Some(taint);
-            if was_kept && !is_removed_at_startup(facts, taint) {
-                taints.add(FactSource::UserData, &taint.key, taint.clone());
-            }
-        }
+    // Many taints in user data are removed at start-up, so one counts only once a node has kept it.
+    let was_kept = |taint: &&Taint| {
+        facts.learned_taint(&taint.key).as_ref() == Some(*taint)
+            && !is_removed_at_startup(facts, taint)
+    };
+    let user_data = facts.own_user_data().ok();
+    for taint in user_data
+        .iter()
+        .flat_map(|it| strictest_taints(&it.taints))
+        .filter(was_kept)
+    {
+        taints.add(FactSource::UserData, &taint.key, taint.clone());
     }
     if let Some(learned) = facts.learned() {
         for (key, stored) in &learned.taints {
@@ -241,6 +302,13 @@ fn gather_taints(facts: GroupFacts<'_>) -> Facts<'_, Taint> {
                 taints.add(FactSource::Learned, key, taint);
             }
         }
+    }
+    for taint in user_data
+        .iter()
+        .flat_map(|it| &it.script_taints)
+        .filter(was_kept)
+    {
+        taints.add(FactSource::Script, &taint.key, taint.clone());
     }
     taints
 }

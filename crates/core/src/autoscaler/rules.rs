@@ -33,9 +33,10 @@ pub(super) fn assumed_zone(asg: &Asg) -> Option<&str> {
     asg.zones.first().map(String::as_str)
 }
 
-/// The autoscaler counts whole GPUs itself. It knows nothing of fractional ones.
+/// The autoscaler counts whole GPUs as `nvidia.com/gpu`, whoever made them. It knows nothing of
+/// fractional ones.
 pub(super) fn counted_gpus(instance_type: &InstanceType) -> u32 {
-    instance_type.whole_nvidia_gpus
+    instance_type.whole_gpus
 }
 
 /// The requests of the kube-proxy pod that the autoscaler adds to a template node, beside the pod

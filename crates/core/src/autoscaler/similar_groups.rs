@@ -19,29 +19,44 @@
 //! Where lenders disagree, the largest amount is taken. Too high an amount costs one wasted
 //! scale-up, and too low an amount leaves the group stuck at zero. Borrowing ends as soon as the
 //! group has learned from a node of its own type.
+//!
+//! A group whose launch template has `CpuOptions` neither lends nor borrows `cpu`.
+//!
+//! A similar group also lends the labels that describe its hardware. Those are borrowed until a
+//! node of this group has fully started, since operators add them late.
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::json;
 
 use super::{
+    contradictions::is_fully_started,
     disks,
     fact::Estimate,
-    names::{STORAGE, is_derivable},
+    learned_names::MOST_LABELS,
+    names::{CPU, STORAGE, is_derivable, is_hardware_label},
     sources::largest_amounts,
 };
 use crate::{
     api::{Learned, Shared, limits},
-    inventory::{ACCELERATORS, Amount, GroupFacts, NVIDIA_GPU, short_hash},
+    inventory::{ACCELERATORS, Amount, CpuOptions, GroupFacts, NVIDIA_GPU, short_hash},
 };
 
 /// Amounts by resource name.
 type Amounts = BTreeMap<String, Amount>;
 
-/// The largest amounts that the groups of the fleet have learned, by fingerprint and then by
-/// instance type. It is built once for each snapshot, so that a lookup never scans the fleet.
+/// What the groups of the fleet have learned, by fingerprint and then by instance type. It is built
+/// once for each snapshot, so that a lookup never scans the fleet.
 #[derive(Clone, Debug, Default)]
-pub struct SimilarGroups(HashMap<String, HashMap<String, Amounts>>);
+pub struct SimilarGroups(HashMap<String, HashMap<String, Loan>>);
+
+#[derive(Clone, Debug, Default)]
+struct Loan {
+    /// The largest amount of each resource.
+    amounts: Amounts,
+    /// The value of each hardware label, or `None` if the groups disagree on it.
+    labels: BTreeMap<String, Option<String>>,
+}
 
 impl SimilarGroups {
     pub fn new<'a>(fleet: impl IntoIterator<Item = &'a Learned>) -> Self {
@@ -53,15 +68,33 @@ impl SimilarGroups {
             };
             let by_type = index.0.entry(fingerprint.clone()).or_default();
             for (instance_type, stored) in &learned.resources {
-                let largest = by_type.entry(instance_type.clone()).or_default();
-                raise_to(largest, largest_amounts([stored]));
+                let loan = by_type.entry(instance_type.clone()).or_default();
+                let mut amounts = largest_amounts([stored]);
+                if learned.cpu_options.is_some() {
+                    amounts.remove(CPU);
+                }
+                raise_to(&mut loan.amounts, amounts);
+                // A group that has run several types does not know which one its labels are of.
+                if learned.resources.len() == 1 {
+                    loan.add_hardware_labels(&learned.labels);
+                }
             }
         }
         index
     }
 
-    fn amounts(&self, fingerprint: &str, instance_type: &str) -> Option<&Amounts> {
+    fn loan(&self, fingerprint: &str, instance_type: &str) -> Option<&Loan> {
         self.0.get(fingerprint)?.get(instance_type)
+    }
+}
+
+impl Loan {
+    fn add_hardware_labels(&mut self, labels: &BTreeMap<String, String>) {
+        for (name, value) in labels.iter().filter(|(name, _)| is_hardware_label(name)) {
+            let lent = self.labels.entry(name.clone());
+            lent.or_insert_with(|| Some(value.clone()))
+                .take_if(|other| other != value);
+        }
     }
 }
 
@@ -88,39 +121,57 @@ pub(super) fn fingerprint(facts: GroupFacts) -> Option<String> {
     Some(short_hash(ingredients.to_string()))
 }
 
-/// The copy of similar groups' amounts that this group's state should hold from now on.
+/// The copy of what similar groups learned that this group's state should hold from now on.
 pub(super) fn copy_to_store(facts: GroupFacts, similar: &SimilarGroups) -> Option<Shared> {
+    let mut copy = facts.state.shared.clone();
+    // Without a fingerprint, nothing shows that the group has changed, so the copy stays.
+    if let Some(fingerprint) = fingerprint(facts) {
+        // The groups that the earlier copy came from may be gone. It counts for as long as this
+        // group's fingerprint is the one that it was made for.
+        copy.take_if(|copy| copy.likeness != fingerprint);
+        if !facts.has_run_assumed_type()
+            && let Some(loan) = similar.loan(&fingerprint, facts.assumed_type_name()?)
+        {
+            let copy = copy.get_or_insert(Shared {
+                likeness: fingerprint,
+                resources: BTreeMap::new(),
+                labels: BTreeMap::new(),
+            });
+            add_to_copy(copy, loan);
+        }
+    }
+
+    let mut copy = copy?;
+    if facts.cpu_options().is_some_and(CpuOptions::are_set) {
+        copy.resources.remove(CPU);
+    }
     if facts.has_run_assumed_type() {
-        return None;
+        copy.resources.clear();
+        let mut nodes = facts.nodes.unwrap_or_default().iter();
+        if nodes.any(|node| is_fully_started(node, facts)) {
+            copy.labels.clear();
+        }
     }
-    let earlier_copy = facts.state.shared.as_ref();
-    let Some(fingerprint) = fingerprint(facts) else {
-        // Nothing shows that the group has changed, so the copy stays.
-        return earlier_copy.cloned();
-    };
+    (!copy.resources.is_empty() || !copy.labels.is_empty()).then_some(copy)
+}
 
-    let lent = similar.amounts(&fingerprint, facts.assumed_type_name()?);
-    let mut amounts = lent.cloned().unwrap_or_default();
-    // The groups that the earlier copy came from may be gone. It counts for as long as this
-    // group's fingerprint is the one that it was made for.
-    if let Some(copy) = earlier_copy
-        && copy.likeness == fingerprint
-    {
-        raise_to(&mut amounts, largest_amounts([&copy.resources]));
-    }
-    if amounts.is_empty() {
-        return None;
-    }
-
+fn add_to_copy(copy: &mut Shared, loan: &Loan) {
+    let mut amounts = loan.amounts.clone();
+    raise_to(&mut amounts, largest_amounts([&copy.resources]));
     // A state has room for only so many, which is far more than a real node has.
-    let mut resources = BTreeMap::new();
-    for (name, amount) in amounts.iter().take(limits::LIST) {
-        resources.insert(name.clone(), amount.format(name));
+    let amounts = amounts.iter().take(limits::LIST);
+    copy.resources = amounts
+        .map(|(name, it)| (name.clone(), it.format(name)))
+        .collect();
+
+    for (name, value) in &loan.labels {
+        copy.labels.remove(name);
+        if let Some(value) = value
+            && copy.labels.len() < MOST_LABELS
+        {
+            copy.labels.insert(name.clone(), value.clone());
+        }
     }
-    Some(Shared {
-        likeness: fingerprint,
-        resources,
-    })
 }
 
 /// All that the group borrows. A resource may come twice, and then the first one is the better.

@@ -11,8 +11,8 @@ use super::{image::Family, names::OS, rules};
 use crate::{
     api::{Learned, Taint},
     inventory::{
-        Amount, CUSTOM_AMI, GroupFacts, InstanceType, LaunchTemplate, UserData, parse_taint,
-        strictest_taints,
+        Amount, CUSTOM_AMI, CpuOptions, GroupFacts, InstanceType, LaunchTemplate, UserData,
+        parse_taint, strictest_taints,
     },
     report::{Problem, Read},
 };
@@ -76,6 +76,14 @@ impl<'a> GroupFacts<'a> {
             taints.extend(strictest_taints(&user_data.taints));
         }
         taints
+    }
+
+    /// The `CpuOptions` of the user's launch template. `None` while that is not read.
+    pub(super) fn cpu_options(self) -> Option<CpuOptions> {
+        match &self.group.launch_template {
+            Some(template) => Some(template.as_ref().ok()?.cpu_options),
+            None => Some(CpuOptions::default()),
+        }
     }
 
     pub(super) fn learned(self) -> Option<&'a Learned> {

@@ -4,22 +4,23 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{
     contradictions::is_contradicted,
-    fact::{Estimate, Fact, FactSource},
-    names::is_windows_label,
-    real_node::RealNode,
+    csi_drivers,
+    fact::{Estimate, FactSource},
+    label_requests::LabelRequests,
+    real_node::{RealNode, is_tagged_by_default},
     rules::{self, misleads_autoscaler},
 };
 use crate::{
     api::{Entry, Source, Tag, Taint},
     inventory::{
-        Amount, GroupFacts, MisplacedTag, TemplateTagKind, format_taint, strictest_taints,
+        Amount, GroupFacts, MisplacedTag, TemplateTagKind, format_taint, keys, strictest_taints,
     },
-    policy::{NodeTemplate, Want, WantedTag, Wants, is_estimate},
+    policy::{LabelRequest, NodeTemplate, Want, WantedTag, Wants, is_estimate},
 };
 
 /// The tags that `template` wants for this node. A key may come several times, the better source
 /// first.
-pub(super) fn wanted(template: &NodeTemplate, node: &RealNode) -> Wants {
+pub(super) fn wanted(template: &NodeTemplate, node: &RealNode, requests: &LabelRequests) -> Wants {
     let mut tags = TagList {
         template,
         node,
@@ -32,7 +33,9 @@ pub(super) fn wanted(template: &NodeTemplate, node: &RealNode) -> Wants {
     tags.add_misplaced();
     tags.keep_tags_of_failed_reads();
     tags.add_labels_and_taints(|source| source != FactSource::Eks);
+    tags.add_requested_labels(requests);
     tags.add_amounts();
+    tags.add_csi_drivers();
     tags.wants
 }
 
@@ -47,18 +50,6 @@ pub(super) fn has_source_for(node: &RealNode, key: &str) -> bool {
         TemplateTagKind::Resource => node.amounts.best(name).is_some(),
     };
     is_known || node.facts.group.tags.contains_key(key)
-}
-
-/// Whether `nodeTemplate: {}` writes a tag for this label, with no `learn` list that names it.
-pub(crate) fn is_tagged_by_default(node: &RealNode, label: &Fact<&str>) -> bool {
-    match label.source {
-        FactSource::Eks | FactSource::AddedByEks | FactSource::UserData => true,
-        FactSource::Learned => is_windows_label(label.name) && node.facts.is_windows(),
-        FactSource::Image => is_windows_label(label.name) && label.value != rules::ASSUMED_OS,
-        // The autoscaler works these labels out by itself.
-        FactSource::Platform => false,
-        FactSource::Shared | FactSource::Derived => false,
-    }
 }
 
 /// The amount for a resource's tag. It leaves room for the autoscaler's extra kube-proxy pod.
@@ -89,6 +80,7 @@ fn reported_source(source: FactSource) -> Source {
         FactSource::Eks => Source::Eks,
         FactSource::UserData => Source::UserData,
         FactSource::Learned => Source::Learned,
+        FactSource::Script => Source::Script,
         FactSource::Shared => Source::Shared,
         FactSource::AddedByEks | FactSource::Derived | FactSource::Image | FactSource::Platform => {
             Source::Derived
@@ -192,13 +184,49 @@ impl TagList<'_> {
             };
             let depends_on_type = tag_kind == TemplateTagKind::Resource
                 && (entry.source == Source::Learned || is_estimate(entry.source));
-            if (is_user_data_unread && entry.source == Source::UserData)
+            if (is_user_data_unread && matches!(entry.source, Source::UserData | Source::Script))
                 || (is_type_unread && depends_on_type)
             {
                 let kept = WantedTag::new(key.clone(), entry.source, Want::AsIs);
                 self.wants.push(kept);
             }
         }
+    }
+
+    fn add_requested_labels(&mut self, requests: &LabelRequests) {
+        for (rank, name) in self.facts.state.requested_labels.iter().enumerate() {
+            let key = TemplateTagKind::Label.key(name);
+            let (source, want) = match self.node.labels.best(name) {
+                Some(label) => (
+                    reported_source(label.source),
+                    Some(Want::tag(label.value, false)),
+                ),
+                None if self.facts.assumed_type().is_err() => (
+                    Source::Derived,
+                    self.want_while_unread(&key, Source::Derived, None),
+                ),
+                None => continue,
+            };
+            let is_pending = requests.is_pending(name);
+            self.wants.extend(want.map(|want| WantedTag {
+                request: Some(LabelRequest { rank, is_pending }),
+                ..WantedTag::new(key, source, want)
+            }));
+        }
+    }
+
+    fn add_csi_drivers(&mut self) {
+        let snapshot = self.facts.snapshot;
+        if !snapshot.cluster.needs_csi_driver_tag() {
+            return;
+        }
+        let key = keys::CSI_DRIVER;
+        let want = match snapshot.csi_drivers.value() {
+            Some(drivers) => csi_drivers::tag_value(drivers).map(|value| Want::tag(value, false)),
+            None => self.want_while_unread(key, Source::Derived, None),
+        };
+        self.wants
+            .extend(want.map(|want| WantedTag::new(key.to_owned(), Source::Derived, want)));
     }
 
     fn add_amounts(&mut self) {

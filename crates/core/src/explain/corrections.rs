@@ -82,12 +82,15 @@ impl GroupModel<'_> {
     /// asked for it.
     fn have_tag_written(&self, mistake: Mistake) -> Option<Remedy> {
         const PURPOSE: &str = "To have the tag written";
+        const ON_REQUEST: &str = "A controller that watches pods (watchPods) needs no list: it writes the \
+                                  tag once a pod that fits the group is pending.";
         let name = mistake.name;
         let has_source = match mistake.tag_kind {
             TemplateTagKind::Label => match self.real.label(name) {
                 Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
                 Known::Present(label) if label.source == FactSource::Learned => {
-                    return Some(self.policy_snippet(PURPOSE, &self.learn_list_with(name)));
+                    let listing = self.policy_snippet(PURPOSE, &self.learn_list_with(name));
+                    return Some(listing.followed_by(Remedy::new(ON_REQUEST)));
                 }
                 _ => false,
             },

@@ -7,8 +7,10 @@ use std::{
 
 use crate::{
     api::{Entry, Source},
-    autoscaler::{self, AutoscalerSettings, Evidence, Origin, RealNode, TemplateNode},
-    inventory::{GroupFacts, TemplateTagKind},
+    autoscaler::{
+        self, AutoscalerSettings, Evidence, LabelRequests, Origin, RealNode, TemplateNode,
+    },
+    inventory::{GroupFacts, TemplateTagKind, pod::PodNeeds},
     plan::{AsgPlan, FleetPlan, GatheredFacts},
     policy::Policy,
     report::Problem,
@@ -22,6 +24,10 @@ pub struct GroupModel<'a> {
     policy_problems: BTreeSet<Problem>,
     /// Of the policies that give the group a node template, the one that a remedy should name.
     pub(super) template_policy: Option<&'a Policy>,
+    /// The policies that give the group a node template.
+    template_policies: Vec<&'a Policy>,
+    /// One of them enforces, and its status shows that the controller watches pods.
+    pub(super) takes_label_requests: bool,
     /// The changes that policies want and have not made yet, by the tag's key.
     pub(super) planned_changes: BTreeMap<String, PlannedChange>,
 }
@@ -41,11 +47,16 @@ impl<'a> GroupModel<'a> {
     ) -> Self {
         let facts = gathered.facts();
         let asg_plan = plan.for_asg(facts.group, facts.asg);
-        let template_policy = plan
-            .policies
-            .with_node_template_for(facts.group)
-            .map(|(policy, _)| policy)
+        let with_template = plan.policies.with_node_template_for(facts.group);
+        let template_policies: Vec<_> = with_template.map(|(policy, _)| policy).collect();
+        let template_policy = template_policies
+            .iter()
+            .copied()
             .min_by_key(|policy| (!policy.enforces(), Reverse(policy.spec.precedence)));
+        let takes_label_requests = template_policies.iter().any(|policy| {
+            let stored = &plan.policies.0[&policy.name];
+            stored.enforces() && stored.reports_watching_pods
+        });
         let planned_changes = planned_changes(&asg_plan);
         let parts = asg_plan.report.parts.into_values();
         Self {
@@ -54,8 +65,16 @@ impl<'a> GroupModel<'a> {
             template: TemplateNode::new(facts, settings),
             policy_problems: parts.flat_map(|part| part.problems).collect(),
             template_policy,
+            template_policies,
+            takes_label_requests,
             planned_changes,
         }
+    }
+
+    /// The labels that a controller which watches pods would write for a pod with these needs.
+    pub(super) fn labels_written_on_request(&self, pod: &PodNeeds) -> Vec<String> {
+        LabelRequests::new(&self.real, &self.template_policies, [pod])
+            .labels_to_be_written(&self.real)
     }
 
     /// What the policies report. If none gives the group a node template, this also has what can

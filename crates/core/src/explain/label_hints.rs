@@ -5,8 +5,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{group::GroupModel, selection::Requirement};
-use crate::report::{near, some_of};
+use super::group::GroupModel;
+use crate::{
+    inventory::pod::selection::Requirement,
+    report::{near, some_of},
+};
 
 pub(super) struct LabelHints<'a> {
     /// Each label that any template node or real node has, with all its values.

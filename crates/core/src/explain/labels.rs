@@ -6,10 +6,10 @@ use super::{
     group::GroupModel,
     label_hints::LabelHints,
     remedy::Remedy,
-    selection::{Constraint, Requirement},
 };
 use crate::{
     autoscaler::{FactSource, Known, Origin, ZONE_ID, ZONE_LABELS},
+    inventory::pod::selection::{Constraint, Requirement},
     inventory::{INSTANCE_TYPE_LABELS, TemplateTagKind},
     report::{plain_or_quoted, some_of},
 };
@@ -23,18 +23,32 @@ struct Variety<'a> {
 
 impl GroupModel<'_> {
     /// Why the template node does not meet the constraint. A node needs to meet only one term, so
-    /// these are the causes of the term that comes nearest.
-    pub(super) fn label_causes(&self, constraint: &Constraint, hints: &LabelHints) -> Vec<Cause> {
+    /// these are the causes of the term that comes nearest. The labels in `written` count as tagged.
+    pub(super) fn label_causes(
+        &self,
+        constraint: &Constraint,
+        written: &[String],
+        hints: &LabelHints,
+    ) -> Vec<Cause> {
         let mut causes_by_term = Vec::new();
         for term in &constraint.terms {
             let mut causes = Vec::new();
             for wanted in term {
-                causes.extend(self.label_cause(wanted, constraint.claim.as_deref(), hints));
+                let value = self.value_if_among(written, &wanted.name);
+                if value.is_none() || !wanted.holds(value) {
+                    causes.extend(self.label_cause(wanted, constraint.claim.as_deref(), hints));
+                }
             }
             causes_by_term.push(causes);
         }
         let nearest = causes_by_term.into_iter().min_by_key(|it| rank(it));
         nearest.unwrap_or_default()
+    }
+
+    /// The real node's value for a label, if that label is one of `names`.
+    pub(super) fn value_if_among(&self, names: &[String], label: &str) -> Option<&str> {
+        let is_among = names.iter().any(|name| name == label);
+        self.real.label_value(label).filter(|_| is_among)
     }
 
     /// `claim` is the volume claim that the requirement comes from, if it is not the pod's own.

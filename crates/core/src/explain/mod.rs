@@ -14,11 +14,8 @@ mod needs;
 mod objects;
 mod pod_causes;
 mod remedy;
-mod requests;
 mod resources;
-mod selection;
 mod taints;
-mod tolerations;
 mod verdict;
 mod volumes;
 

@@ -7,17 +7,15 @@ use k8s_openapi::api::{
     node::v1::RuntimeClass,
 };
 
-use super::{
-    cause::Cause,
-    objects::SchedulingObjects,
-    pod_causes,
-    requests::{self, Amounts},
-    selection::Constraint,
-    tolerations::Tolerations,
-    volumes::VolumeClaim,
-};
+use super::{cause::Cause, objects::SchedulingObjects, pod_causes, volumes::VolumeClaim};
 use crate::{
     autoscaler::{AutoscalerSettings, RealNode, TemplateNode},
+    inventory::pod::{
+        PodNeeds,
+        requests::{self, Amounts},
+        selection::Constraint,
+        tolerations::Tolerations,
+    },
     report::Problem,
 };
 
@@ -87,6 +85,8 @@ pub(super) struct Needs {
     pub requests: Amounts,
     /// The causes that hold for every group.
     pub causes: Vec<Cause>,
+    /// What the controller would see of a manifest's pod, once that is pending.
+    pub once_pending: Option<PodNeeds>,
 }
 
 impl Needs {
@@ -97,6 +97,7 @@ impl Needs {
             tolerations: Tolerations::of(spec),
             requests: requests::of_pod(spec),
             causes: Vec::new(),
+            once_pending: None,
         }
     }
 
@@ -112,6 +113,7 @@ impl Needs {
 
         let mut needs = Self {
             causes,
+            once_pending: (!pod.is_admitted()).then(|| PodNeeds::of(&spec)),
             ..Self::of_spec(&spec)
         };
         for claim in pod.volume_claims() {

@@ -6,10 +6,10 @@ use super::{
     group::GroupModel,
     needs::Needs,
     remedy::Remedy,
-    requests::{self, Amounts},
 };
 use crate::{
     autoscaler::{FactSource, Known, Origin, amount_for_tag, is_of_the_size},
+    inventory::pod::requests::{self, Amounts},
     inventory::{Amount, TemplateTagKind},
     report::plain_or_quoted,
 };

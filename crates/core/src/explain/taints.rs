@@ -7,11 +7,11 @@ use super::{
     corrections::Mistake,
     group::GroupModel,
     remedy::Remedy,
-    tolerations::Tolerations,
 };
 use crate::{
     api::Taint,
     autoscaler::{Assumed, AutoscalerSettings, Origin, is_startup_taint},
+    inventory::pod::tolerations::Tolerations,
     inventory::{TemplateTagKind, effect_name, format_taint},
     report::{plain_or_quoted, printable_json},
 };

@@ -129,6 +129,8 @@ struct Judge<'a> {
     /// The groups that would scale up for some pod only because of a label that EKS tells the
     /// autoscaler.
     relying_on_eks: BTreeSet<&'a str>,
+    /// The labels that a manifest's pod would ask for, each with the groups that would get its tag.
+    requested: BTreeMap<String, BTreeSet<&'a str>>,
 }
 
 impl<'a> Judge<'a> {
@@ -157,6 +159,7 @@ impl<'a> Judge<'a> {
             label_hints: LabelHints::new(groups),
             judged: BTreeMap::new(),
             relying_on_eks: BTreeSet::new(),
+            requested: BTreeMap::new(),
         }
     }
 
@@ -181,11 +184,29 @@ impl<'a> Judge<'a> {
         let mut verdicts = self.without_asg.clone();
         for candidate in &self.candidates {
             let name = &candidate.group.facts.group.name;
-            let verdict = GroupVerdict::new(name, self.causes(needs, candidate));
-            if verdict.verdict == Verdict::WouldWake
-                && !needs.accepts_labels(|label| candidate.template_without_eks.label(label))
-            {
+            let group = candidate.group;
+            let requested = match &needs.once_pending {
+                Some(pod) => group.labels_written_on_request(pod),
+                None => Vec::new(),
+            };
+            let written = if group.takes_label_requests {
+                &requested[..]
+            } else {
+                &[]
+            };
+            let verdict = GroupVerdict::new(name, self.causes(needs, candidate, written));
+            let label_without_eks = |label: &str| {
+                let assumed = candidate.template_without_eks.label(label);
+                assumed.or_else(|| group.value_if_among(written, label))
+            };
+            if verdict.verdict == Verdict::WouldWake && !needs.accepts_labels(label_without_eks) {
                 self.relying_on_eks.insert(name);
+            }
+            for label in written {
+                self.requested
+                    .entry(label.clone())
+                    .or_default()
+                    .insert(name);
             }
             verdicts.push(verdict);
         }
@@ -193,7 +214,8 @@ impl<'a> Judge<'a> {
         verdicts.into()
     }
 
-    fn causes(&self, needs: &Needs, candidate: &Candidate) -> Vec<Cause> {
+    /// `written` are the labels that get a tag once the pod is pending.
+    fn causes(&self, needs: &Needs, candidate: &Candidate, written: &[String]) -> Vec<Cause> {
         let facts = candidate.group.facts;
         let mut causes = needs.causes.clone();
         causes.extend_from_slice(&candidate.causes);
@@ -202,7 +224,7 @@ impl<'a> Judge<'a> {
             // The autoscaler would copy a running node, whatever the tags say.
             causes.push(nodes_not_read("the group's running nodes", facts));
         } else {
-            causes.extend(self.template_node_causes(needs, candidate));
+            causes.extend(self.template_node_causes(needs, candidate, written));
         }
         if self.settings.max_nodes_total.is_some() && facts.snapshot.nodes.value().is_none() {
             causes.push(nodes_not_read("the nodes", facts));
@@ -221,11 +243,16 @@ impl<'a> Judge<'a> {
     }
 
     /// Why the autoscaler thinks that the pod does not fit.
-    fn template_node_causes(&self, needs: &Needs, candidate: &Candidate) -> Vec<Cause> {
+    fn template_node_causes(
+        &self,
+        needs: &Needs,
+        candidate: &Candidate,
+        written: &[String],
+    ) -> Vec<Cause> {
         let group = candidate.group;
         let mut causes = Vec::new();
         for constraint in &needs.constraints {
-            causes.extend(group.label_causes(constraint, &self.label_hints));
+            causes.extend(group.label_causes(constraint, written, &self.label_hints));
         }
         causes.extend(group.taint_causes(&needs.tolerations));
         for (name, amount) in &needs.requests {
@@ -249,15 +276,24 @@ impl<'a> Judge<'a> {
     }
 
     fn notes(&self) -> Vec<String> {
-        if self.relying_on_eks.is_empty() {
-            return Vec::new();
+        let mut notes = Vec::new();
+        for (label, groups) in &self.requested {
+            let groups: Vec<_> = groups.iter().collect();
+            notes.push(format!(
+                "The label {label:?} has no tag yet on the {}. The controller will write it once \
+                 the pod exists and is unschedulable.",
+                named("group", &groups)
+            ));
         }
-        let groups: Vec<_> = self.relying_on_eks.iter().collect();
-        vec![format!(
-            "The {} would scale up only if the autoscaler can read labels from EKS, for which its \
-             role needs eks:DescribeNodegroup. A policy with nodeTemplate: {{}} removes that need.",
-            named("group", &groups)
-        )]
+        if !self.relying_on_eks.is_empty() {
+            let groups: Vec<_> = self.relying_on_eks.iter().collect();
+            notes.push(format!(
+                "The {} would scale up only if the autoscaler can read labels from EKS, for which its \
+                 role needs eks:DescribeNodegroup. A policy with nodeTemplate: {{}} removes that need.",
+                named("group", &groups)
+            ));
+        }
+        notes
     }
 }
 

@@ -9,9 +9,12 @@ use super::{
     cause::{AtFault, Cause, CauseReason},
     objects::SchedulingObjects,
     remedy::Remedy,
-    selection::{Constraint, Requirement},
 };
-use crate::{autoscaler::KUBERNETES_ZONE_LABELS, report::Problem};
+use crate::{
+    autoscaler::KUBERNETES_ZONE_LABELS,
+    inventory::pod::selection::{Constraint, Requirement},
+    report::Problem,
+};
 
 /// The error is the cause that keeps the pod from every node.
 type OrCause<T> = Result<T, Box<Cause>>;

@@ -69,6 +69,8 @@ pub struct Asg {
     pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
     /// The zones are in the order in which Auto Scaling gives them.
     pub zones: Vec<String>,
+    /// The ids of the zones. Auto Scaling may leave them out.
+    pub zone_ids: Vec<String>,
     pub min_size: u32,
     pub desired_size: u32,
     pub max_size: u32,

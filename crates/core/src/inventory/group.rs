@@ -31,6 +31,8 @@ pub struct Group {
     pub ami_type: String,
     pub capacity_type: Option<String>,
     pub disk_gib: Option<u32>,
+    /// The minor version of the nodes' kubelet, such as 35 for Kubernetes 1.35.
+    pub minor: Option<u32>,
     /// The user's launch template, if there is one.
     pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
 }

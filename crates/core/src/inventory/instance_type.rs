@@ -17,6 +17,7 @@ pub type InstanceTypes = BTreeMap<String, Read<Option<Arc<InstanceType>>>>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InstanceType {
     pub cpus: u32,
+    pub threads_per_core: u32,
     pub memory_mib: u64,
     pub is_arm: bool,
     /// The size of all instance store volumes together, in decimal gigabytes.
@@ -24,8 +25,8 @@ pub struct InstanceType {
     /// How many network interfaces the default network card takes.
     pub interfaces: u32,
     pub addresses_per_interface: u32,
-    /// The autoscaler counts these GPUs itself, so they need no tag.
-    pub whole_nvidia_gpus: u32,
+    /// The whole GPUs of any maker. The autoscaler counts them all as NVIDIA's.
+    pub whole_gpus: u32,
     /// The GPUs that a device plugin reports. It counts a fraction of a GPU as one.
     pub nvidia_gpus: u32,
     pub amd_gpus: u32,

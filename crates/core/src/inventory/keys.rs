@@ -9,6 +9,10 @@ use crate::api::limits::{self, AUTOSCALER_PREFIX};
 pub const NODE_GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
 pub const CAPACITY_TYPE_LABEL: &str = "eks.amazonaws.com/capacityType";
 
+/// The tag that lists the CSI drivers of a group's nodes, and its name in an `exclude` list.
+pub const CSI_DRIVER: &str = "k8s.io/cluster-autoscaler/node-template/csi-driver";
+pub const CSI_DRIVER_NAME: &str = "csi-driver";
+
 /// The tag in which eksctl keeps the name of a self-managed group.
 pub const EKSCTL_NAME: &str = "alpha.eksctl.io/nodegroup-name";
 

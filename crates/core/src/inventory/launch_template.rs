@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::user_data::UserData;
+use super::{instance_type::InstanceType, user_data::UserData};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LaunchTemplate {
@@ -16,5 +16,34 @@ pub struct LaunchTemplate {
     pub metadata_tags: bool,
     /// How many of the network interfaces are Elastic Fabric Adapters.
     pub efa_interfaces: u32,
+    pub cpu_options: CpuOptions,
     pub user_data: UserData,
+}
+
+/// What is not set here is as the instance type has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CpuOptions {
+    pub cores: Option<u32>,
+    pub threads_per_core: Option<u32>,
+}
+
+impl CpuOptions {
+    pub(crate) fn are_set(self) -> bool {
+        self != Self::default()
+    }
+
+    /// How many CPUs an instance of this type has with these options.
+    pub(crate) fn cpus_of(self, instance_type: &InstanceType) -> u32 {
+        let usual_threads = instance_type.threads_per_core.max(1);
+        let cores = self.cores.unwrap_or(instance_type.cpus / usual_threads);
+        cores.saturating_mul(self.threads_per_core.unwrap_or(usual_threads))
+    }
+
+    /// A text that changes with the options, or `None` if none is set. States store it, so its form
+    /// must not change.
+    pub(crate) fn describe(self) -> Option<String> {
+        let text = |count: Option<u32>| count.map_or("default".to_owned(), |it| it.to_string());
+        self.are_set()
+            .then(|| format!("{}x{}", text(self.cores), text(self.threads_per_core)))
+    }
 }

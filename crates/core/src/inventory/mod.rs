@@ -9,6 +9,7 @@ pub mod keys;
 mod launch_template;
 mod node;
 mod pairs;
+pub mod pod;
 mod priorities;
 mod quantity;
 mod resources;

@@ -9,6 +9,7 @@ use super::{
     group::Group,
     instance_type::InstanceTypes,
     node::{Node, Nodes},
+    pod::PendingPods,
     priorities::Priorities,
 };
 use crate::{
@@ -22,6 +23,8 @@ pub struct Cluster {
     pub arn: String,
     /// The issuer of the cluster's service account tokens.
     pub issuer: Option<String>,
+    /// The minor version of Kubernetes, such as 35 for 1.35.
+    pub minor: Option<u32>,
 }
 
 /// The id that ends an EKS issuer. One cluster's issuer may go by more than one host name.
@@ -41,6 +44,11 @@ impl Cluster {
             (Some(ours), Some(theirs)) => ours != theirs,
             _ => false,
         }
+    }
+
+    /// Whether this version's autoscaler may need to be told the CSI drivers of an empty group.
+    pub fn needs_csi_driver_tag(&self) -> bool {
+        self.minor.is_some_and(|minor| minor >= 35)
     }
 
     pub fn region(&self) -> &str {
@@ -84,6 +92,9 @@ pub struct Snapshot {
     pub asgs_read_began: Instant,
     pub instance_types: InstanceTypes,
     pub nodes: OptionalRead<Nodes>,
+    pub pending_pods: OptionalRead<PendingPods>,
+    /// The names of the cluster's CSIDriver objects.
+    pub csi_drivers: OptionalRead<Vec<String>>,
     /// False if the states were not listed, so that a missing state proves nothing.
     pub knows_states: bool,
     pub priorities: Read<Priorities>,

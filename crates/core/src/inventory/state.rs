@@ -122,6 +122,10 @@ impl StoredSpec {
         self.rest.learned.as_ref()
     }
 
+    pub(crate) fn requested_labels(&self) -> &[String] {
+        &self.rest.requested_labels
+    }
+
     /// The policies that left something here under `Retain`.
     pub(crate) fn retaining_policies(&self) -> BTreeSet<&str> {
         let mut policies = BTreeSet::new();
@@ -154,6 +158,7 @@ pub(crate) fn without_ledger(spec: &StateSpec) -> StateSpec {
         priority_owner: spec.priority_owner.clone(),
         learned: spec.learned.clone(),
         shared: spec.shared.clone(),
+        requested_labels: spec.requested_labels.clone(),
         left_group: spec.left_group.clone(),
     }
 }

@@ -65,6 +65,12 @@ impl AsgPlan {
         self.audited.iter().cloned()
     }
 
+    /// Whether the key is that of a label which a pod has asked for.
+    pub fn is_requested(&self, key: &str) -> bool {
+        let mut names = self.state.requested_labels.iter();
+        names.any(|name| TemplateTagKind::of(key) == Some((TemplateTagKind::Label, name)))
+    }
+
     /// An ASG has a state while a policy selects it, or there is something to remember.
     pub fn needs_state(&self) -> bool {
         !self.state.ledger.is_empty()
@@ -168,7 +174,7 @@ impl AsgPlanner<'_> {
             };
             let planner = AsgPlanner {
                 facts,
-                node: &NodeModel::new(facts),
+                node: &NodeModel::new(facts, self.selection.with_node_template()),
                 ..*self
             };
             let next = planner.plan_one_pass(enforcing);

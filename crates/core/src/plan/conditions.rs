@@ -59,6 +59,7 @@ impl Summary {
             drifted: count(GroupState::Drifted),
             in_sync: count(GroupState::InSync),
             warnings: Some(self.warnings as i32),
+            watching_pods: self.is_watching_pods,
             drift: self.drift.clone(),
             findings: self.problems.iter().map(GroupProblem::as_finding).collect(),
             conditions,

@@ -1,6 +1,6 @@
 //! The one plan for the whole fleet.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     asg::{AsgPlan, AsgPlanner, PlanUse},
@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     api::StateSpec,
-    autoscaler::{self, NodeModel, SimilarGroups},
-    inventory::{Asg, AsgId, Group, Observed, Snapshot, States, StoredState},
-    policy::Policies,
+    autoscaler::{self, LabelRequests, NodeModel, RealNode, SimilarGroups},
+    inventory::{Asg, AsgId, Group, Observed, Snapshot, States, StoredState, pod::PodNeeds},
+    policy::{Policies, Policy},
 };
 
 /// Each ASG's plan is worked out when it is asked for, because the plans of a thousand ASGs would
@@ -71,16 +71,18 @@ impl<'a> FleetPlan<'a> {
         let state = self.stored_or_new_state(asg);
         let mut gathered = GatheredFacts::new(self.snapshot, group, asg, state, recent);
         let selection = Selection::new(self.policies, gathered.facts().group);
-        let templates = selection.node_templates();
-        if !templates.is_empty() {
-            gathered.state =
-                autoscaler::remember(&templates, self.similar_groups, gathered.facts());
+        let policies = selection.with_node_template();
+        if !policies.is_empty() {
+            gathered.state = autoscaler::remember(&policies, self.similar_groups, gathered.facts());
+            if !recent.has_taken_a_request {
+                take_label_requests(&mut gathered, &policies);
+            }
         }
         let facts = gathered.facts();
         let planner = AsgPlanner {
             facts,
             selection: &selection,
-            node: &NodeModel::new(facts),
+            node: &NodeModel::new(facts, policies),
             recent,
             plan_use,
         };
@@ -93,9 +95,29 @@ impl<'a> FleetPlan<'a> {
         let state = self.stored_or_new_state(asg);
         let recent = RecentWrites::default();
         let mut gathered = GatheredFacts::new(self.snapshot, group, asg, state, &recent);
-        let templates = Selection::new(self.policies, gathered.facts().group).node_templates();
-        gathered.state = autoscaler::remember(&templates, self.similar_groups, gathered.facts());
+        let policies = Selection::new(self.policies, gathered.facts().group).with_node_template();
+        gathered.state = autoscaler::remember(&policies, self.similar_groups, gathered.facts());
         gathered
+    }
+
+    /// Whether one of `pods` asks this group for a label that it has not been asked for.
+    pub(crate) fn has_a_new_request(
+        self,
+        group: &Group,
+        asg: &Asg,
+        pods: &[Arc<PodNeeds>],
+    ) -> bool {
+        let state = self.stored_or_new_state(asg);
+        let recent = RecentWrites::default();
+        let gathered = GatheredFacts::new(self.snapshot, group, asg, state, &recent);
+        let facts = gathered.facts();
+        let policies = Selection::new(self.policies, facts.group).with_node_template();
+        if policies.is_empty() {
+            return false;
+        }
+        let pods = pods.iter().map(|kind| &**kind);
+        let requests = LabelRequests::new(&RealNode::new(facts), &policies, pods);
+        !requests.new_names(&facts.state.requested_labels).is_empty()
     }
 
     fn stored_or_new_state(self, asg: &Asg) -> StateSpec {
@@ -134,4 +156,18 @@ impl<'a> FleetPlan<'a> {
         let mut groups = self.snapshot.groups.iter();
         groups.any(|observed| matches!(observed, Observed::Unreadable { .. }))
     }
+}
+
+fn take_label_requests(gathered: &mut GatheredFacts, policies: &[&Policy]) {
+    let facts = gathered.facts();
+    if facts
+        .snapshot
+        .pending_pods
+        .value()
+        .is_none_or(Vec::is_empty)
+    {
+        return;
+    }
+    let requests = LabelRequests::of_pending_pods(&RealNode::new(facts), policies);
+    gathered.state.requested_labels = requests.names_to_store(&facts.state.requested_labels);
 }

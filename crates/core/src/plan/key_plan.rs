@@ -3,6 +3,7 @@
 
 use crate::{
     api::{Entry, Owner, RetainedTag, Tag, Written},
+    policy::LabelRequest,
     report::{Change, Purpose},
 };
 
@@ -31,6 +32,7 @@ pub(super) struct KeyPlan<'a> {
     pub live: Option<&'a Tag>,
     pub entry: Entry,
     pub goal: Goal,
+    pub request: Option<LabelRequest>,
 }
 
 impl KeyPlan<'_> {

@@ -355,6 +355,11 @@ impl<'a> KeyRules<'a, '_> {
             live: self.live,
             entry,
             goal,
+            request: self
+                .winners
+                .claims
+                .get(self.key)
+                .and_then(|claim| claim.request),
         }
     }
 }

@@ -71,6 +71,7 @@ fn all_claims<'a>(
                 policy,
                 source: wanted.source,
                 want: wanted.want,
+                request: wanted.request,
             });
         }
     }
@@ -145,7 +146,12 @@ fn choose_one_for_each_key<'a>(
     // The sort is stable, so ties keep the order of policy names, and then of a policy's sources.
     claims.sort_by_key(|claim| {
         let precedence = Reverse(claim.policy.spec.precedence);
-        (precedence, !claim.is_explicit(), !is_required(claim.source))
+        (
+            precedence,
+            !claim.is_explicit(),
+            !is_required(claim.source),
+            claim.request.is_some(),
+        )
     });
 
     let mut won = BTreeMap::<String, Claim>::new();

@@ -19,6 +19,8 @@ pub struct RecentWrites<'a> {
     pub(crate) acknowledged: Cow<'a, BTreeMap<String, Written>>,
     /// The ASG was read so soon after a write that the snapshot may not show that write.
     pub(crate) snapshot_may_be_stale: bool,
+    /// The group's list of requested labels changed less than a poll ago, so it stays as it is.
+    pub(crate) has_taken_a_request: bool,
     pub(crate) contested: ContestedTags<'a>,
     /// The keys that AWS refuses to delete.
     pub(crate) undeletable: BTreeSet<&'a str>,

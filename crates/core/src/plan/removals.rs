@@ -22,6 +22,7 @@ fn removal<'a>(key: &str, policy: &'a Policy, source: Source) -> Claim<'a> {
         policy,
         source,
         want: Want::Absent,
+        request: None,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     api::{Owner, StateSpec},
     inventory::Group,
-    policy::{Exclusions, NodeTemplate, Policies, Policy, RequiredTag, StoredPolicy},
+    policy::{Exclusions, Policies, Policy, RequiredTag, StoredPolicy},
 };
 
 /// The policies that bear on one group. Selectors are matched once here, because a cluster can
@@ -88,12 +88,12 @@ impl<'a> Selection<'a> {
         uncertain.map(|selecting| selecting.policy)
     }
 
-    /// The `nodeTemplate` sections of the policies that select the group, whatever their mode.
-    pub fn node_templates(&self) -> Vec<&'a NodeTemplate> {
+    /// The policies that select the group and have a `nodeTemplate`, whatever their mode.
+    pub fn with_node_template(&self) -> Vec<&'a Policy> {
         self.selecting
             .values()
-            .filter(|selecting| selecting.is_certain)
-            .filter_map(|selecting| selecting.policy.node_template.as_ref())
+            .filter(|selecting| selecting.is_certain && selecting.policy.node_template.is_some())
+            .map(|selecting| selecting.policy)
             .collect()
     }
 

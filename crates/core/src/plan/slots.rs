@@ -27,6 +27,10 @@ enum SlotOrder {
     OtherLearned,
     /// The autoscaler can ask EKS for these.
     LabelFromEks,
+    /// Anyone who can create a pod can ask for these, so they take no other tag's slot.
+    RequestedLabel {
+        rank: usize,
+    },
     /// `cpu`, `memory` and `pods` only prevent a wasted scale-up, so they are the cheapest to lose.
     NodeSize,
 }
@@ -34,6 +38,9 @@ enum SlotOrder {
 fn slot_order(plan: &KeyPlan) -> SlotOrder {
     if plan.is_let_go() {
         return SlotOrder::PutBack;
+    }
+    if let Some(request) = plan.request {
+        return SlotOrder::RequestedLabel { rank: request.rank };
     }
     let template_key = TemplateTagKind::of(plan.key);
     match plan.entry.source {
@@ -50,6 +57,7 @@ fn slot_order(plan: &KeyPlan) -> SlotOrder {
         Source::Learned | Source::Shared => order_of_node_fact(template_key, true),
         Source::Misplaced
         | Source::UserData
+        | Source::Script
         | Source::Derived
         | Source::Pruned
         | Source::Removed => order_of_node_fact(template_key, false),
@@ -128,6 +136,7 @@ fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, rep
 
     let mut without_room = Losers::default();
     let mut sizes_without_room = Losers::default();
+    let mut labels_without_room = Losers::default();
     let slots = TAGS.saturating_sub(taken_for_good);
     for plan in competing.into_iter().skip(slots) {
         // An entry with a previous tag is kept, so that the tag is put back once there is room.
@@ -140,11 +149,25 @@ fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, rep
             // A missing size is not counted as drift, or the policy would never be Ready.
             sizes_without_room.add(plan);
             plan.goal = goal;
+        } else if let Some(request) = plan.request {
+            // Nor is this, or a pod could keep the policy from being Ready.
+            if request.is_pending {
+                labels_without_room.add(plan);
+            }
+            plan.goal = goal;
         } else {
             without_room.add_with_drift(plan, goal, report);
         }
     }
 
+    for (policy, keys) in labels_without_room.keys_by_policy {
+        let message = format!(
+            "no room for the {}, so this group does not scale up from zero for a pending pod that \
+             needs that label. Remove other tags.",
+            named("tag", &keys)
+        );
+        report.add_finding(&policy, Problem::new(Reason::NoRoomForLabel, message));
+    }
     for (policy, keys) in sizes_without_room.keys_by_policy {
         let message = format!(
             "no room for the {}, so a node may start for a pod that does not fit on it. \

@@ -31,6 +31,8 @@ pub struct Summary {
     pub(super) compliance: Option<ComplianceSummary>,
     /// The approval code of the spec, if that is let through under `--max-changed-groups`.
     pub(super) code_let_through: Option<String>,
+    /// `None` if the policy has no node template, or the fleet was not read.
+    pub(super) is_watching_pods: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -115,6 +117,9 @@ fn summarise_policy(
 
     let mut summary = Summary::of_groups(stored, parts, all_reports);
     summary.compliance = requires_tags.then(|| compliance(parts));
+    if policy.node_template.is_some() {
+        summary.is_watching_pods = Some(snapshot.pending_pods.value().is_some());
+    }
     if policy.selects_self_managed()
         && let Some(unlisted) = &snapshot.self_managed_problem
     {
@@ -143,6 +148,7 @@ impl Summary {
             may_have_unseen_drift: true,
             compliance: None,
             code_let_through: None,
+            is_watching_pods: None,
         }
     }
 
@@ -188,6 +194,7 @@ impl Summary {
             may_have_unseen_drift,
             compliance: None,
             code_let_through: None,
+            is_watching_pods: None,
         }
     }
 

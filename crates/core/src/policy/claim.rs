@@ -34,6 +34,16 @@ pub struct Claim<'a> {
     pub policy: &'a Policy,
     pub source: Source,
     pub want: Want,
+    pub request: Option<LabelRequest>,
+}
+
+/// Marks a tag that is wanted only because a pod has asked for its label.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LabelRequest {
+    /// The label's place in the state's list. On a full ASG, the first ones get the slots.
+    pub rank: usize,
+    /// A pod that needs the label is pending now.
+    pub is_pending: bool,
 }
 
 impl Claim<'_> {
@@ -60,7 +70,7 @@ pub fn is_explicit(source: Source) -> bool {
 
 /// Whether the value is only an estimate. An estimate never replaces someone else's tag.
 pub fn is_estimate(source: Source) -> bool {
-    matches!(source, Source::Shared | Source::Derived)
+    matches!(source, Source::Shared | Source::Derived | Source::Script)
 }
 
 pub fn is_required(source: Source) -> bool {
@@ -77,11 +87,17 @@ pub struct WantedTag {
     pub key: String,
     pub source: Source,
     pub want: Want,
+    pub request: Option<LabelRequest>,
 }
 
 impl WantedTag {
     pub fn new(key: String, source: Source, want: Want) -> Self {
-        Self { key, source, want }
+        Self {
+            key,
+            source,
+            want,
+            request: None,
+        }
     }
 }
 

@@ -8,7 +8,10 @@ use serde_json::Value;
 use super::{glob::Globs, selector::Selector, validate::is_valid_selector};
 use crate::{
     api::{self, limits},
-    inventory::{Group, keys::TemplateTagKind},
+    inventory::{
+        Group,
+        keys::{self, TemplateTagKind},
+    },
 };
 
 /// An invalid policy may have a longer list than the schema allows. This bounds the cost of it.
@@ -50,6 +53,7 @@ impl Exclusions {
     pub(crate) fn cover(&self, key: &str) -> bool {
         match TemplateTagKind::of(key) {
             Some((_, name)) => self.node_template.matches(name),
+            None if key == keys::CSI_DRIVER => self.node_template.matches(keys::CSI_DRIVER_NAME),
             None => self.inherit.matches(key),
         }
     }

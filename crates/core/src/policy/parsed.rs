@@ -164,3 +164,12 @@ fn parse_tags(
 fn parse_value(field: &Field, value: &str) -> Result<Text, Invalid> {
     Text::parse(value).map_err(|error| field.breaks(error))
 }
+
+/// Whether a label, taint or resource is excluded for `policy`. An `exclude` list also counts for
+/// the other policies of the same or a lower precedence.
+pub(crate) fn is_excluded_for(policy: &Policy, name: &str, policies: &[&Policy]) -> bool {
+    policies
+        .iter()
+        .filter(|other| other.spec.precedence >= policy.spec.precedence)
+        .any(|other| other.exclusions.node_template.matches(name))
+}

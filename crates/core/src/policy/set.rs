@@ -40,6 +40,8 @@ pub struct StoredPolicy {
     pub max_changed_groups: Option<usize>,
     /// The approval codes in the policy's status.
     pub let_through: Vec<String>,
+    /// The policy's status says that the controller watches pods. Only commands go by this.
+    pub reports_watching_pods: bool,
 }
 
 impl From<Arc<Policy>> for StoredPolicy {
@@ -53,6 +55,7 @@ impl From<Arc<Policy>> for StoredPolicy {
             has_finalizer: false,
             max_changed_groups: None,
             let_through: Vec::new(),
+            reports_watching_pods: false,
         }
     }
 }

@@ -33,6 +33,7 @@ pub enum Reason {
     StartupTaint,
     UnknownDisk,
     UnknownWindowsBuild,
+    NoRoomForLabel,
     ValueNotAllowed,
     RequiredTagMissing,
     MissingPermission,
@@ -47,6 +48,9 @@ pub enum Reason {
     Shadowed,
     OddNode,
     MixedSizes,
+    UntaggedTaint,
+    DeclaredButAbsent,
+    NoAcceleratorLabel,
     NoRoomForEstimate,
     NoNodeGroups,
     Audited,
@@ -81,10 +85,13 @@ impl Reason {
             }
             Pending | Progressing => Severity::Waiting,
             NotDiscovered | MaxSizeZero | Degraded | StaleTemplateTag | LowAmount
-            | StartupTaint | UnknownDisk | UnknownWindowsBuild => Severity::Warning,
+            | StartupTaint | UnknownDisk | UnknownWindowsBuild | NoRoomForLabel => {
+                Severity::Warning
+            }
             MissingPermission | Conflict | Overridden | Frozen | KeptExisting | MissingValue
             | Shadowed | OddNode | MixedSizes | NoRoomForEstimate | ValueNotAllowed
-            | RequiredTagMissing | BadOption | Retained | SourcesDisagree => Severity::Advice,
+            | RequiredTagMissing | BadOption | Retained | SourcesDisagree | UntaggedTaint
+            | DeclaredButAbsent | NoAcceleratorLabel => Severity::Advice,
             NoNodeGroups | Audited | InSync => Severity::Ready,
         }
     }

@@ -41,6 +41,7 @@ use super::{
     places::{Lane, Places, Work},
     priorities::{LineChange, PrioritySync},
     repairs::Repairs,
+    requests::RecentRequests,
     resource_tags::{self, ResourceTags},
     state_cache::StateCache,
     timing::Timing,
@@ -48,7 +49,7 @@ use super::{
 };
 use crate::{
     api::Owner,
-    inventory::{Asg, AsgId, Group, Observed},
+    inventory::{Asg, AsgId, Group, Observed, StoredSpec, pod::PodNeeds},
     plan::{AsgPlan, FleetPlan, PriorityChange, RecentWrites},
     policy::Policies,
     report::{Change, Problem, Purpose, Reason, Report},
@@ -112,6 +113,7 @@ pub(super) struct AsgSync {
     tags: AsgTags,
     resources: ResourceTags,
     repairs: Repairs,
+    requests: RecentRequests,
     /// The last plan's report, with the reasons why any change is held up.
     report: Report,
     /// The last plan's change to the priority ConfigMap, with the owner that must be stored first.
@@ -132,6 +134,7 @@ impl AsgSync {
             tags: AsgTags::new(settles_at, timing),
             resources: ResourceTags::new(timing),
             repairs: Repairs::default(),
+            requests: RecentRequests::default(),
             report: Report::default(),
             priority: None,
         }
@@ -179,6 +182,26 @@ impl AsgSync {
         self.needs_plan = true;
     }
 
+    /// Whether one of `pods` asks this group for a new label, which is worth a read before the poll.
+    pub fn wants_an_early_read(
+        &mut self,
+        plan: FleetPlan,
+        pods: &[Arc<PodNeeds>],
+        now: Instant,
+    ) -> bool {
+        let observed = self
+            .position
+            .map(|position| &plan.snapshot.groups[position]);
+        let Some(Observed::Read { group, asg }) = observed else {
+            return false;
+        };
+        if !self.requests.may_cause_a_read(now) || !plan.has_a_new_request(group, asg, pods) {
+            return false;
+        }
+        self.requests.caused_a_read(now, self.timing.poll);
+        true
+    }
+
     /// Makes whichever calls can be made now.
     pub fn advance(&mut self, context: &mut Context) {
         self.continue_rounds(context);
@@ -203,7 +226,12 @@ impl AsgSync {
     }
 
     fn plan_and_act(&mut self, group: &Group, asg: &Asg, context: &mut Context) {
+        let stored = context.states.spec(&self.id);
+        let requested = stored.map(StoredSpec::requested_labels).unwrap_or_default();
+        self.requests
+            .take_in(requested, context.now, self.timing.poll);
         let recent = RecentWrites {
+            has_taken_a_request: self.requests.names_must_stay(context.now),
             contested: self.repairs.contested(context.now, self.timing),
             priority_in_doubt: context.priorities.doubt_about(&self.id),
             ..self.recent_writes(context.plan.snapshot.asgs_read_began)

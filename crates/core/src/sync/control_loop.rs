@@ -14,11 +14,12 @@ use super::{
     approvals::Approvals,
     call::{AwsWriteId, Call, MadeChanges, Outcome},
     fleet::{FleetRead, FleetSync, GroupRead},
+    requests::NewPods,
     schedule::{Retry, Schedule},
     timing::Timing,
 };
 use crate::{
-    inventory::States,
+    inventory::{States, pod::PodNeeds},
     plan::{Summary, summarise},
     policy::{Policies, StoredPolicy},
     report::{Problem, Report},
@@ -122,6 +123,9 @@ pub struct ControlLoop {
     awaits_nodes_since: Option<Instant>,
     /// The nodes were listed after the last read began.
     has_new_nodes: bool,
+    new_pods: NewPods,
+    /// A pod has asked for a label since the last read began.
+    has_a_label_request: bool,
     background: BackgroundReads,
     needs_listing: bool,
     failure: Option<ReadFailure>,
@@ -150,6 +154,8 @@ impl ControlLoop {
                 over_at: now,
             }),
             has_new_nodes: false,
+            new_pods: NewPods::default(),
+            has_a_label_request: false,
             background: BackgroundReads::default(),
             needs_listing: true,
             failure: None,
@@ -160,8 +166,8 @@ impl ControlLoop {
         }
     }
 
-    /// The nodes are to be watched only while this is true. Each time that a watch has listed them,
-    /// or has failed to, report [`Self::nodes_were_listed`].
+    /// The nodes and the pending pods are to be watched only while this is true. Once both are listed
+    /// or have failed to be, and whenever that changes, report [`Self::nodes_were_listed`].
     pub fn needs_nodes(&self) -> bool {
         self.latest_policies.need_nodes()
     }
@@ -195,6 +201,11 @@ impl ControlLoop {
     pub fn nodes_were_listed(&mut self) {
         self.awaits_nodes_since = None;
         self.has_new_nodes = true;
+    }
+
+    /// A pod has become unschedulable, and no other pending pod has the same needs.
+    pub fn pod_became_pending(&mut self, kind: Arc<PodNeeds>, now: Instant) {
+        self.new_pods.add(kind, now);
     }
 
     pub fn fleet_was_read(&mut self, read: FleetRead, now: Instant) {
@@ -259,6 +270,11 @@ impl ControlLoop {
             return actions;
         }
 
+        if let Some(pods) = self.new_pods.take_if_due(now)
+            && self.failure.is_none()
+        {
+            self.has_a_label_request |= self.fleet.wants_an_early_read(&pods, now);
+        }
         let is_read_due = self.next_read_at().is_some_and(|at| now >= at);
         let is_publication_due = self.next_publication_at().is_some_and(|at| now >= at);
         // A read can take long, so the policies hear of the last pass before it begins.
@@ -287,10 +303,12 @@ impl ControlLoop {
 
     /// When [`Self::next_actions`] should be asked again, even if nothing else happens.
     pub fn wake_at(&self) -> Option<Instant> {
+        let is_reading = matches!(self.phase, Phase::Reading { .. });
         [
             self.fleet.wake_at(),
             self.next_publication_at(),
             self.next_read_at(),
+            self.new_pods.look_at().filter(|_| !is_reading),
         ]
         .into_iter()
         .flatten()
@@ -315,7 +333,9 @@ impl ControlLoop {
     }
 
     fn has_late_news(&self) -> bool {
-        self.background.has_news || (self.has_new_nodes && self.polled_policies.need_nodes())
+        self.background.has_news
+            || self.has_a_label_request
+            || (self.has_new_nodes && self.polled_policies.need_nodes())
     }
 
     fn next_read_at(&self) -> Option<Instant> {
@@ -379,6 +399,8 @@ impl ControlLoop {
             self.uncounted_since.get_or_insert(now);
         }
         self.has_new_nodes = false;
+        self.has_a_label_request = false;
+        self.new_pods.read_began();
         self.phase = Phase::Reading { began: now, retry };
         ReadRequest {
             policies: self.polled_policies.clone(),

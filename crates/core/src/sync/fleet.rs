@@ -27,7 +27,7 @@ use crate::{
     autoscaler::SimilarGroups,
     inventory::{
         AsgId, InstanceTypes, Observed, Priorities, PriorityLines, Snapshot, States, all_learned,
-        asg_of_state,
+        asg_of_state, pod::PodNeeds,
     },
     plan::{Approval, FleetPlan, RecentWrites},
     policy::Policies,
@@ -266,6 +266,19 @@ impl FleetSync {
         self.ready.extend(self.orphans.keys().cloned());
         self.priorities.set_stray_lines(plan.stray_lines());
         self.unplanned_reports = unplanned.into_iter().map(|it| it.report).collect();
+    }
+
+    /// Whether one of `pods` asks a group for a new label, and that group may be served early.
+    pub fn wants_an_early_read(&mut self, pods: &[Arc<PodNeeds>], now: Instant) -> bool {
+        let Some(inputs) = &self.inputs else {
+            return false;
+        };
+        let plan = inputs.with(&self.states.states);
+        let mut is_wanted = false;
+        for asg in self.asgs.values_mut() {
+            is_wanted |= asg.wants_an_early_read(plan, pods, now);
+        }
+        is_wanted
     }
 
     /// The calls that may begin now. `latest_policies` may be newer than those of the last read.

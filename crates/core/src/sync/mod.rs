@@ -25,6 +25,7 @@ mod places;
 mod priorities;
 mod refusals;
 mod repairs;
+mod requests;
 mod resource_tags;
 mod schedule;
 mod state_cache;

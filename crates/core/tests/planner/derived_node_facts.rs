@@ -117,7 +117,7 @@ fn devices_that_the_autoscaler_does_not_count_come_from_the_type_and_the_launch_
     ]);
     usual()
         .of_types(&["g4ad.xlarge"])
-        .assert_template([("…/resources/amd.com/gpu", "1")]);
+        .assert_template([("…/resources/amd.com/gpu", "1"), (GPU, "0")]);
     usual()
         .of_types(&["g6f.large"])
         .assert_template([(GPU, "1")]);

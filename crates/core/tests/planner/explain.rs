@@ -460,3 +460,35 @@ fn a_running_group_is_unknown_if_its_nodes_were_not_read() {
         &["running nodes"],
     );
 }
+
+#[test]
+fn a_manifests_pod_is_served_by_a_label_on_request_only_if_the_controller_watches_pods() {
+    let pod = "nodeSelector: {rack: a}";
+    let question = Question::new();
+    let mut world = usual();
+    world.node_with(60, [("rack", "a")], []).at_zero();
+    let unwatched = question.explain(&world, pod);
+    let cause = &unwatched.pods[0].node_groups[0].causes[0];
+    assert!(cause.remedy.to_string().contains("watchPods"), "{cause:?}");
+
+    world
+        .policies
+        .0
+        .get_mut("zero")
+        .unwrap()
+        .reports_watching_pods = true;
+    let watched = question.explain(&world, pod);
+    assert!(watched.pods[0].is_served());
+    assert_eq!(watched.notes.len(), 1);
+    assert!(watched.notes[0].contains("once the pod exists"));
+
+    // A pod that exists is judged by the tags as they are, and a full ASG has no room for more.
+    assert!(
+        !question
+            .explain(&world, &format!("priority: 0, {pod}"))
+            .pods[0]
+            .is_served()
+    );
+    let free = 50 - world.asg.tags.len();
+    assert!(!question.explain(world.with_foreign_tags(free), pod).pods[0].is_served());
+}

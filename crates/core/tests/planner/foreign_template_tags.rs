@@ -84,7 +84,7 @@ fn a_tag_is_stale_on_evidence_which_the_message_names() {
         ),
     ] {
         let mut world = usual();
-        world.of_types(&["g5.xlarge"]).tagged(key, value).settle();
+        world.with_gpus().tagged(key, value).settle();
         match evidence {
             Some(words) => {
                 world.assert_finding("zero", Reason::StaleTemplateTag, &[words, "prune"]);

@@ -6,6 +6,7 @@ use nodegroup_tagger_core::inventory::Cluster;
 fn only_an_eks_issuer_with_another_id_is_another_cluster() {
     let issuer = Some("https://oidc.eks.eu-west-1.amazonaws.com/id/A".to_owned());
     let cluster = Cluster {
+        minor: None,
         name: String::new(),
         arn: String::new(),
         issuer,

@@ -18,7 +18,7 @@ use nodegroup_tagger_aws::{Aws, Observer, Settings};
 use nodegroup_tagger_core::{
     api::NodeGroupTagPolicy,
     autoscaler::{AutoscalerSettings, SimilarGroups},
-    inventory::{Nodes, Observed, Snapshot, States, all_learned},
+    inventory::{Nodes, Observed, Snapshot, States, all_learned, pod::PendingPods},
     plan::FleetPlan,
     policy::{Globs, Policies, StoredPolicy},
     report::{OptionalRead, Problem, Reason, counted, some_of},
@@ -32,8 +32,8 @@ use super::{
     place::{self, Place, WITHOUT},
 };
 use crate::{
-    kubernetes::{autoscaler, calls, nodes, policies},
-    snapshot::{ReadScope, Reader, Sources},
+    kubernetes::{autoscaler, calls, nodes, pods, policies},
+    snapshot::{NodesAndPods, ReadScope, Reader, Sources},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
@@ -131,6 +131,8 @@ impl<'a> Connection<'a> {
             node_groups: Globs::new(&self.flags.node_groups),
         };
 
+        let uses_labels = !matches!(scope, Scope::PoliciesAndInstances(_));
+
         let mut notes = Vec::new();
         let (mut policies, nodes) = self.policies_and_nodes(is_survey, &mut notes).await?;
         if let Scope::Policies(from_files) | Scope::PoliciesAndInstances(from_files) = scope {
@@ -139,6 +141,14 @@ impl<'a> Connection<'a> {
         // The controller would put the finalizer on before anything else.
         for stored in policies.0.values_mut() {
             stored.has_finalizer |= stored.awaits_finalizer();
+        }
+
+        let mut given = NodesAndPods {
+            nodes,
+            ..NodesAndPods::default()
+        };
+        if uses_labels && policies.need_nodes() {
+            given.pending_pods = self.pending_pods(&mut notes).await;
         }
 
         let sources = Sources {
@@ -151,7 +161,7 @@ impl<'a> Connection<'a> {
         let mut reader = Reader::for_command(sources, read_scope.clone());
         let FleetRead {
             snapshot, listing, ..
-        } = read_fleet(&mut reader, &policies, nodes, is_survey, &mut notes).await?;
+        } = read_fleet(&mut reader, &policies, given, is_survey, &mut notes).await?;
 
         let mut states = listing.map(|listing| listing.states).unwrap_or_default();
         if !states.is_empty() && states.values().all(|state| state.spec.is_err()) {
@@ -177,6 +187,22 @@ impl<'a> Connection<'a> {
             similar_groups,
             notes,
         })
+    }
+
+    async fn pending_pods(&self, notes: &mut Vec<String>) -> OptionalRead<PendingPods> {
+        let Some(client) = &self.client else {
+            return OptionalRead::Skipped;
+        };
+        match pods::list(client).await {
+            Ok(pods) => OptionalRead::Done(pods),
+            Err(failure) => {
+                let problem = failure.problem("list them");
+                notes.push(format!(
+                    "Which labels pending pods ask for is not known: {problem}"
+                ));
+                OptionalRead::Skipped
+            }
+        }
     }
 
     async fn policies_and_nodes(
@@ -264,7 +290,7 @@ fn apply_files(policies: &mut Policies, from_files: Vec<Found>, notes: &mut Vec<
 async fn read_fleet(
     reader: &mut Reader<'_>,
     policies: &Policies,
-    nodes: OptionalRead<Nodes>,
+    given: NodesAndPods,
     is_survey: bool,
     notes: &mut Vec<String>,
 ) -> Result<FleetRead> {
@@ -275,7 +301,7 @@ async fn read_fleet(
         describes_every_group: false,
         lists_states: true,
     };
-    let problem = match reader.read_whole(&request, nodes.clone()).await {
+    let problem = match reader.read_whole(&request, given.clone()).await {
         Err(problem) if problem.reason == Reason::KubernetesError => problem,
         read => return Ok(read?),
     };
@@ -286,7 +312,7 @@ async fn read_fleet(
         "Which tags the controller owns, and what it learned, is not known: {problem}"
     ));
     request.lists_states = false;
-    Ok(reader.read_whole(&request, nodes).await?)
+    Ok(reader.read_whole(&request, given).await?)
 }
 
 /// Says how many groups `--node-group` leaves out, and fails if it leaves out all of them.

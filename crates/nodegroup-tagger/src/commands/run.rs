@@ -4,7 +4,7 @@
 use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use clap::Args;
+use clap::{ArgAction, Args};
 use kube::{Client, Config};
 use nodegroup_tagger_aws::{Aws, Observer};
 use nodegroup_tagger_core::sync::Timing;
@@ -60,6 +60,18 @@ pub struct Options {
         allow_negative_numbers = true
     )]
     max_changed_groups: Option<usize>,
+
+    /// Watch pending pods, and write the tags of the node labels that they ask for
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_WATCH_PODS",
+        default_value = "true",
+        default_missing_value = "true",
+        num_args = 0..=1,
+        value_name = "BOOL",
+        action = ArgAction::Set
+    )]
+    watch_pods: bool,
 
     /// Where /healthz, /readyz and /metrics are served. [::] is every address, IPv4 ones too
     #[arg(
@@ -138,6 +150,7 @@ async fn set_up(
         allow_other_cluster: options.target.allow_other_cluster,
         autoscaler_namespace: options.target.autoscaler_namespace,
         max_changed_groups: options.max_changed_groups,
+        watches_pods: options.watch_pods,
         timing: Timing::new(options.poll_interval, options.resync_interval),
         client,
         health,

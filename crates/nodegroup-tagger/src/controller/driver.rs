@@ -9,9 +9,8 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use nodegroup_tagger_core::{
-    inventory::Nodes,
     policy::Policies,
-    report::{OptionalRead, Purpose},
+    report::Purpose,
     sync::{Action, AwsWriteId, Call, ControlLoop, Failure, Outcome, Publication},
 };
 use tokio::{
@@ -24,12 +23,10 @@ use super::{
     process::Process,
     reading::{self, ReadEvent, ReadOrder},
     reconciler::Reconciler,
+    watches::{WatchNews, Watches},
     writing,
 };
-use crate::{
-    kubernetes::nodes::{self, WatchedNodes},
-    telemetry::logs::LoggedProblem,
-};
+use crate::telemetry::logs::LoggedProblem;
 
 /// `None` until all the policies are listed.
 type LatestPolicies = watch::Receiver<Option<Arc<Policies>>>;
@@ -39,7 +36,7 @@ struct Driver<'a> {
     reconciler: &'a Reconciler,
     control_loop: ControlLoop,
     policies: LatestPolicies,
-    node_watch: Option<NodeWatch<'a>>,
+    watches: Option<Watches<'a>>,
     read_orders: mpsc::UnboundedSender<ReadOrder>,
     read_events: mpsc::UnboundedReceiver<ReadEvent>,
     calls: FuturesUnordered<LocalBoxFuture<'a, (Call, Outcome)>>,
@@ -65,7 +62,7 @@ pub async fn run(process: &Process, reconciler: &Reconciler, mut policies: Lates
         reconciler,
         control_loop: ControlLoop::new(listed, process.timing, Instant::now()),
         policies,
-        node_watch: None,
+        watches: None,
         read_orders,
         read_events,
         calls: FuturesUnordered::new(),
@@ -82,7 +79,7 @@ pub async fn run(process: &Process, reconciler: &Reconciler, mut policies: Lates
 impl Driver<'_> {
     async fn run(mut self) {
         loop {
-            self.start_or_stop_watching_nodes();
+            self.start_or_stop_watches();
             for action in self.control_loop.next_actions(Instant::now()) {
                 self.start(action);
             }
@@ -90,23 +87,20 @@ impl Driver<'_> {
         }
     }
 
-    fn start_or_stop_watching_nodes(&mut self) {
+    fn start_or_stop_watches(&mut self) {
         if !self.control_loop.needs_nodes() {
-            self.node_watch = None;
-        } else if self.node_watch.is_none() {
-            self.node_watch = Some(NodeWatch::start(self.process));
+            self.watches = None;
+        } else if self.watches.is_none() {
+            self.watches = Some(Watches::start(self.process));
         }
     }
 
     fn start(&mut self, action: Action) {
         match action {
             Action::Read(request) => {
-                let nodes = match &self.node_watch {
-                    Some(watch) => watch.nodes(),
-                    None => OptionalRead::Skipped,
-                };
+                let watched = self.watches.as_ref().map(Watches::read).unwrap_or_default();
                 // The receiver lives as long as the driver does.
-                let _ = self.read_orders.send(ReadOrder { request, nodes });
+                let _ = self.read_orders.send(ReadOrder { request, watched });
             }
             Action::Call(call) => {
                 let making = writing::make(self.process, call, self.sent_sender.clone());
@@ -131,9 +125,12 @@ impl Driver<'_> {
             }
             Some((call, outcome)) = self.calls.next() => self.call_ended(call, outcome),
             Some(event) = self.read_events.recv() => self.report_read(event),
-            () = until_nodes_are_listed(&mut self.node_watch) => {
-                self.control_loop.nodes_were_listed();
-            }
+            news = next_news(&mut self.watches) => match news {
+                WatchNews::Listed => self.control_loop.nodes_were_listed(),
+                WatchNews::NewKindOfPod(kind) => {
+                    self.control_loop.pod_became_pending(kind, Instant::now());
+                }
+            },
             () = sleep_until_some(wake_at) => {}
         }
     }
@@ -184,35 +181,10 @@ impl Driver<'_> {
     }
 }
 
-/// Dropping this ends the watch, and frees the nodes.
-struct NodeWatch<'a> {
-    watching: LocalBoxFuture<'a, ()>,
-    watched: watch::Receiver<WatchedNodes>,
-}
-
-impl<'a> NodeWatch<'a> {
-    fn start(process: &'a Process) -> Self {
-        let (sender, watched) = watch::channel(WatchedNodes::default());
-        let watching = nodes::keep_current(&process.client, sender).then(|()| pending());
-        Self {
-            watching: watching.boxed_local(),
-            watched,
-        }
-    }
-
-    fn nodes(&self) -> OptionalRead<Nodes> {
-        self.watched.borrow().read().into()
-    }
-}
-
-/// Keeps the watch going. Returns when it has first listed the nodes, or has first failed to.
-async fn until_nodes_are_listed(watch: &mut Option<NodeWatch<'_>>) {
-    let Some(watch) = watch else {
-        return pending().await;
-    };
-    tokio::select! {
-        () = &mut watch.watching => {}
-        Ok(()) = watch.watched.changed() => {}
+async fn next_news(watches: &mut Option<Watches<'_>>) -> WatchNews {
+    match watches {
+        Some(watches) => watches.next_news().await,
+        None => pending().await,
     }
 }
 

@@ -7,6 +7,7 @@ mod process;
 mod reading;
 mod reconciler;
 mod updates;
+mod watches;
 mod writing;
 
 use tokio::sync::watch;

@@ -13,6 +13,7 @@ pub struct Process {
     pub autoscaler_namespace: String,
     pub allow_other_cluster: bool,
     pub max_changed_groups: Option<usize>,
+    pub watches_pods: bool,
     pub timing: Timing,
     pub client: Client,
     /// If AWS cannot be used at all, the pod stays up and reports the problem on every policy.

@@ -1,8 +1,7 @@
 //! Makes the reads that the control loop asks for, and keeps late reads going in between.
 
 use nodegroup_tagger_core::{
-    inventory::Nodes,
-    report::{OptionalRead, Problem},
+    report::Problem,
     sync::{BackgroundReads, FleetRead, GroupRead, ReadFailure, ReadRequest},
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -10,12 +9,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use super::process::Process;
 use crate::{
     kubernetes::states,
-    snapshot::{Reader, Sources},
+    snapshot::{NodesAndPods, Reader, Sources},
 };
 
 pub struct ReadOrder {
     pub request: ReadRequest,
-    pub nodes: OptionalRead<Nodes>,
+    pub watched: NodesAndPods,
 }
 
 pub enum ReadEvent {
@@ -72,7 +71,7 @@ async fn read(
     send: &impl Fn(ReadEvent),
 ) -> Option<ReadFailure> {
     let _running = process.health.busy();
-    match reader.read(&order.request, order.nodes).await {
+    match reader.read(&order.request, order.watched).await {
         Ok(fleet) => send(ReadEvent::Fleet(Box::new(fleet))),
         Err(problem) => return Some(failure(process, &order.request, problem).await),
     }

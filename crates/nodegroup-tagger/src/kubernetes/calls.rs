@@ -56,6 +56,18 @@ impl ApiFailure {
     pub fn problem(&self, doing: &str) -> Problem {
         Problem::new(Reason::KubernetesError, format!("cannot {doing}: {self}"))
     }
+
+    /// For a read that the RBAC of an earlier release does not allow. If it is forbidden, the result
+    /// says that this costs `what`, and leaves the policy Ready.
+    pub fn problem_that_costs(&self, doing: &str, what: &str) -> Problem {
+        if self.code() != Some(403) {
+            return self.problem(doing);
+        }
+        Problem::new(
+            Reason::MissingPermission,
+            format!("{what}: cannot {doing}: {self}"),
+        )
+    }
 }
 
 fn describe(error: &kube::Error) -> String {

@@ -1,13 +1,15 @@
-//! Reads and writes the API server: policies, states, nodes, the priority ConfigMap and the Lease.
-//! Each call has a time limit, and each failure says what to do about it.
+//! Reads and writes the API server: policies, states, nodes, pods, the priority ConfigMap and the
+//! Lease. Each call has a time limit, and each failure says what to do about it.
 
 pub mod autoscaler;
 pub mod calls;
 pub mod client;
 pub mod context;
+pub mod csi_drivers;
 pub mod issuer;
 pub mod lease;
 pub mod nodes;
+pub mod pods;
 pub mod policies;
 pub mod priorities;
 pub mod scheduling;

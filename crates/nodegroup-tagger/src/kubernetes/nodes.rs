@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, HashSet},
     pin::pin,
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use futures::StreamExt;
@@ -25,39 +24,22 @@ use tokio::sync::watch;
 
 use super::{
     calls::{self, ApiFailure},
-    watching,
+    watching::{self, WatchHealth},
 };
-
-/// A watch that cannot start fails again well within this time. So an older failure is over.
-const FAILURE_LASTS: Duration = Duration::from_secs(15);
 
 /// The nodes as the watch has last seen them.
 #[derive(Default)]
 pub struct WatchedNodes {
     by_name: BTreeMap<String, Arc<Node>>,
-    /// A list has been completed, so `by_name` has every node.
-    is_listed: bool,
-    last_failure: Option<Failure>,
-}
-
-struct Failure {
-    problem: Problem,
-    at: Instant,
+    pub health: WatchHealth,
 }
 
 impl WatchedNodes {
-    /// Whether the first list has either succeeded or failed.
-    pub fn has_answer(&self) -> bool {
-        self.is_listed || self.last_failure.is_some()
-    }
-
     pub fn read(&self) -> Read<Nodes> {
-        if let Some(failure) = &self.last_failure
-            && (!self.is_listed || failure.at.elapsed() < FAILURE_LASTS)
-        {
-            return Err(failure.problem.clone());
+        if let Some(problem) = self.health.problem() {
+            return Err(problem.clone());
         }
-        if !self.is_listed {
+        if !self.health.is_listed() {
             return Err(Problem::unread("The nodes"));
         }
         Ok(self.by_name.values().cloned().collect())
@@ -172,10 +154,9 @@ pub async fn keep_current(client: &Client, nodes: watch::Sender<WatchedNodes>) {
     let mut updater = Updater::default();
     while let Some(event) = events.next().await {
         nodes.send_if_modified(|nodes| {
-            let was_listed = nodes.is_listed;
-            let had_answer = nodes.has_answer();
+            let before = (nodes.health.is_listed(), nodes.health.has_answer());
             updater.apply(event, nodes);
-            nodes.is_listed != was_listed || nodes.has_answer() != had_answer
+            (nodes.health.is_listed(), nodes.health.has_answer()) != before
         });
     }
 }
@@ -200,17 +181,13 @@ impl Updater {
             Ok(Event::InitDone) => {
                 let listed_names = std::mem::take(&mut self.listed_names);
                 nodes.by_name.retain(|name, _| listed_names.contains(name));
-                nodes.is_listed = true;
-                nodes.last_failure = None;
+                nodes.health.list_was_completed();
             }
             Ok(Event::Apply(node)) => self.store(&node, nodes),
             Ok(Event::Delete(node)) => {
                 nodes.by_name.remove(&node.name_any());
             }
-            Err(problem) => {
-                let at = Instant::now();
-                nodes.last_failure = Some(Failure { problem, at });
-            }
+            Err(problem) => nodes.health.failed(problem),
         }
     }
 

@@ -14,7 +14,10 @@ use nodegroup_tagger_core::{
 };
 use serde::de::DeserializeOwned;
 
-use super::calls::{self, limited};
+use super::{
+    calls::{self, limited},
+    pods::waits_for_new_node,
+};
 
 const PAGE_SIZE: u32 = 500;
 
@@ -27,17 +30,11 @@ pub async fn waiting_pods(client: &Client, namespace: Option<&str>) -> Read<Vec<
     let parameters = ListParams::default()
         .fields("spec.nodeName=,status.phase!=Succeeded,status.phase!=Failed")
         .limit(PAGE_SIZE);
-    let keep = |pod: Pod| waits_for_new_node(&pod).then(|| workload(pod));
+    let keep = |pod: Pod| waits_for_new_node(&pod.metadata).then(|| workload(pod));
     match calls::list(&api, parameters, keep).await {
         Ok(pods) => Ok(pods.into_iter().flatten().collect()),
         Err(failure) => Err(failure.problem("list pods")),
     }
-}
-
-/// A DaemonSet's pod is meant for a node that exists already.
-fn waits_for_new_node(pod: &Pod) -> bool {
-    let mut owners = pod.owner_references().iter();
-    pod.metadata.deletion_timestamp.is_none() && owners.all(|owner| owner.kind != "DaemonSet")
 }
 
 fn workload(pod: Pod) -> Workload {

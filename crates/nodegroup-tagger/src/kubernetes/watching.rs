@@ -28,7 +28,7 @@ use kube::{
     Api, Resource,
     runtime::watcher::{self, Config, Error, Event, watcher},
 };
-use nodegroup_tagger_core::report::{Problem, Read};
+use nodegroup_tagger_core::report::{Problem, Read, Reason};
 use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
@@ -44,6 +44,12 @@ const RELIST_EVERY: Duration = Duration::from_secs(15);
 
 /// An outage is over once no watch has broken for as long as a healthy watch lasts.
 const OUTAGE_ENDS_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64);
+
+/// A watch that the controller can do without may stay forbidden for good, so it asks less often.
+const WHILE_FORBIDDEN: Duration = Duration::from_secs(10);
+
+/// A watch that cannot start fails again well within this time. So an older failure is over.
+const FAILURE_LASTS: Duration = Duration::from_secs(15);
 
 /// A watch resumes from the last resource version that it saw. With this HTTP status, the API
 /// server says that the version is too old.
@@ -67,9 +73,30 @@ pub fn watch<K>(
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
+    stream_of(Watch::new(api, config, what, None))
+}
+
+/// The same, for objects that the RBAC of an earlier release does not allow. `cost` says what is
+/// lost if the watch is forbidden.
+pub fn watch_if_allowed<K>(
+    api: Api<K>,
+    config: Config,
+    what: &'static str,
+    cost: &'static str,
+) -> impl Stream<Item = Read<Event<K>>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    stream_of(Watch::new(api, config, what, Some(cost)))
+}
+
+fn stream_of<K>(watch: Watch<K>) -> impl Stream<Item = Read<Event<K>>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
     // The stream keeps an unfinished call of `next` between polls. So a caller can stop waiting for
     // an item, as `select!` does, without restarting a pause or a time limit.
-    stream::unfold(Watch::new(api, config, what), |mut watch| async move {
+    stream::unfold(watch, |mut watch| async move {
         let item = watch.next().await?;
         Some((item, watch))
     })
@@ -80,9 +107,13 @@ struct Watch<K> {
     config: Config,
     /// Names the objects in messages.
     what: &'static str,
+    /// What is lost if the watch is forbidden, if the controller can do without it.
+    cost_if_forbidden: Option<&'static str>,
     /// The events of kube's watcher.
     events: BoxStream<'static, watcher::Result<Event<K>>>,
     phase: Phase,
+    /// How long `Phase::BackingOff` lasts.
+    pause: Duration,
     /// Remembers the last error that the caller was given, so that a repeat is not logged.
     logged: LoggedProblem,
     /// The latest series of broken watches, if a watch has ever broken.
@@ -104,14 +135,21 @@ impl<K> Watch<K>
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    fn new(api: Api<K>, config: Config, what: &'static str) -> Self {
+    fn new(
+        api: Api<K>,
+        config: Config,
+        what: &'static str,
+        cost_if_forbidden: Option<&'static str>,
+    ) -> Self {
         let config = config.page_size(PAGE).timeout(WATCH_SECONDS);
         Self {
             events: watcher(api.clone(), config.clone()).boxed(),
             api,
             config,
             what,
+            cost_if_forbidden,
             phase: Phase::Listing,
+            pause: Duration::ZERO,
             logged: LoggedProblem::default(),
             outage: None,
         }
@@ -131,7 +169,7 @@ where
                 }
                 Phase::Watching => self.events.next().await,
                 Phase::BackingOff => {
-                    sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
+                    sleep(self.pause).await;
                     self.events.next().await
                 }
             };
@@ -163,9 +201,14 @@ where
     /// Returns a problem if the caller should know of this error.
     fn on_error(&mut self, error: Error) -> Option<Problem> {
         self.phase = Phase::BackingOff;
+        self.pause = Duration::from_millis(fastrand::u64(1000..3000));
         match error {
             Error::InitialListFailed(error) | Error::WatchStartFailed(error) => {
-                Some(self.log_failure(ApiFailure::Failed(error)))
+                let problem = self.log_failure(ApiFailure::Failed(error));
+                if problem.reason == Reason::MissingPermission {
+                    self.pause = WHILE_FORBIDDEN;
+                }
+                Some(problem)
             }
             Error::WatchFailed(error) => {
                 self.on_broken_watch(error);
@@ -211,7 +254,45 @@ where
     }
 
     fn problem(&self, failure: ApiFailure) -> Problem {
-        failure.problem(&format!("watch {}", self.what))
+        let doing = format!("watch {}", self.what);
+        match self.cost_if_forbidden {
+            Some(cost) => failure.problem_that_costs(&doing, cost),
+            None => failure.problem(&doing),
+        }
+    }
+}
+
+/// Whether what a watch has seen so far can be trusted.
+#[derive(Default)]
+pub struct WatchHealth {
+    /// A list has been completed, so every object has been seen.
+    is_listed: bool,
+    last_failure: Option<(Problem, Instant)>,
+}
+
+impl WatchHealth {
+    pub fn list_was_completed(&mut self) {
+        self.is_listed = true;
+        self.last_failure = None;
+    }
+
+    pub fn failed(&mut self, problem: Problem) {
+        self.last_failure = Some((problem, Instant::now()));
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.is_listed
+    }
+
+    /// Whether the first list has either succeeded or failed.
+    pub fn has_answer(&self) -> bool {
+        self.is_listed || self.last_failure.is_some()
+    }
+
+    /// The failure that still lasts, if there is one.
+    pub fn problem(&self) -> Option<&Problem> {
+        let (problem, at) = self.last_failure.as_ref()?;
+        (!self.is_listed || at.elapsed() < FAILURE_LASTS).then_some(problem)
     }
 }
 

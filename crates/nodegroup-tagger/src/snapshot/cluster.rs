@@ -1,5 +1,7 @@
 //! Finds the cluster, checks that Kubernetes is that same cluster, and lists its states.
 
+use std::time::{Duration, Instant};
+
 use nodegroup_tagger_core::{
     inventory::Cluster,
     report::{Problem, Read, Reason, clip},
@@ -9,10 +11,14 @@ use nodegroup_tagger_core::{
 use super::sources::Sources;
 use crate::kubernetes::{issuer, states};
 
-/// Neither of these ever changes, so each is read only until it is known.
+/// A cluster that is upgraded may come to need the tag `csi-driver`. That is noticed within this time.
+const VERSION_LASTS: Duration = Duration::from_hours(1);
+
+/// Only the cluster's version ever changes, so all else is read only until it is known.
 #[derive(Clone, Default)]
 pub struct ClusterIdentity {
-    in_eks: Option<Cluster>,
+    /// The cluster, and when it was last asked for.
+    in_eks: Option<(Cluster, Instant)>,
     /// The issuer of the API server's service account tokens.
     issuer: Option<String>,
 }
@@ -24,17 +30,7 @@ impl ClusterIdentity {
         sources: Sources<'_>,
         request: &ReadRequest,
     ) -> Read<(Cluster, Option<StateListing>)> {
-        let cluster = match &self.in_eks {
-            Some(cluster) => cluster.clone(),
-            None => {
-                sources
-                    .aws
-                    .eks
-                    .describe_cluster(sources.cluster_name)
-                    .await?
-            }
-        };
-        self.in_eks = Some(cluster.clone());
+        let cluster = self.describe(sources, request).await?;
 
         let client = sources.kubernetes.filter(|_| request.lists_states);
         if let Some(client) = client
@@ -54,6 +50,24 @@ impl ClusterIdentity {
         };
         let listing = states::list(client, &cluster, &request.states).await?;
         Ok((cluster, Some(listing)))
+    }
+
+    async fn describe(&mut self, sources: Sources<'_>, request: &ReadRequest) -> Read<Cluster> {
+        let describe = || sources.aws.eks.describe_cluster(sources.cluster_name);
+        let Some((cluster, asked_at)) = &mut self.in_eks else {
+            let cluster = describe().await?;
+            self.in_eks = Some((cluster.clone(), Instant::now()));
+            return Ok(cluster);
+        };
+        let version_matters = request.policies.need_nodes() && !cluster.needs_csi_driver_tag();
+        if version_matters && asked_at.elapsed() >= VERSION_LASTS {
+            *asked_at = Instant::now();
+            // If this fails, the pass goes on with the version that is known.
+            if let Ok(described) = describe().await {
+                cluster.minor = described.minor;
+            }
+        }
+        Ok(cluster.clone())
     }
 }
 

@@ -19,4 +19,8 @@ mod scope;
 mod sources;
 mod waiting;
 
-pub use self::{reader::Reader, scope::ReadScope, sources::Sources};
+pub use self::{
+    reader::Reader,
+    scope::ReadScope,
+    sources::{NodesAndPods, Sources},
+};

@@ -8,7 +8,7 @@ use std::{
 use futures::{FutureExt, future::try_join};
 use jiff::Timestamp;
 use nodegroup_tagger_core::{
-    inventory::{Nodes, Observed, Priorities, Snapshot, States},
+    inventory::{Cluster, Observed, Priorities, Snapshot, States},
     policy::Need,
     report::{OptionalRead, Read},
     sync::{BackgroundReads, FleetRead, GroupRead, ReadRequest, Timing},
@@ -23,10 +23,10 @@ use super::{
     groups::Groups,
     in_flight::InFlight,
     scope::{Needs, ReadScope},
-    sources::Sources,
+    sources::{NodesAndPods, Sources},
     waiting::WaitingGroups,
 };
-use crate::kubernetes::priorities;
+use crate::kubernetes::{csi_drivers, priorities};
 
 /// The controller waits this long for reads that keep being answered, or for one poll interval if
 /// that is longer.
@@ -37,10 +37,11 @@ pub struct Reader<'a> {
     scope: ReadScope,
     identity: ClusterIdentity,
     has_listed_states: bool,
-    /// The reads of `groups` and `priorities`, for which the whole fleet waits.
+    /// The reads of `groups`, `priorities` and `csi_drivers`, for which the whole fleet waits.
     fleet_reads: InFlight<'a>,
     groups: Groups<'a>,
     priorities: Cached<Priorities>,
+    csi_drivers: Cached<Vec<String>>,
     details: Details<'a>,
     waiting: WaitingGroups,
 }
@@ -83,6 +84,7 @@ impl<'a> Reader<'a> {
             fleet_reads: InFlight::new(timing, longest_wait),
             groups: Groups::new(sources.aws, sources.cluster_name, scope.clone()),
             priorities: Cached::default(),
+            csi_drivers: Cached::default(),
             details: Details::new(&sources.aws.ec2, InFlight::new(timing, longest_wait)),
             waiting: WaitingGroups::default(),
             scope,
@@ -94,11 +96,7 @@ impl<'a> Reader<'a> {
     ///
     /// It fails only if the cluster, its node groups or the states cannot be listed, because
     /// everything needs those.
-    pub async fn read(
-        &mut self,
-        request: &ReadRequest,
-        nodes: OptionalRead<Nodes>,
-    ) -> Read<FleetRead> {
+    pub async fn read(&mut self, request: &ReadRequest, given: NodesAndPods) -> Read<FleetRead> {
         let mut pass = self.begin_pass(request);
 
         // A problem with the cluster ends the read at once, and is reported before any other.
@@ -121,6 +119,7 @@ impl<'a> Reader<'a> {
             None => &request.states,
         };
 
+        self.start_reading_csi_drivers(request, &cluster);
         self.read_remaining_asgs(&mut pass, states).await;
         let asgs_of_states = pass.asgs.identities(&cluster.name);
         let asgs_read_began = pass.asgs.read_began();
@@ -132,7 +131,9 @@ impl<'a> Reader<'a> {
             asgs_of_states,
             asgs_read_began,
             instance_types: self.details.instance_types(),
-            nodes,
+            nodes: given.nodes,
+            pending_pods: given.pending_pods,
+            csi_drivers: self.last_csi_drivers(),
             knows_states: self.has_listed_states,
             priorities: match self.sources.kubernetes {
                 Some(_) => self.priorities.get("The priority ConfigMap"),
@@ -172,9 +173,9 @@ impl<'a> Reader<'a> {
     pub async fn read_whole(
         &mut self,
         request: &ReadRequest,
-        nodes: OptionalRead<Nodes>,
+        given: NodesAndPods,
     ) -> Read<FleetRead> {
-        let mut read = self.read(request, nodes).await?;
+        let mut read = self.read(request, given).await?;
         while let Some(next) = self.next_groups().await {
             read.snapshot.instance_types = next.instance_types;
             for (position, observed) in next.groups {
@@ -218,6 +219,7 @@ impl<'a> Reader<'a> {
         }
         if request.is_poll {
             self.priorities.outdate_if_idle();
+            self.csi_drivers.outdate_if_idle();
             self.details.outdate_for_poll();
         }
         let needs = Needs::new(&request.policies, &self.scope);
@@ -286,6 +288,24 @@ impl<'a> Reader<'a> {
                     .start_if_due(&self.priorities, Need::Required, read);
             }
             _ => self.priorities = Cached::default(),
+        }
+    }
+
+    fn start_reading_csi_drivers(&mut self, request: &ReadRequest, cluster: &Cluster) {
+        match self.sources.kubernetes {
+            Some(client) if request.policies.need_nodes() && cluster.needs_csi_driver_tag() => {
+                let read = || csi_drivers::list_names(client);
+                self.fleet_reads
+                    .start_if_due(&self.csi_drivers, Need::Optional, read);
+            }
+            _ => self.csi_drivers = Cached::default(),
+        }
+    }
+
+    fn last_csi_drivers(&self) -> OptionalRead<Vec<String>> {
+        match self.csi_drivers.began() {
+            Some(_) => self.csi_drivers.get("The CSI drivers").into(),
+            None => OptionalRead::Skipped,
         }
     }
 

@@ -10,7 +10,6 @@ use super::{
     fleet::{self, GROUPS},
     median, print_row,
 };
-use crate::pods;
 
 /// The times are medians of five runs.
 struct Cost {
@@ -24,7 +23,7 @@ struct Cost {
 pub fn many_pods(binary: &Path) -> Result<()> {
     let sandbox = Sandbox::start();
     fleet::make(&sandbox, GROUPS);
-    pods::add_service_account(&sandbox);
+    sandbox.kube.allow_pods();
     for n in 0..50 {
         add_daemon_set(&sandbox, n);
     }
@@ -95,7 +94,7 @@ fn add_pod(sandbox: &Sandbox, n: usize) {
         "nodeSelector": {"rack": format!("r{}", n % 7)},
         "containers": containers(1200 + n),
     });
-    pods::add(sandbox, &format!("pod-{n}"), spec);
+    sandbox.kube.add_pod(&format!("pod-{n}"), spec);
 }
 
 fn containers(millicores: usize) -> Value {

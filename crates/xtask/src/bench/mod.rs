@@ -6,6 +6,7 @@ mod churn;
 mod explain;
 mod fleet;
 mod footprint;
+mod pending_pods;
 mod rivals;
 mod scale;
 mod speed;
@@ -36,6 +37,8 @@ pub enum Part {
     LongTags,
     /// The time that `explain` takes on 500 pods
     Explain,
+    /// What pending pods cost, and how soon one gets its label's tag
+    Pods,
     /// Memory over 20 minutes of changes
     Churn,
 }
@@ -67,6 +70,7 @@ pub fn run(binary: &Path, parts: &[Part]) -> Result<()> {
             Part::Conflicts => bounds::many_conflicts(binary)?,
             Part::LongTags => bounds::long_tags(binary)?,
             Part::Explain => explain::many_pods(binary)?,
+            Part::Pods => pending_pods::among_many_nodes(binary)?,
             Part::Churn => churn::memory_over_time(binary)?,
         }
     }

@@ -28,7 +28,10 @@ pub(super) fn read(text: &str, budget: &mut Budget) -> Result<UserData, NotRead>
     }
     let kubernetes = &settings["kubernetes"];
 
-    let mut data = UserData::default();
+    let mut data = UserData {
+        is_bottlerocket: true,
+        ..UserData::default()
+    };
     for (name, value) in members(&kubernetes["node-labels"]) {
         if let Some(value) = value.as_str() {
             data.add_label(name, value);

@@ -10,9 +10,11 @@ use super::{
     gzip,
 };
 
-pub(super) enum Part {
+pub(super) enum Part<'a> {
     NodeConfig(String),
-    /// A script, anything else that is not a NodeConfig, or a broken part.
+    /// A script or cloud-config with its headers, for [`decode`].
+    Script(&'a [u8]),
+    /// Anything else, or a broken part.
     Other,
 }
 
@@ -26,6 +28,7 @@ pub(super) struct Multipart<'a> {
 enum Kind<'a> {
     Multipart(Multipart<'a>),
     NodeConfig,
+    Script,
     Other,
 }
 
@@ -34,16 +37,16 @@ impl<'a> Multipart<'a> {
     pub fn of(user_data: &'a [u8]) -> Option<Self> {
         match kind_of(user_data.trim_ascii_start()) {
             Kind::Multipart(multipart) => Some(multipart),
-            Kind::NodeConfig | Kind::Other => None,
+            Kind::NodeConfig | Kind::Script | Kind::Other => None,
         }
     }
 
     /// The parts in order, with those of nested multiparts in their place. There is at least one.
-    pub fn parts(&self, budget: &mut Budget) -> Result<Vec<Part>, NotRead> {
+    pub fn parts(&self, budget: &mut Budget) -> Result<Vec<Part<'a>>, NotRead> {
         self.parts_at_depth(1, budget)
     }
 
-    fn parts_at_depth(&self, depth: usize, budget: &mut Budget) -> Result<Vec<Part>, NotRead> {
+    fn parts_at_depth(&self, depth: usize, budget: &mut Budget) -> Result<Vec<Part<'a>>, NotRead> {
         if depth > MIME_DEPTH {
             return Err(NotRead::OverBudget);
         }
@@ -79,7 +82,11 @@ impl<'a> Multipart<'a> {
     }
 }
 
-fn read_part(part: &[u8], depth: usize, budget: &mut Budget) -> Result<Vec<Part>, NotRead> {
+fn read_part<'a>(
+    part: &'a [u8],
+    depth: usize,
+    budget: &mut Budget,
+) -> Result<Vec<Part<'a>>, NotRead> {
     budget.mime_parts.spend(1)?;
     match kind_of(part) {
         Kind::Multipart(nested) => nested.parts_at_depth(depth + 1, budget),
@@ -88,6 +95,7 @@ fn read_part(part: &[u8], depth: usize, budget: &mut Budget) -> Result<Vec<Part>
             Err(NotRead::UnknownFormat) => Ok(vec![Part::Other]),
             Err(NotRead::OverBudget) => Err(NotRead::OverBudget),
         },
+        Kind::Script => Ok(vec![Part::Script(part)]),
         Kind::Other => Ok(vec![Part::Other]),
     }
 }
@@ -109,7 +117,10 @@ fn kind_of(part: &[u8]) -> Kind<'_> {
         let delimiter = format!("--{boundary}");
         return Kind::Multipart(Multipart { delimiter, body });
     }
-    Kind::Other
+    match message.content_type().map(|it| it.ctype()) {
+        None | Some("text" | "application") => Kind::Script,
+        Some(_) => Kind::Other,
+    }
 }
 
 /// Returns `None` if no empty line ends the headers within their limit.
@@ -126,7 +137,7 @@ fn split_after_headers(part: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// The text of a part, with its transfer encoding and gzip undone.
-fn decode(part: &[u8], budget: &mut Budget) -> Result<String, NotRead> {
+pub(super) fn decode(part: &[u8], budget: &mut Budget) -> Result<String, NotRead> {
     let Some(message) = MessageParser::new().parse(part) else {
         return Err(NotRead::UnknownFormat);
     };

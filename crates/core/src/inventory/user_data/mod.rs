@@ -1,4 +1,4 @@
-//! What a launch template's user data says about the kubelet. Shell is never interpreted.
+//! What a launch template's user data says about the kubelet. Nothing in it is ever run.
 //!
 //! User data may hold secrets. So only valid labels and taints, a few numbers and a hash leave this
 //! folder. A parser's error never does, since it may quote the text.
@@ -9,6 +9,7 @@ mod gzip;
 mod kubelet_flags;
 mod mime;
 mod node_config;
+mod script;
 mod settings;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -16,6 +17,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use self::{
     budget::{Budget, NotRead},
     mime::{Multipart, Part},
+    script::Scripts,
 };
 use super::hash::short_hash;
 
@@ -73,9 +75,14 @@ impl UserData {
 /// Merges the NodeConfig parts in order, as nodeadm does.
 fn read_multipart(multipart: &Multipart, mut budget: Budget) -> Result<UserData, NotRead> {
     let mut settings = UserData::default();
+    let mut scripts = Scripts::new();
     for part in multipart.parts(&mut budget)? {
         let outcome = match part {
             Part::NodeConfig(text) => node_config::read(&text, &mut settings, &mut budget),
+            Part::Script(part) => {
+                scripts.read_mime_part(part);
+                Err(NotRead::UnknownFormat)
+            }
             Part::Other => Err(NotRead::UnknownFormat),
         };
         match outcome {
@@ -84,10 +91,27 @@ fn read_multipart(multipart: &Multipart, mut budget: Budget) -> Result<UserData,
             Err(NotRead::OverBudget) => return Err(NotRead::OverBudget),
         }
     }
+    scripts.add_to(&mut settings);
     Ok(settings)
 }
 
-fn read_single_document(bytes: &[u8], mut budget: Budget) -> Result<UserData, NotRead> {
+fn read_single_document(bytes: &[u8], budget: Budget) -> Result<UserData, NotRead> {
+    let declarative = read_toml_or_node_config(bytes, budget);
+    let text = String::from_utf8_lossy(bytes);
+    if declarative.is_ok() || !script::may_be_a_script(&text) {
+        return declarative;
+    }
+    let mut settings = UserData {
+        is_opaque: true,
+        ..UserData::default()
+    };
+    let mut scripts = Scripts::new();
+    scripts.read(&text);
+    scripts.add_to(&mut settings);
+    Ok(settings)
+}
+
+fn read_toml_or_node_config(bytes: &[u8], mut budget: Budget) -> Result<UserData, NotRead> {
     let text = str::from_utf8(bytes).map_err(|_| NotRead::UnknownFormat)?;
     // Trying a NodeConfig as TOML must not use up the budget for reading it as YAML.
     if let Ok(settings) = bottlerocket::read(text, &mut budget.clone()) {

@@ -18,6 +18,11 @@ pub struct UserData {
     pub is_opaque: bool,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// What scripts seem to set. They are not run, so this is only an estimate.
+    pub script_labels: BTreeMap<String, String>,
+    pub script_taints: Vec<Taint>,
+    /// The user data is Bottlerocket's TOML.
+    pub is_bottlerocket: bool,
     pub max_pods: Option<u32>,
     pub(super) max_pods_is_from_flag: bool,
     /// The user data changes what the kubelet holds back for itself or for evictions.
@@ -62,6 +67,6 @@ impl UserData {
 }
 
 /// The kubelet would refuse an invalid label or taint, and such text may be a secret.
-fn is_valid(name: &str, value: &str) -> bool {
+pub(super) fn is_valid(name: &str, value: &str) -> bool {
     name.len() <= limits::NAME && keys::is_qualified_name(name) && keys::is_label_value(value)
 }

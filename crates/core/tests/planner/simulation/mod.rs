@@ -10,6 +10,7 @@ mod history;
 mod holding;
 mod node_template;
 mod outcomes;
+mod pending_pods;
 mod required_values;
 mod run;
 mod specs;

@@ -12,6 +12,7 @@ pub fn catalogue(problem: Option<&Problem>) -> InstanceTypes {
         let plain =
             |cpus, gib: u64, interfaces, addresses_per_interface, instance_store_gb| InstanceType {
                 cpus,
+                threads_per_core: 2,
                 memory_mib: gib * 1024,
                 interfaces,
                 addresses_per_interface,
@@ -20,7 +21,7 @@ pub fn catalogue(problem: Option<&Problem>) -> InstanceTypes {
             };
         let with_gpus = |gpus, facts| InstanceType {
             nvidia_gpus: gpus,
-            whole_nvidia_gpus: gpus,
+            whole_gpus: gpus,
             ..facts
         };
         let all = [
@@ -54,7 +55,24 @@ pub fn catalogue(problem: Option<&Problem>) -> InstanceTypes {
                 "g4ad.xlarge",
                 InstanceType {
                     amd_gpus: 1,
+                    whole_gpus: 1,
                     ..plain(4, 16, 2, 4, 150)
+                },
+            ),
+            (
+                "dl1.24xlarge",
+                InstanceType {
+                    whole_gpus: 8,
+                    ..plain(96, 768, 15, 50, 4000)
+                },
+            ),
+            ("trn2u.48xlarge", plain(192, 2048, 2, 50, 0)),
+            (
+                "trn3.48xlarge",
+                InstanceType {
+                    whole_gpus: 16,
+                    neuron_devices: 16,
+                    ..plain(192, 2048, 2, 50, 0)
                 },
             ),
             (

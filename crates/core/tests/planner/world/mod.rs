@@ -4,6 +4,7 @@ mod answers;
 mod controller;
 mod instance_types;
 mod nodes;
+mod pods;
 mod reads;
 mod site;
 
@@ -15,10 +16,10 @@ use std::{
 
 use jiff::Timestamp;
 use nodegroup_tagger_core::{
-    inventory::{LaunchTemplate, PriorityLines, Tags},
+    inventory::{LaunchTemplate, PriorityLines, Tags, pod::PendingPods},
     plan::Summary,
     policy::{Field, Policies, Policy, StoredPolicy},
-    report::{Problem, Reason},
+    report::{OptionalRead, Problem, Reason},
     sync::Timing,
 };
 use serde_json::{Value, json};
@@ -31,6 +32,7 @@ pub use self::{
     answers::{Mishap, Witness},
     controller::LATENCY,
     nodes::*,
+    pods::*,
     site::*,
 };
 
@@ -50,6 +52,11 @@ pub struct World {
     pub config_map: Option<String>,
     pub config_map_problem: Option<Problem>,
     pub nodes_problem: Option<Problem>,
+    pub pods: PendingPods,
+    pub pods_problem: Option<Problem>,
+    /// The cluster's minor version of Kubernetes.
+    pub minor: u32,
+    pub csi_drivers: OptionalRead<Vec<String>>,
     pub instance_types_problem: Option<Problem>,
     pub self_managed_problem: Option<Problem>,
     /// Why no read of the fleet succeeds.
@@ -97,6 +104,10 @@ impl World {
             config_map: None,
             config_map_problem: None,
             nodes_problem: None,
+            pods: Vec::new(),
+            pods_problem: None,
+            minor: 34,
+            csi_drivers: OptionalRead::Skipped,
             instance_types_problem: None,
             self_managed_problem: None,
             elapsed: Duration::ZERO,

@@ -58,6 +58,13 @@ impl World {
         self
     }
 
+    /// A g5.xlarge whose node group has the label that the autoscaler wants on GPU nodes.
+    pub fn with_gpus(&mut self) -> &mut Self {
+        let name = "k8s.amazonaws.com/accelerator";
+        self.group.labels.insert(name.to_owned(), "a10g".to_owned());
+        self.of_types(&["g5.xlarge"])
+    }
+
     /// In a launch template of the user's, with a volume of 20 GiB.
     pub fn with_user_data(&mut self, text: &str) -> &mut Self {
         self.with_template(LaunchTemplate {

@@ -197,6 +197,9 @@ fn cause(entry: &Entry) -> &'static str {
             None => "no longer wanted",
         };
     }
+    if entry.requested {
+        return "a pending pod asks for it";
+    }
     match entry.source {
         Source::Tags => "tags",
         Source::GroupOnlyTags => "groupOnlyTags",
@@ -210,6 +213,7 @@ fn cause(entry: &Entry) -> &'static str {
         Source::UserData => "from user data",
         Source::Shared => "shared by a similar group or another type",
         Source::Derived => "derived",
+        Source::Script => "from a script in user data",
         Source::Required => "required",
         Source::Default => "a required tag's default",
         Source::Removed => "removeTags",

@@ -64,6 +64,9 @@ pub struct Entry {
     pub source: Source,
     /// If true, the policy gives the key up, and `after` is the tag from before the policy.
     pub release: bool,
+    /// The tag is wanted only because a pod has asked for its label.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub requested: bool,
 }
 
 #[derive(Serialize)]
@@ -98,11 +101,15 @@ impl View {
         }
         for asg_plan in plan.for_each_asg() {
             let afterwards = asg_plan.changes.afterwards.clone();
-            node_groups.push(Group {
+            let mut group = Group {
                 changes: sorted_entries(asg_plan.changes.all().chain(afterwards)),
                 audited: sorted_entries(asg_plan.audited()),
                 ..Group::without_changes(&asg_plan.report)
-            });
+            };
+            for entry in group.changes.iter_mut().chain(&mut group.audited) {
+                entry.requested = !entry.release && asg_plan.is_requested(&entry.key);
+            }
+            node_groups.push(group);
             reports.push(asg_plan.report);
         }
         // The priority lines of groups that were left out of the snapshot would all look stray.
@@ -235,6 +242,7 @@ impl From<Change> for Entry {
             policy: change.policy,
             source: change.source,
             release: change.purpose == Purpose::Release,
+            requested: false,
         }
     }
 }

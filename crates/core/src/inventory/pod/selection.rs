@@ -27,7 +27,7 @@ enum Operator {
 
 /// What a pod asks of one label.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Requirement {
+pub(crate) struct Requirement {
     pub name: String,
     operator: Operator,
     pub values: Vec<String>,
@@ -64,6 +64,11 @@ impl Requirement {
         }
     }
 
+    /// Whether only a node that has the label can meet the requirement.
+    pub fn needs_the_label(&self) -> bool {
+        !self.holds(None)
+    }
+
     fn lists(&self, label: Option<&str>) -> bool {
         label.is_some_and(|label| self.values.iter().any(|value| value == label))
     }
@@ -92,7 +97,7 @@ impl fmt::Display for Requirement {
 
 /// A node must meet every requirement of at least one of the terms.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Constraint {
+pub(crate) struct Constraint {
     /// The volume claim that the constraint comes from, if it is not the pod's own.
     pub claim: Option<String>,
     pub terms: Vec<Vec<Requirement>>,

@@ -4,11 +4,11 @@ use k8s_openapi::api::core::v1::{self, PodSpec};
 
 use crate::{
     api::{Effect, Taint},
-    inventory::effect_name,
+    inventory::taint::effect_name,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Tolerations(Vec<Toleration>);
+pub(crate) struct Tolerations(Vec<Toleration>);
 
 /// A field that is `None` matches any taint.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,10 @@ impl Tolerations {
     pub fn of(spec: &PodSpec) -> Self {
         let tolerations = spec.tolerations.iter().flatten();
         Self(tolerations.filter_map(Toleration::new).collect())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     /// Whether the pod may run on a node that has this taint.

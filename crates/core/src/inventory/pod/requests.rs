@@ -7,13 +7,13 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 
-use crate::inventory::Amount;
+use crate::inventory::quantity::Amount;
 
 /// Amounts by resource name.
-pub(super) type Amounts = BTreeMap<String, Amount>;
+pub(crate) type Amounts = BTreeMap<String, Amount>;
 
 /// All that the pod takes of a node, which includes one of the node's `pods`. No amount is zero.
-pub(super) fn of_pod(spec: &PodSpec) -> Amounts {
+pub(crate) fn of_pod(spec: &PodSpec) -> Amounts {
     let mut total = of_all_containers(spec);
     if let Some(pod_level) = &spec.resources {
         // The pod's own limit counts only where its containers ask for nothing.
@@ -71,7 +71,7 @@ fn parse(quantities: Option<&BTreeMap<String, Quantity>>) -> Amounts {
     amounts
 }
 
-pub(super) fn add(amounts: &mut Amounts, others: &Amounts) {
+pub(crate) fn add(amounts: &mut Amounts, others: &Amounts) {
     for (name, other) in others {
         let amount = amounts.entry(name.clone()).or_default();
         *amount = amount.plus(*other);

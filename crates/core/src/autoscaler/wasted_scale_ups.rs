@@ -1,0 +1,109 @@
+//! Findings about what makes the autoscaler start a node that no pod can use.
+
+use super::{
+    contradictions::is_contradicted,
+    fact::Known,
+    findings::Finding,
+    names::ACCELERATOR,
+    real_node::{RealNode, is_removed_at_startup},
+    rules,
+    template_tags::declared_amount,
+};
+use crate::{
+    api::{Effect, Taint},
+    inventory::{Amount, GroupFacts, TemplateTagKind},
+    policy::NodeTemplate,
+    report::{Problem, Reason},
+};
+
+/// `is_wanted` says whether a policy wants a tag with a key.
+pub(super) fn of_group<'a>(
+    node: &'a RealNode,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Vec<Finding<'a>> {
+    let mut findings = untagged_taints(node, is_wanted);
+    findings.extend(no_accelerator_label(node));
+    findings
+}
+
+fn untagged_taints<'a>(node: &'a RealNode, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Finding<'a>> {
+    let facts = node.facts;
+    let lacks_its_tag = |taint: &&Taint| {
+        let key = TemplateTagKind::Taint.key(&taint.key);
+        let keeps_pods_off =
+            taint.effect != Effect::PreferNoSchedule && !rules::always_ignores_taint(&taint.key);
+        let is_from_eks = facts.group.taints.iter().any(|it| it.key == taint.key);
+        keeps_pods_off && !is_from_eks && !is_wanted(&key) && !facts.tags.contains_key(&key)
+    };
+    let finding = |taint: &'a Taint, cause: &str, remedy: &str| {
+        let message = format!(
+            "{cause} the taint {:?}, and it has no tag, so a pod that does not tolerate it can \
+             cause a wasted scale-up. {remedy}",
+            taint.key
+        );
+        Finding::about(&taint.key, Problem::new(Reason::UntaggedTaint, message))
+    };
+
+    let mut findings = Vec::new();
+    for taint in node.taints().filter(lacks_its_tag) {
+        let remedy = "If every node keeps it, list it under autoscaler.nodeTemplate.learn.taints.";
+        findings.push(finding(taint, "nodes kept", remedy));
+    }
+    let user_data = facts.own_user_data().into_iter();
+    let in_user_data = user_data.flat_map(|it| it.taints.iter().chain(&it.script_taints));
+    for taint in in_user_data.filter(lacks_its_tag) {
+        if node.taint(&taint.key).is_none() && !is_removed_at_startup(facts, taint) {
+            let remedy = "It gets its tag once a node has kept it, or when you declare it under \
+                          autoscaler.nodeTemplate.taints.";
+            findings.push(finding(taint, "user data sets", remedy));
+        }
+    }
+    findings
+}
+
+fn no_accelerator_label(node: &RealNode) -> Option<Finding<'static>> {
+    let lacks_the_label = match node.label(ACCELERATOR) {
+        Known::Present(_) => false,
+        Known::Absent => true,
+        Known::Unknown => node.facts.own_user_data().is_ok_and(|it| !it.is_opaque),
+    };
+    if !lacks_the_label || node.facts.assumed_type().ok()??.nvidia_gpus == 0 {
+        return None;
+    }
+    let message = format!(
+        "its nodes have GPUs and lack the label {ACCELERATOR}, so Cluster Autoscaler does not wait \
+         for a new node's GPU, and one pod can cause two scale-ups. Give the node group that label, \
+         with the GPU's name as its value. A tag alone does not serve."
+    );
+    let problem = Problem::new(Reason::NoAcceleratorLabel, message);
+    Some(Finding::about(ACCELERATOR, problem))
+}
+
+/// The findings for what `template` declares, and nodes have shown not to have.
+pub(super) fn declared_but_absent(template: &NodeTemplate, facts: GroupFacts) -> Vec<Problem> {
+    let mut absent = Vec::new();
+    for (name, value) in &template.spec.labels {
+        // If EKS gives the label another value, the finding is `Shadowed`.
+        if facts.group.label(name).is_none()
+            && is_contradicted(facts, TemplateTagKind::Label, name, value)
+        {
+            absent.push(format!("label {name:?} = {value:?}"));
+        }
+    }
+    for (name, amount) in &template.spec.resources {
+        let amount = declared_amount(amount);
+        if Amount::parse(&amount).is_some_and(|it| !it.is_zero())
+            && is_contradicted(facts, TemplateTagKind::Resource, name, &amount)
+        {
+            absent.push(format!("resource {name:?}"));
+        }
+    }
+    let finding = |what| {
+        let message = format!(
+            "the policy declares the {what}, which the group's nodes lacked, so a pod that needs it \
+             causes wasted scale-ups. Declare it only for the groups whose nodes have it."
+        );
+        Problem::new(Reason::DeclaredButAbsent, message)
+    };
+    absent.into_iter().map(finding).collect()
+}
