@@ -1,4 +1,5 @@
-//! `kill -9` just before and just after each kind of write. The next process ends where the first would have.
+//! `kill -9` just before and just after each kind of write. The next process ends where the first
+//! would have.
 
 use sandbox::{Kubernetes, Launch, Proxy, Sandbox, wait_for_equal, wait_until};
 use serde_json::{Value, json};

@@ -15,7 +15,8 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    /// It cannot say which port it was given, so it is told a free one, and another if that is taken meanwhile.
+    /// It cannot say which port it was given, so it is told a free one, and another if that is
+    /// taken meanwhile.
     fn scraping(it: &Sandbox, controller: &Controller) -> Self {
         let program = tool("prometheus");
         // The labels that the chart's ServiceMonitor leads to.

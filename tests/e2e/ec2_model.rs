@@ -1,5 +1,6 @@
-//! The controller's own EC2 client against botocore. In every other test, the sandbox parses its requests and writes
-//! its replies by botocore's model, and refuses a parameter that the model lacks.
+//! The controller's own EC2 client against botocore. In every other test, the sandbox parses its
+//! requests and writes its replies by botocore's model, and refuses a parameter that the model
+//! lacks.
 
 use std::{
     collections::BTreeMap,

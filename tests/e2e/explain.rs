@@ -15,7 +15,8 @@ pub fn command(it: &Sandbox, arguments: &str) -> Command {
     command
 }
 
-/// No controller manager runs in the sandbox, so nothing else makes the service account that a pod needs.
+/// No controller manager runs in the sandbox, so nothing else makes the service account that a pod
+/// needs.
 fn with_namespaces() -> Sandbox {
     let it = Sandbox::start();
     it.kube.send(

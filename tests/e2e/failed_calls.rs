@@ -1,5 +1,5 @@
-//! A fault ends in a status that names the group, the cause and the remedy. Every other group is served, and nothing
-//! is removed on a failed read.
+//! A fault ends in a status that names the group, the cause and the remedy. Every other group is
+//! served, and nothing is removed on a failed read.
 
 use sandbox::{Kubernetes, Proxy, Sandbox, condition, wait_for_equal, wait_until};
 use serde_json::{Value, json};

@@ -1,4 +1,5 @@
-//! One fault holds up nothing else. The rules behind these are tested in the core; here they meet real servers.
+//! One fault holds up nothing else. The rules behind these are tested in the core; here they meet
+//! real servers.
 
 use sandbox::{Kubernetes, Proxy, Sandbox, node, output, tool, wait_for_equal, wait_until};
 use serde_json::{Value, json};

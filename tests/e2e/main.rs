@@ -1,4 +1,5 @@
-//! The real binary against a real kube-apiserver and moto. One program, so that it links once and shares sandboxes.
+//! The real binary against a real kube-apiserver and moto. One program, so that it links once and
+//! shares sandboxes.
 
 mod also_tag;
 mod autoscaler;

@@ -13,7 +13,8 @@ use sandbox::tool;
 
 use crate::manual::code_blocks;
 
-/// With no program on the path, each shell hands every command to its handler, so nothing real runs.
+/// With no program on the path, each shell hands every command to its handler, so nothing real
+/// runs.
 const STUBS: &str = r#"
 set -u
 PATH=$HOME/no-programs
@@ -31,7 +32,8 @@ fn bash() -> Command {
     bash
 }
 
-/// Interactive, because only then is `#` an ordinary word. The other options keep it off the terminal.
+/// Interactive, because only then is `#` an ordinary word. The other options keep it off the
+/// terminal.
 fn zsh() -> Command {
     let mut zsh = Command::new(&*ZSH);
     zsh.args([
@@ -73,7 +75,8 @@ fn script(block: &str, variables: &BTreeSet<String>) -> String {
     format!("{STUBS}{stubs}{set}{block}\nrecord finished{values}\n")
 }
 
-/// Each command's arguments, sorted because the parts of a pipeline run at once, or else the shell's complaint.
+/// Each command's arguments, sorted because the parts of a pipeline run at once, or else the
+/// shell's complaint.
 fn calls(mut shell: Command, script: &str) -> Result<Vec<String>, String> {
     let home = tempfile::tempdir().unwrap();
     let (input, folder) = (home.path().join("input"), home.path().join("empty"));

@@ -1,4 +1,5 @@
-//! A wrong setting keeps the process up, and both its log and each policy's status name the cause and the remedy.
+//! A wrong setting keeps the process up, and both its log and each policy's status name the cause
+//! and the remedy.
 
 use sandbox::{Launch, Sandbox, binary, condition};
 use serde_json::json;

@@ -1,4 +1,5 @@
-//! The sandbox's control API: arranges the AWS account as EKS and other tools would, and watches and disturbs calls.
+//! The sandbox's control API: arranges the AWS account as EKS and other tools would, and watches
+//! and disturbs calls.
 
 use std::collections::BTreeMap;
 
@@ -76,7 +77,8 @@ impl Aws {
         self.tell("put-node-groups", json!({"groups": []}));
     }
 
-    /// Makes a node group, or changes the fields that are given. Returns its ASG's name, once it has one.
+    /// Makes a node group, or changes the fields that are given. Returns its ASG's name, once it
+    /// has one.
     #[track_caller]
     pub fn put_group(&self, group: Value) -> Option<String> {
         let names: BTreeMap<String, Option<String>> =

@@ -1,5 +1,5 @@
-//! A real kube-apiserver and moto on loopback, and the real controller against them. The end-to-end tests, the demo
-//! and the benchmark share this. `sandbox/` has the Python that starts the servers.
+//! A real kube-apiserver and moto on loopback, and the real controller against them. The end-to-end
+//! tests, the demo and the benchmark share this. `sandbox/` has the Python that starts the servers.
 //!
 //! Everything here panics when it fails, with the cause.
 

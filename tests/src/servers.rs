@@ -82,7 +82,8 @@ impl Sandbox {
         self.kube.wait_for_crds();
     }
 
-    /// As good as [`Self::start`], but may have served another test. Do not change its CRDs or RBAC.
+    /// As good as [`Self::start`], but may have served another test. Do not change its CRDs or
+    /// RBAC.
     pub fn shared() -> Shared {
         let (pool, returned) = &POOL;
         let wait = |pool: &mut Pool| pool.idle.is_empty() && pool.lent == MOST_SHARED;
@@ -132,7 +133,8 @@ impl Sandbox {
         self.launch().start()
     }
 
-    /// A kubeconfig for another way to the API server, or another identity. `None` keeps the usual one.
+    /// A kubeconfig for another way to the API server, or another identity. `None` keeps the usual
+    /// one.
     pub fn kubeconfig_for(
         &self,
         server: Option<&str>,

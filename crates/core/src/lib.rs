@@ -1,7 +1,8 @@
-//! Decides which tags each ASG should have, and which calls get it there. Nothing here does I/O or reads a clock.
+//! Decides which tags each ASG should have, and which calls get it there. Nothing here does I/O or
+//! reads a clock.
 //!
-//! Each folder may use only those listed before it: [`report`], [`inventory`], [`policy`], [`tags`] and
-//! [`autoscaler`], [`plan`], [`sync`] and [`explain`].
+//! Each folder may use only those listed before it: [`report`], [`inventory`], [`policy`], [`tags`]
+//! and [`autoscaler`], [`plan`], [`sync`] and [`explain`].
 
 pub mod autoscaler;
 pub mod explain;

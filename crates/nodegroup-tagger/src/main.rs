@@ -1,5 +1,5 @@
-//! The command line. Each folder may use only those before it: `telemetry`, `kubernetes`, `snapshot`, `controller`,
-//! `commands`.
+//! The command line. Each folder may use only those before it: `telemetry`, `kubernetes`,
+//! `snapshot`, `controller`, `commands`.
 
 mod commands;
 mod controller;

@@ -1,10 +1,10 @@
 //! Chooses the labels that get a tag because pending pods ask for them.
 //!
-//! A GPU node has over a hundred labels, and an ASG has 45 free tags. So a label that only a node can
-//! show gets its tag when a pod needs it. For example, a pod selects `nvidia.com/gpu.product=A10G`.
-//! The group's last node had that label and room for the pod, but the template node lacks the label,
-//! so the autoscaler would leave the pod pending. The label's name goes into the group's state, and
-//! from then on it has a tag, with the node's value.
+//! A GPU node has over a hundred labels, and an ASG has 45 free tags. So a label that only a node
+//! can show gets its tag when a pod needs it. For example, a pod selects
+//! `nvidia.com/gpu.product=A10G`. The group's last node had that label and room for the pod, but
+//! the template node lacks the label, so the autoscaler would leave the pod pending. The label's
+//! name goes into the group's state, and from then on it has a tag, with the node's value.
 //!
 //! Anyone who can create a pod can ask. So a pod chooses only among the labels that the real node
 //! has, and never supplies a name or a value.

@@ -23,7 +23,8 @@ struct Variety<'a> {
 
 impl GroupModel<'_> {
     /// Why the template node does not meet the constraint. A node needs to meet only one term, so
-    /// these are the causes of the term that comes nearest. The labels in `written` count as tagged.
+    /// these are the causes of the term that comes nearest. The labels in `written` count as
+    /// tagged.
     pub(super) fn label_causes(
         &self,
         constraint: &Constraint,

@@ -157,8 +157,8 @@ impl<'a> KeyRules<'a, '_> {
         (can_act && self.protector().is_none()).then_some(claim)
     }
 
-    /// The policy that kept others away from the key, if its new spec waits for approval. The key is
-    /// then frozen like those that the policy owns.
+    /// The policy that kept others away from the key, if its new spec waits for approval. The key
+    /// is then frozen like those that the policy owns.
     fn protector(&self) -> Option<&str> {
         let policy = self.history?.protected_by.as_deref()?;
         self.roles.awaits_approval(policy).then_some(policy)
@@ -284,7 +284,8 @@ impl<'a> KeyRules<'a, '_> {
         self.plan(entry, Goal::Own(wanted))
     }
 
-    /// Whether a `Keep` policy wins a key back from a policy that changed the tag which it had kept.
+    /// Whether a `Keep` policy wins a key back from a policy that changed the tag which it had
+    /// kept.
     fn keeps_previous_tag_again(&self, entry: &Entry, claim: &Claim) -> bool {
         let Some(previous) = &entry.previous else {
             return false;

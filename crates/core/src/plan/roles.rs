@@ -97,9 +97,9 @@ impl<'a> Selection<'a> {
             .collect()
     }
 
-    /// The valid policies that would act on this group, but are in Audit or wait for approval or for
-    /// their finalizer. Besides those that select the group, that takes in those that own or have
-    /// left something in `state`.
+    /// The valid policies that would act on this group, but are in Audit or wait for approval or
+    /// for their finalizer. Besides those that select the group, that takes in those that own or
+    /// have left something in `state`.
     pub fn not_yet_writing(&self, state: &StateSpec) -> Vec<&'a str> {
         let mut involved: Vec<&str> = self.selecting.keys().copied().collect();
         involved.extend(state.priority_owner.iter().map(|it| it.policy.as_str()));
@@ -258,7 +258,8 @@ impl<'a> Roles<'a> {
     }
 
     /// What the policies that are not in Audit require, each with the name of its policy. One that
-    /// waits for approval counts too, or another policy could drop a value just before it is needed.
+    /// waits for approval counts too, or another policy could drop a value just before it is
+    /// needed.
     pub fn requirements_to_enforce(&self) -> impl Iterator<Item = (&'a str, &'a RequiredTag)> {
         let policies = self.selection.in_any_mode();
         policies

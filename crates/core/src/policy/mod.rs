@@ -1,5 +1,5 @@
-//! A policy's spec, checked and parsed once: what it selects, and the form in which it asks for a tag.
-//! Also what the cluster's policies, taken together, need to have read.
+//! A policy's spec, checked and parsed once: what it selects, and the form in which it asks for a
+//! tag. Also what the cluster's policies, taken together, need to have read.
 
 mod approval_code;
 mod claim;

@@ -17,9 +17,11 @@
 //!
 //! These words are used below:
 //! - A **round** is the series of calls that one plan leads to. A [`Writer`] makes them, and keeps
-//!   track of the keys that AWS refuses. To **search** is to split a refused call to find those keys.
+//!   track of the keys that AWS refuses. To **search** is to split a refused call to find those
+//!   keys.
 //! - The **fleet** is all the ASGs together. It has only so many **places** for work at one time,
-//!   in a separate **lane** for each kind of work. An ASG that finds no place joins the lane's queue.
+//!   in a separate **lane** for each kind of work. An ASG that finds no place joins the lane's
+//!   queue.
 //!
 //! The ASG is planned again after each read, after each round, and when its turn comes in a queue.
 //! Plans are not kept in between. Tags for its instances, volumes and network interfaces need no
@@ -92,7 +94,8 @@ enum Phase {
 #[derive(Clone, Debug, PartialEq)]
 enum StoredReport {
     UpToDate,
-    /// There is no state yet, or it does not show the last writes. No policy is Ready until it does.
+    /// There is no state yet, or it does not show the last writes. No policy is Ready until it
+    /// does.
     Behind,
     /// The last attempt to store the state failed.
     Failed(Problem),
@@ -182,7 +185,8 @@ impl AsgSync {
         self.needs_plan = true;
     }
 
-    /// Whether one of `pods` asks this group for a new label, which is worth a read before the poll.
+    /// Whether one of `pods` asks this group for a new label, which is worth a read before the
+    /// poll.
     pub fn wants_an_early_read(
         &mut self,
         plan: FleetPlan,
@@ -237,8 +241,8 @@ impl AsgSync {
             ..self.recent_writes(context.plan.snapshot.asgs_read_began)
         };
         let mut plan = context.plan.for_writing(group, asg, &recent);
-        // A plan may change the ledger, and so the ASG's tags, only if it rests on a read that shows
-        // all our writes, and none of its changes is for a policy that was edited since.
+        // A plan may change the ledger, and so the ASG's tags, only if it rests on a read that
+        // shows all our writes, and none of its changes is for a policy that was edited since.
         let may_change_ledger = !recent.snapshot_may_be_stale && !is_outdated(&plan, context);
         self.explain_held_up_changes(&mut plan);
 
@@ -272,7 +276,8 @@ impl AsgSync {
         }
     }
 
-    /// Leaves `Idle` if there is something to do and a place is free. Otherwise it may join a queue.
+    /// Leaves `Idle` if there is something to do and a place is free. Otherwise it may join a
+    /// queue.
     fn act_on(&mut self, plan: &AsgPlan, may_change_ledger: bool, context: &mut Context) {
         let refusals = context.refusals.entry(Target::Asg).or_default();
         let wanted = plan.changes.on_asg.iter();

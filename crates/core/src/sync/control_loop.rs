@@ -25,7 +25,8 @@ use crate::{
     report::{Problem, Report},
 };
 
-/// `kubectl apply` of a folder sends its policies closer together than this, and so starts one pass.
+/// `kubectl apply` of a folder sends its policies closer together than this, and so starts one
+/// pass.
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 /// Edits that keep coming delay a pass by at most this long.
 const LONGEST_RUN_OF_EDITS: Duration = Duration::from_secs(5);
@@ -41,8 +42,8 @@ const LONGEST_WAIT_FOR_WRITES: Duration = Duration::from_secs(10);
 const COUNTED_AFTER: Duration = Duration::from_secs(3);
 
 pub enum Action {
-    /// Answer with [`ControlLoop::fleet_was_read`] and any [`ControlLoop::groups_were_read`], unless
-    /// the read fails, and then with [`ControlLoop::read_ended`].
+    /// Answer with [`ControlLoop::fleet_was_read`] and any [`ControlLoop::groups_were_read`],
+    /// unless the read fails, and then with [`ControlLoop::read_ended`].
     Read(ReadRequest),
     /// Answer with [`ControlLoop::call_ended`].
     Call(Call),
@@ -166,8 +167,8 @@ impl ControlLoop {
         }
     }
 
-    /// The nodes and the pending pods are to be watched only while this is true. Once both are listed
-    /// or have failed to be, and whenever that changes, report [`Self::nodes_were_listed`].
+    /// The nodes and the pending pods are to be watched only while this is true. Once both are
+    /// listed or have failed to be, and whenever that changes, report [`Self::nodes_were_listed`].
     pub fn needs_nodes(&self) -> bool {
         self.latest_policies.need_nodes()
     }

@@ -53,7 +53,8 @@ enum Phase {
     #[default]
     Idle,
     Writing(LinesInDoubt),
-    /// The write may have arrived all the same. Nothing is written until a read shows whether it did.
+    /// The write may have arrived all the same. Nothing is written until a read shows whether it
+    /// did.
     Failed(LinesInDoubt),
 }
 

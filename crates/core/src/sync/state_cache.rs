@@ -67,7 +67,8 @@ impl StateCache {
         self.states = states;
     }
 
-    /// Whether the stored state may differ from our copy. Nothing may then be written because of it.
+    /// Whether the stored state may differ from our copy. Nothing may then be written because of
+    /// it.
     pub fn is_in_doubt(&self, id: &AsgId) -> bool {
         matches!(
             self.writes.get(id),

@@ -298,7 +298,8 @@ fn a_code_ignores_defaults_and_stays_the_same_in_every_release() {
         "selector": {"kinds": ["Managed"]},
         "tags": {"A": "x"},
     });
-    // The first twelve digits of the SHA-256 of {"autoscaler":{"nodeTemplate":{}},"tags":{"A":"x"}}.
+    // The first twelve digits of the SHA-256 of
+    // {"autoscaler":{"nodeTemplate":{}},"tags":{"A":"x"}}.
     assert_eq!(code_of(short), "f025941b97bd");
     assert_eq!(code_of(spelled_out), "f025941b97bd");
 

@@ -57,8 +57,8 @@ impl ApiFailure {
         Problem::new(Reason::KubernetesError, format!("cannot {doing}: {self}"))
     }
 
-    /// For a read that the RBAC of an earlier release does not allow. If it is forbidden, the result
-    /// says that this costs `what`, and leaves the policy Ready.
+    /// For a read that the RBAC of an earlier release does not allow. If it is forbidden, the
+    /// result says that this costs `what`, and leaves the policy Ready.
     pub fn problem_that_costs(&self, doing: &str, what: &str) -> Problem {
         if self.code() != Some(403) {
             return self.problem(doing);

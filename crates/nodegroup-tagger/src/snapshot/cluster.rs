@@ -11,7 +11,8 @@ use nodegroup_tagger_core::{
 use super::sources::Sources;
 use crate::kubernetes::{issuer, states};
 
-/// A cluster that is upgraded may come to need the tag `csi-driver`. That is noticed within this time.
+/// A cluster that is upgraded may come to need the tag `csi-driver`. That is noticed within this
+/// time.
 const VERSION_LASTS: Duration = Duration::from_hours(1);
 
 /// Only the cluster's version ever changes, so all else is read only until it is known.

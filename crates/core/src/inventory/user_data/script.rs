@@ -17,8 +17,8 @@ use crate::inventory::{keys::pattern, taint::parse_effect};
 /// Stands in for a command substitution or a variable in braces. No valid label has it.
 const COMPUTED: char = '$';
 
-/// Whether user data that is neither TOML nor a readable NodeConfig may be run by the node. A broken
-/// NodeConfig is not, though it may hold the same flags.
+/// Whether user data that is neither TOML nor a readable NodeConfig may be run by the node. A
+/// broken NodeConfig is not, though it may hold the same flags.
 pub(super) fn may_be_a_script(text: &str) -> bool {
     const BEGINNINGS: [&str; 4] = ["#!", "#cloud-", "<powershell>", "<script>"];
     let text = text.trim_start_matches('\u{feff}').trim_start();
@@ -34,7 +34,8 @@ enum Mentions {
 }
 
 pub(super) struct Scripts {
-    /// Scripts have a budget of their own, so that a large one does not cost a NodeConfig its labels.
+    /// Scripts have a budget of their own, so that a large one does not cost a NodeConfig its
+    /// labels.
     budget: Budget,
     is_over_budget: bool,
     labels: BTreeMap<String, Mentions>,

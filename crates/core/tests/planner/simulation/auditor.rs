@@ -13,9 +13,9 @@ use nodegroup_tagger_core::{
 use super::required_values::RequiredValues;
 use crate::world::{Witness, World};
 
-/// One read can lead to a round and a search on each of the ASG, its instances and its volumes. Each
-/// of those six is followed by a report, and the ASG's two begin with a record. One more report
-/// follows the priority.
+/// One read can lead to a round and a search on each of the ASG, its instances and its volumes.
+/// Each of those six is followed by a report, and the ASG's two begin with a record. One more
+/// report follows the priority.
 const MOST_STATE_WRITES_PER_READ: usize = 9;
 
 #[derive(Clone, Default)]

@@ -124,7 +124,8 @@ fn calls_stay_bounded_under_any_lasting_refusal() {
             calls.aws_writes
         );
 
-        // A round takes a record and a report. A report that cannot be stored is tried at each poll.
+        // A round takes a record and a report. A report that cannot be stored is tried at each
+        // poll.
         let unwritable = count_ailing(&run.world, Ailment::StateIsUnwritable);
         let most_state_writes = 2 * most_rounds + unwritable * (polls + backoffs);
         assert!(

@@ -27,7 +27,8 @@ pub struct RequiredValues {
     tags: Tags,
     /// Each key and value that a policy has set, and so may withdraw.
     set_by_a_policy: BTreeSet<(String, String)>,
-    /// Once the ledger is lost, a default that is on the ASG is someone else's value like any other.
+    /// Once the ledger is lost, a default that is on the ASG is someone else's value like any
+    /// other.
     keys_with_a_foreign_default: BTreeSet<String>,
 }
 

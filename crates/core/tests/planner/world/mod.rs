@@ -1,4 +1,5 @@
-//! Node groups, their ASGs and the policies, with the real control loop and a clock that tests move.
+//! Node groups, their ASGs and the policies, with the real control loop and a clock that tests
+//! move.
 
 mod answers;
 mod controller;
@@ -180,7 +181,8 @@ impl World {
         PriorityLines::parse(self.config_map.as_ref()?).of(&self.asg.name)
     }
 
-    /// The members of a spec, in YAML's flow style. Without a selector it selects every managed group.
+    /// The members of a spec, in YAML's flow style. Without a selector it selects every managed
+    /// group.
     #[track_caller]
     pub fn apply(&mut self, name: &str, members: &str) -> &mut Self {
         let mut spec: Value = serde_saphyr::from_str(&format!("{{{}}}", key(members))).unwrap();

@@ -1,4 +1,5 @@
-//! One node group with its ASG, its nodes and its state, and how AWS and the API server answer for them.
+//! One node group with its ASG, its nodes and its state, and how AWS and the API server answer for
+//! them.
 
 use std::{
     cell::RefCell,
