@@ -975,6 +975,12 @@ spec:
                         The node group had this label or taint. Once it leaves, the tag is deleted and
                         `previous` is not put back.
                       type: boolean
+                    outgoingDefault:
+                      description: >-
+                        A default that may still be on the ASG, while the write that replaces it is
+                        unconfirmed.
+                      nullable: true
+                      type: string
                     owner:
                       description: The policy that owns the key.
                       properties:

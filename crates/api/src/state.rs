@@ -144,6 +144,10 @@ pub struct Entry {
     /// The required keys that this removed alias was renamed to. They are not released before the alias is back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub succeeded_by: Vec<String>,
+
+    /// A default that may still be on the ASG, while the write that replaces it is unconfirmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outgoing_default: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -173,6 +177,21 @@ impl Entry {
         writes.any(|written| written.tag.as_ref() == live)
     }
 
+    /// The tag of the last write that was recorded, whether or not it has arrived.
+    pub fn latest_tag(&self) -> Option<&Tag> {
+        let written = self.unconfirmed.last().or(self.confirmed.as_ref())?;
+        written.tag.as_ref()
+    }
+
+    /// Where the value of `live`, a tag that the controller wrote, came from. That is not `source`
+    /// if the tag is a default whose replacement has not arrived.
+    pub fn source_of(&self, live: Option<&Tag>) -> Source {
+        match (live, &self.outgoing_default) {
+            (Some(tag), Some(default)) if tag.value == *default => Source::Default,
+            _ => self.source,
+        }
+    }
+
     /// The retained tag, if the owner requires the key and takes its value from that tag.
     pub fn retained_value_kept_up(&self) -> Option<&RetainedTag> {
         let retained = self.retained.as_deref()?;
@@ -200,7 +219,7 @@ impl Entry {
         }
         Some(RetainedTag {
             policy: self.owner.policy.clone(),
-            source: self.source,
+            source: self.source_of(live),
             tag: live.cloned(),
             superseded: false,
         })

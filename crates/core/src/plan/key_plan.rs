@@ -135,6 +135,7 @@ impl KeyPlan<'_> {
 pub(super) fn confirm(entry: &mut Entry, written: Written) {
     entry.confirmed = Some(written);
     entry.unconfirmed = Vec::new();
+    entry.outgoing_default = None;
 }
 
 fn add_unconfirmed(entry: &mut Entry, written: Written, live: Option<&Tag>) {

@@ -212,6 +212,7 @@ impl<'a> KeyRules<'a, '_> {
             pruned_by,
             retained: None,
             succeeded_by: self.successors(claim, &[]),
+            outgoing_default: None,
         };
         Some(self.plan(entry, Goal::Own(wanted)))
     }
@@ -270,6 +271,7 @@ impl<'a> KeyRules<'a, '_> {
             entry.retained = None;
             return self.release(entry);
         }
+        note_outgoing_default(&mut entry, claim);
         entry.source = claim.source;
         entry.pruned_by = self.pruned_by();
 
@@ -362,6 +364,22 @@ impl<'a> KeyRules<'a, '_> {
                 .get(self.key)
                 .and_then(|claim| claim.request),
         }
+    }
+}
+
+/// The entry's source is about to become the claim's, while the ASG may keep the default for as
+/// long as writes fail. Without this note, the default would then pass for a real value.
+fn note_outgoing_default(entry: &mut Entry, claim: &Claim) {
+    if entry.source != Source::Default || entry.outgoing_default.is_some() {
+        return;
+    }
+    let Some(default) = entry.latest_tag() else {
+        return;
+    };
+    let stays = claim.source == Source::Default
+        && matches!(&claim.want, Want::Tag(tag) if tag.value == default.value);
+    if !stays {
+        entry.outgoing_default = Some(default.value.clone());
     }
 }
 

@@ -153,9 +153,7 @@ fn hold_back_aliases<'a>(
 
 /// Whether the ASG has an allowed value under `key` that is more than our default.
 fn has_a_value(key: &str, required: &RequiredTag, facts: GroupFacts) -> bool {
-    let is_default = tags::has_our_default(key, facts)
-        || (key == required.key && tags::has_outgoing_default(required, facts));
-    is_allowed(facts.tags.get(key), required) && !is_default
+    is_allowed(facts.tags.get(key), required) && !tags::has_our_default(key, facts)
 }
 
 fn will_have_a_value(plan: &KeyPlan, required: &RequiredTag) -> bool {

@@ -13,7 +13,8 @@ pub(super) struct Winners<'a> {
     pub inherited_keys_are_unknown: bool,
     /// The keys at which someone else's tag counts as absent, each with the policy that prunes it.
     pub pruned: BTreeMap<String, String>,
-    /// The keys that one policy keeps another from copying or removing, each with the first policy.
+    /// The keys that one policy keeps another from copying, changing or removing, each with the
+    /// first policy.
     pub protected: BTreeMap<String, String>,
     /// The aliases that may not be removed yet, each with its required key.
     pub needed_aliases: BTreeMap<String, String>,

@@ -9,7 +9,7 @@ mod required_value;
 
 pub(crate) use self::{
     compliance::{judge, report_compliance},
-    required_value::{Origin, ValueSearch, has_our_default, has_outgoing_default, our_value},
+    required_value::{Origin, ValueSearch, has_our_default, our_value},
 };
 
 use crate::{

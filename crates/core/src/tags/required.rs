@@ -66,8 +66,7 @@ fn value_before(
         return Some(Found::new(value, Origin::Remembered));
     }
 
-    let latest_write = entry.unconfirmed.last().or(entry.confirmed.as_ref());
-    let is_latest = latest_write.is_some_and(|written| written.tag.as_ref() == Some(live));
+    let is_latest = entry.latest_tag() == Some(live);
     if entry.source == Source::Default && is_latest {
         return Some(Found::new(&live.value, Origin::Default));
     }

@@ -94,6 +94,20 @@ impl<'a> ValueSearch<'a> {
         Some(Found::new(value, Origin::Remembered))
     }
 
+    /// The other policy whose aliases give the key its value, where `policy`'s own find none.
+    pub fn lender_of_value(self, policy: &Policy, key: &str) -> Option<&'a Policy> {
+        let own = policy.required_tags.iter().find(|it| it.key == key)?;
+        if from_outside(own, self.facts).is_some() {
+            return None;
+        }
+        let finds_a_value = |required: &RequiredTag| {
+            required.key == key
+                && from_outside(required, self.facts).is_some_and(|value| required.allows(value))
+        };
+        let mut policies = self.policies.iter().copied();
+        policies.find(|other| other.required_tags.iter().any(finds_a_value))
+    }
+
     fn requirements_of(self, key: &str) -> impl Iterator<Item = &'a RequiredTag> {
         let all = self.policies.iter().flat_map(|it| &it.required_tags);
         all.filter(move |required| required.key == key)
@@ -138,10 +152,6 @@ impl<'a> ValueSearch<'a> {
         if alias_has_only_what_we_remember && self.remembered_value(key).is_some() {
             return None;
         }
-        let mut requirements = self.requirements_of(alias);
-        if requirements.any(|required| has_outgoing_default(required, self.facts)) {
-            return None;
-        }
         our_value(alias, self.facts)
     }
 }
@@ -150,7 +160,7 @@ impl<'a> ValueSearch<'a> {
 pub(crate) fn our_value<'a>(key: &str, facts: GroupFacts<'a>) -> Option<&'a str> {
     let entry = facts.state.ledger.get(key)?;
     let live = facts.tags.get(key)?;
-    if !entry.is_ours(Some(live)) || entry.source == Source::Default {
+    if !entry.is_ours(Some(live)) || entry.source_of(Some(live)) == Source::Default {
         return None;
     }
     not_empty(&live.value)
@@ -159,19 +169,8 @@ pub(crate) fn our_value<'a>(key: &str, facts: GroupFacts<'a>) -> Option<&'a str>
 /// Whether the ASG's tag under `key` is a default that the controller wrote.
 pub(crate) fn has_our_default(key: &str, facts: GroupFacts) -> bool {
     let entry = facts.state.ledger.get(key);
-    entry.is_some_and(|it| it.source == Source::Default && it.is_ours(facts.tags.get(key)))
-}
-
-/// Whether the ASG still has the default under the required key, while another value is being
-/// written. The entry's source is then already that of the new value.
-pub(crate) fn has_outgoing_default(required: &RequiredTag, facts: GroupFacts) -> bool {
-    let Some(entry) = facts.state.ledger.get(&required.key) else {
-        return false;
-    };
-    let value = our_value(&required.key, facts);
-    !entry.unconfirmed.is_empty()
-        && value.is_some()
-        && value == default_value(required, facts).as_deref()
+    let live = facts.tags.get(key);
+    entry.is_some_and(|it| it.is_ours(live) && it.source_of(live) == Source::Default)
 }
 
 fn from_outside<'a>(required: &RequiredTag, facts: GroupFacts<'a>) -> Option<&'a str> {

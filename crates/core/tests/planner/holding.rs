@@ -320,3 +320,17 @@ fn a_policy_that_comes_back_to_require_the_tag_that_it_left_keeps_the_value() {
     assert_eq!(count_with(&world, "Team", "ml"), 3);
     assert_eq!(world.reason("cost"), Reason::InSync);
 }
+
+#[test]
+fn a_value_that_another_policy_took_from_a_held_policys_alias_stays() {
+    let mut world = World::new();
+    world.with_limit(0).tagged("team", "ml");
+    world.apply("a", "requiredTags: [{key: Team, aliases: [Squad]}]");
+    let lends_its_alias = "requiredTags: [{key: Team, aliases: [team]}], tags: {Squad: web}";
+    world.apply("b", lends_its_alias).settle();
+    assert_eq!(world.tag("Team"), Some("ml"));
+
+    world.apply("b", "").settle();
+    assert_eq!(world.reason("b"), Reason::NeedsApproval);
+    assert_eq!(world.tag("Team"), Some("ml"));
+}

@@ -336,3 +336,28 @@ fn a_default_that_cannot_be_replaced_does_not_count_as_the_keys_value() {
         .settle();
     assert_eq!(both_keys(&world), [Some("unallocated"), Some("4711")]);
 }
+
+#[test]
+fn a_default_that_could_not_be_replaced_is_not_retained_as_a_value() {
+    let mut world = World::new();
+    world.apply("cost", REQUIRED).settle();
+    world.denied_keys.insert("CostCenter".to_owned());
+    let sets_both = "tags: {CostCenter: '4999', cost-center: '4711'}";
+    world.apply("gone", sets_both).settle();
+    world.apply("gone", "selector: {names: [another]}");
+    world.denied_keys.clear();
+    world.apply("cost", &rename()).settle();
+    assert_eq!(both_keys(&world), [Some("4711"), None]);
+}
+
+#[test]
+fn a_default_that_could_not_be_replaced_is_no_value_once_no_policy_names_it_as_a_default() {
+    let mut world = World::new();
+    let with_default = "requiredTags: [{key: cost-center, default: unallocated}]";
+    world.apply("old", with_default).settle();
+    world.denied_keys.insert("cost-center".to_owned());
+    world.apply("old", OWN_TAG).settle();
+    let required = "requiredTags: [{key: CostCenter, aliases: [cost-center]}]";
+    world.apply("cost", required).settle();
+    assert_eq!(both_keys(&world), [None, Some("unallocated")]);
+}

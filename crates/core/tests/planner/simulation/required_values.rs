@@ -84,9 +84,8 @@ impl RequiredValues {
             }
         }
         for (key, entry) in &state.ledger {
-            let latest = entry.unconfirmed.last().or(entry.confirmed.as_ref());
             if is_set_in_tags(entry.source)
-                && let Some(tag) = latest.and_then(|written| written.tag.as_ref())
+                && let Some(tag) = entry.latest_tag()
             {
                 self.set_by_a_policy
                     .insert((key.clone(), tag.value.clone()));
