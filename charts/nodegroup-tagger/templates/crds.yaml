@@ -851,9 +851,10 @@ spec:
                       nullable: true
                       type: string
                     protectedBy:
-                      description: The policy that keeps other policies from changing the key, without owning it.
-                      nullable: true
-                      type: string
+                      description: The policies that keep others from changing the key, without owning it.
+                      items:
+                        type: string
+                      type: array
                     remembered:
                       description: >-
                         The last value that was found for the key while it was required. It is never a

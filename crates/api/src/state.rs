@@ -251,9 +251,9 @@ pub struct KeyHistory {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needed_for: Option<String>,
 
-    /// The policy that keeps other policies from changing the key, without owning it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub protected_by: Option<String>,
+    /// The policies that keep others from changing the key, without owning it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub protected_by: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

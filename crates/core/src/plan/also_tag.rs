@@ -91,18 +91,13 @@ pub(super) fn changes(
     report: &mut Report,
 ) -> Vec<ResourceChanges> {
     let mut wanted_by_kind = BTreeMap::<ResourceKind, Vec<ResourceTag>>::new();
-    for claim in winners.claims.values() {
-        if !reaches_resources(claim) || !roles.may_write(&claim.policy.name) {
+    for (claim, value) in values_for_resources(facts, roles, winners, plans) {
+        let of_key = history.get(&claim.key);
+        let is_frozen = of_key.is_some_and(|it| roles.held_protector(it).is_some());
+        if is_frozen || !policies_that_bar(&claim.key, value, roles).is_empty() {
             continue;
         }
-        let Some(value) = value_at_launch(claim, facts, plans) else {
-            continue;
-        };
-        let mut requirements = roles.requirements_to_enforce();
-        if requirements.any(|(_, required)| required.key == claim.key && !required.allows(value)) {
-            continue;
-        }
-        let earlier = history.get(&claim.key).map_or(&[][..], |it| &it.earlier);
+        let earlier = of_key.map_or(&[][..], |it| &it.earlier);
         let kinds: BTreeSet<_> = claim.policy.spec.also_tag.iter().collect();
         for kind in kinds {
             let wanted = wanted_by_kind.entry(*kind).or_default();
@@ -131,6 +126,52 @@ pub(super) fn changes(
         }
     }
     changes
+}
+
+/// The keys whose value an enforcing policy's `allowed` list keeps off the resources, each with
+/// that policy.
+pub(super) fn barred_keys<'a>(
+    facts: GroupFacts<'a>,
+    roles: &Roles<'a>,
+    winners: &'a Winners,
+    plans: &'a [KeyPlan],
+) -> Vec<(&'a str, &'a str)> {
+    let mut barred = Vec::new();
+    for (claim, value) in values_for_resources(facts, roles, winners, plans) {
+        for policy in policies_that_bar(&claim.key, value, roles) {
+            if roles.may_write(policy) {
+                barred.push((claim.key.as_str(), policy));
+            }
+        }
+    }
+    barred
+}
+
+fn policies_that_bar<'a>(key: &str, value: &str, roles: &Roles<'a>) -> Vec<&'a str> {
+    roles
+        .requirements_to_enforce()
+        .filter(|(_, required)| required.key == key && !required.allows(value))
+        .map(|(policy, _)| policy)
+        .collect()
+}
+
+/// The winning claims that `alsoTag` applies to, each with the value that it would write.
+fn values_for_resources<'a>(
+    facts: GroupFacts<'a>,
+    roles: &Roles,
+    winners: &'a Winners,
+    plans: &'a [KeyPlan],
+) -> Vec<(&'a Claim<'a>, &'a str)> {
+    let mut values = Vec::new();
+    for claim in winners.claims.values() {
+        if reaches_resources(claim)
+            && roles.may_write(&claim.policy.name)
+            && let Some(value) = value_at_launch(claim, facts, plans)
+        {
+            values.push((claim, value));
+        }
+    }
+    values
 }
 
 /// Whether a resource is to get a value that the stored ledger does not have yet. Until it has, the

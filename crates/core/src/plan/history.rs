@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::{
+    also_tag,
     key_plan::{Goal, KeyPlan},
     roles::{Ownership, Roles},
     winners::Winners,
@@ -161,8 +162,10 @@ pub(super) fn after_planning(
         }
     }
     for (key, policy) in &winners.protected {
-        let of_key = history.entry(key.clone()).or_default();
-        of_key.protected_by.get_or_insert_with(|| policy.clone());
+        note_protector(key, policy, &mut history);
+    }
+    for (key, policy) in also_tag::barred_keys(facts, roles, winners, plans) {
+        note_protector(key, policy, &mut history);
     }
     for (alias, required_key) in &winners.needed_aliases {
         if facts.foreign_tags.contains_key(alias) {
@@ -248,9 +251,16 @@ fn forget_what_no_longer_holds(
     }
 
     // An edit that waits for approval must not let other policies at what the old spec protected.
-    let protector = history.protected_by.as_deref();
-    if !protector.is_some_and(|policy| roles.awaits_approval(policy)) {
-        history.protected_by = None;
+    history
+        .protected_by
+        .retain(|policy| roles.awaits_approval(policy));
+}
+
+fn note_protector(key: &str, policy: &str, history: &mut History) {
+    let protectors = &mut history.entry(key.to_owned()).or_default().protected_by;
+    if !protectors.iter().any(|protector| protector == policy) {
+        protectors.push(policy.to_owned());
+        protectors.sort();
     }
 }
 
@@ -261,11 +271,8 @@ fn note_tag_left_alone(claim: &Claim, facts: GroupFacts, history: &mut History) 
     if live.is_none() && !is_content {
         return;
     }
-    let of_key = history.entry(claim.key.clone()).or_default();
-    of_key
-        .protected_by
-        .get_or_insert_with(|| claim.policy.name.clone());
+    note_protector(&claim.key, &claim.policy.name, history);
     if claim.policy.keeps_existing_tags() && live == facts.foreign_tags.get(&claim.key) {
-        of_key.kept = live.cloned();
+        history.entry(claim.key.clone()).or_default().kept = live.cloned();
     }
 }

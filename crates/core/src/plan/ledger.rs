@@ -160,8 +160,7 @@ impl<'a> KeyRules<'a, '_> {
     /// The policy that kept others away from the key, if its new spec waits for approval. The key
     /// is then frozen like those that the policy owns.
     fn protector(&self) -> Option<&str> {
-        let policy = self.history?.protected_by.as_deref()?;
-        self.roles.awaits_approval(policy).then_some(policy)
+        self.roles.held_protector(self.history?)
     }
 
     fn report_if_protected(&self, report: &mut Report) {
@@ -322,11 +321,12 @@ impl<'a> KeyRules<'a, '_> {
 
     fn release(&self, entry: Entry) -> KeyPlan<'a> {
         // If the key stands for a label or taint that has left the node group, putting back the
-        // previous tag would mislead the autoscaler. Our tag is deleted instead.
+        // previous or the retained tag would mislead the autoscaler. Our tag is deleted instead.
         let has_left_the_group = entry.on_node_group && !self.group.has_label_or_taint_of(self.key);
         let goal = if has_left_the_group && entry.is_ours(self.live) {
             Goal::Release(None)
         } else if let Some(retained) = entry.retained.as_deref()
+            && !has_left_the_group
             && !self.is_no_longer_to_be_copied(&entry)
         {
             Goal::HandBack(retained.clone())

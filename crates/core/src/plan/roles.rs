@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    api::{Owner, StateSpec},
+    api::{KeyHistory, Owner, StateSpec},
     inventory::Group,
     policy::{Exclusions, Policies, Policy, RequiredTag, StoredPolicy},
 };
@@ -111,7 +111,7 @@ impl<'a> Selection<'a> {
             state
                 .history
                 .values()
-                .filter_map(|it| it.protected_by.as_deref()),
+                .flat_map(|it| it.protected_by.iter().map(String::as_str)),
         );
 
         let mut names = Vec::new();
@@ -276,6 +276,13 @@ impl<'a> Roles<'a> {
     pub fn awaits_approval(&self, policy: &str) -> bool {
         let stored = self.selection.policies.0.get(policy);
         stored.is_some_and(|stored| self.role_of(stored) == Role::Frozen(AWAITS_APPROVAL))
+    }
+
+    /// A policy whose last spec kept others away from the key, and whose new spec waits for
+    /// approval.
+    pub fn held_protector<'h>(&self, history: &'h KeyHistory) -> Option<&'h str> {
+        let mut protectors = history.protected_by.iter().map(String::as_str);
+        protectors.find(|policy| self.awaits_approval(policy))
     }
 
     pub fn may_write(&self, policy: &str) -> bool {

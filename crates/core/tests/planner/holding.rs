@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nodegroup_tagger_core::{
+    api::ResourceKind::Instances,
     inventory::LaunchTemplate,
     policy::Policy,
     report::{Problem, Reason},
@@ -333,4 +334,31 @@ fn a_value_that_another_policy_took_from_a_held_policys_alias_stays() {
     world.apply("b", "").settle();
     assert_eq!(world.reason("b"), Reason::NeedsApproval);
     assert_eq!(world.tag("Team"), Some("ml"));
+}
+
+#[test]
+fn what_a_held_policy_kept_off_the_instances_stays_off() {
+    let requiring = "alsoTag: [Instances], requiredTags: [{key: Team}]";
+    let copying = "alsoTag: [Instances], inherit: {launchTemplateTags: true}";
+    for (tagger, guard) in [
+        (requiring, "requiredTags: [{key: Team, allowed: [ml]}]"),
+        (copying, "inherit: {exclude: [Team]}"),
+    ] {
+        let mut world = World::new();
+        world.with_limit(0).launch_instance(&map([]));
+        world.with_template(LaunchTemplate {
+            instance_tags: map([("Team", "web")]),
+            ..LaunchTemplate::default()
+        });
+        world.apply("guard", &format!("{guard}, tags: {{A: x}}"));
+        world.settle().apply("tagger", tagger).settle();
+
+        world.apply("guard", "").settle();
+        assert_eq!(world.reason("guard"), Reason::NeedsApproval);
+        assert_eq!(world.resources(Instances)[0].tags.get("Team"), None);
+
+        let code = world.approval_code("guard");
+        world.approve("guard", &code).settle();
+        assert_eq!(world.resources(Instances)[0].tags.get("Team"), Some("web"));
+    }
 }

@@ -5,7 +5,7 @@ use nodegroup_tagger_core::{
     report::Reason,
 };
 
-use crate::world::{Ailment, World, map};
+use crate::world::{Ailment, World, key, map};
 
 const REQUIRED: &str = "existingTags: Keep, alsoTag: [Instances, Volumes], \
                         requiredTags: [{key: CostCenter, default: unallocated}]";
@@ -172,6 +172,17 @@ fn a_retained_copy_is_not_handed_back_once_its_source_is_gone() {
     let excluding = copying.replace("{}", "{exclude: [tier]}");
     world.apply("new", &excluding).settle();
     assert_eq!([world.tag("Team"), world.tag("…/label/tier")], [None, None]);
+}
+
+#[test]
+fn a_retained_tag_is_not_handed_back_once_its_label_has_left_the_group() {
+    let setting = format!("groupOnlyTags: {{{}: '1'}}", key("…/label/tier"));
+    let mut world = World::new();
+    world.group.labels = map([("tier", "1")]);
+    world.apply("old", &setting).settle().delete("old").settle();
+    world.apply("new", &setting).settle().group.labels.clear();
+    world.apply("new", "").settle();
+    assert_eq!(world.tag("…/label/tier"), None);
 }
 
 #[test]

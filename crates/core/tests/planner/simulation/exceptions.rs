@@ -123,9 +123,9 @@ impl Edit<'_> {
     fn undid_what_a_paused_policy_now_prevents(&self, after: &World) -> bool {
         let mut history = after.state.iter().flat_map(|state| &state.history);
         history.any(|(key, of_key)| {
-            let protector = of_key.protected_by.as_ref();
-            let protector = protector.and_then(|name| after.policies.0.get(name));
-            protector.is_some_and(|it| !it.enforces()) && self.before.tag(key) != after.tag(key)
+            let names = of_key.protected_by.iter();
+            let mut protectors = names.filter_map(|name| after.policies.0.get(name));
+            protectors.any(|it| !it.enforces()) && self.before.tag(key) != after.tag(key)
         })
     }
 
