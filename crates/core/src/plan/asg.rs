@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// A value can move through a few keys before the first of them is removed.
-const MOST_LATER_PASSES: usize = 4;
+const MOST_LATER_PASSES: usize = 6;
 
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
@@ -158,8 +158,10 @@ impl AsgPlanner<'_> {
         let mut state = first.state.clone();
         let mut last_changes = first.changes.on_asg.clone();
         let mut later_changes = Vec::new();
+        // A pass that changes only the state can still lead to a write in the next one.
+        let mut state_has_changed = first.state != *self.facts.state;
         for _ in 0..MOST_LATER_PASSES {
-            if last_changes.is_empty() {
+            if last_changes.is_empty() && !state_has_changed {
                 break;
             }
             for change in &last_changes {
@@ -178,6 +180,7 @@ impl AsgPlanner<'_> {
                 ..*self
             };
             let next = planner.plan_one_pass(enforcing);
+            state_has_changed = next.state != state;
             state = next.state;
             last_changes = next.changes.on_asg;
             later_changes.extend(last_changes.iter().cloned());

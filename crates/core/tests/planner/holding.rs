@@ -362,3 +362,17 @@ fn what_a_held_policy_kept_off_the_instances_stays_off() {
         assert_eq!(world.resources(Instances)[0].tags.get("Team"), Some("web"));
     }
 }
+
+#[test]
+fn a_value_that_follows_from_an_alias_which_comes_back_is_counted() {
+    let mut world = World::new();
+    let aliased = "requiredTags: [{key: Team, aliases: [team]}]";
+    world.apply("a", &format!("{aliased}, tags: {{team: ml}}"));
+    world.apply("b", "requiredTags: [{key: Team}]").settle();
+    world.apply("a", "removeTags: [team]").settle();
+
+    world.with_limit(0).settle();
+    world.apply("b", &format!("{aliased}, tags: {{team: web}}"));
+    assert_eq!(world.settle().reason("b"), Reason::NeedsApproval);
+    assert_eq!(world.tag("Team"), Some("ml"));
+}
