@@ -251,7 +251,11 @@ fn counted_changes(plan: &AsgPlan) -> impl Iterator<Item = PlacedChange<'_>> {
         .iter()
         .chain(later)
         .map(|change| (None, change));
-    let on_resources = changes.on_resources.iter().flat_map(|resource| {
+    let resources = changes
+        .on_resources
+        .iter()
+        .chain(&changes.afterwards_on_resources);
+    let on_resources = resources.flat_map(|resource| {
         let id = Some(resource.id.as_str());
         resource.changes.iter().map(move |change| (id, change))
     });

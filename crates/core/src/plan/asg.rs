@@ -36,12 +36,14 @@ pub struct Changes {
     pub afterwards: Vec<Change>,
     pub priority: Option<PriorityChange>,
     pub on_resources: Vec<ResourceChanges>,
+    /// What those later passes want of the resources as they are now.
+    pub(super) afterwards_on_resources: Vec<ResourceChanges>,
     /// `on_resources` must wait until the plan's state is stored.
     pub(crate) resources_await_the_record: bool,
 }
 
 impl Changes {
-    /// All but `afterwards`.
+    /// All but those of later passes.
     pub fn all(&self) -> impl Iterator<Item = Change> {
         let on_asg = self.on_asg.iter().cloned();
         let priority = self.priority.iter().map(PriorityChange::as_change);
@@ -134,13 +136,13 @@ impl AsgPlanner<'_> {
     pub fn plan_with(&self, enforcing: Enforcing) -> AsgPlan {
         let mut plan = self.plan_one_pass(enforcing);
         if self.plan_use == PlanUse::Preview {
-            plan.changes.afterwards = self.changes_of_later_passes(&plan, enforcing);
+            self.add_changes_of_later_passes(&mut plan, enforcing);
         }
         plan
     }
 
     /// Plans again as if `first` had been carried out, so that users see both halves of a rename.
-    fn changes_of_later_passes(&self, first: &AsgPlan, enforcing: Enforcing) -> Vec<Change> {
+    fn add_changes_of_later_passes(&self, first: &mut AsgPlan, enforcing: Enforcing) {
         let has_an_alias = self
             .selection
             .requirements()
@@ -152,12 +154,11 @@ impl AsgPlanner<'_> {
             .values()
             .any(|it| !it.succeeded_by.is_empty());
         if !has_an_alias && !had_one {
-            return Vec::new();
+            return;
         }
         let mut tags = self.facts.tags.clone();
         let mut state = first.state.clone();
         let mut last_changes = first.changes.on_asg.clone();
-        let mut later_changes = Vec::new();
         // A pass that changes only the state can still lead to a write in the next one.
         let mut state_has_changed = first.state != *self.facts.state;
         for _ in 0..MOST_LATER_PASSES {
@@ -183,9 +184,12 @@ impl AsgPlanner<'_> {
             state_has_changed = next.state != state;
             state = next.state;
             last_changes = next.changes.on_asg;
-            later_changes.extend(last_changes.iter().cloned());
+            let changes = &mut first.changes;
+            changes.afterwards.extend(last_changes.iter().cloned());
+            changes
+                .afterwards_on_resources
+                .extend(next.changes.on_resources);
         }
-        later_changes
     }
 
     fn plan_one_pass(&self, enforcing: Enforcing) -> AsgPlan {
@@ -263,6 +267,7 @@ impl AsgPlanner<'_> {
                 afterwards: Vec::new(),
                 priority: priority.change,
                 on_resources,
+                afterwards_on_resources: Vec::new(),
                 resources_await_the_record,
             },
             report,

@@ -376,3 +376,14 @@ fn a_value_that_follows_from_an_alias_which_comes_back_is_counted() {
     assert_eq!(world.settle().reason("b"), Reason::NeedsApproval);
     assert_eq!(world.tag("Team"), Some("ml"));
 }
+
+#[test]
+fn a_value_that_reaches_an_instance_by_way_of_a_new_alias_is_counted() {
+    let mut world = World::new();
+    world.with_limit(0).launch_instance(&map([("Team", "old")]));
+    let spec = "alsoTag: [Instances], groupOnlyTags: {team: ml}, \
+                requiredTags: [{key: Team, aliases: [team]}]";
+    world.apply("cost", spec).settle();
+    assert_eq!(world.reason("cost"), Reason::NeedsApproval);
+    assert_eq!(world.resources(Instances)[0].tags.get("Team"), Some("old"));
+}
