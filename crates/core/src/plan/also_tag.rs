@@ -128,8 +128,7 @@ pub(super) fn changes(
     changes
 }
 
-/// The keys whose value an enforcing policy's `allowed` list keeps off the resources, each with
-/// that policy.
+/// The keys whose value a policy's `allowed` list keeps off the resources, each with that policy.
 pub(super) fn barred_keys<'a>(
     facts: GroupFacts<'a>,
     roles: &Roles<'a>,
@@ -139,9 +138,7 @@ pub(super) fn barred_keys<'a>(
     let mut barred = Vec::new();
     for (claim, value) in values_for_resources(facts, roles, winners, plans) {
         for policy in policies_that_bar(&claim.key, value, roles) {
-            if roles.may_write(policy) {
-                barred.push((claim.key.as_str(), policy));
-            }
+            barred.push((claim.key.as_str(), policy));
         }
     }
     barred

@@ -217,7 +217,13 @@ impl AsgPlanner<'_> {
         undeletable.extend(safeguards.keep_their_slots);
         slots::fit(&mut keys, facts, &undeletable, &mut report);
 
-        let history = history::after_planning(facts, &roles, &winners, &keys);
+        let mut history = history::after_planning(facts, &roles, &winners, &keys);
+        let barred = also_tag::barred_keys(facts, &roles, &winners, &keys);
+        for (key, policy) in safeguards.protected.into_iter().chain(barred) {
+            if roles.may_write(policy) {
+                history::note_protector(key, policy, &mut history);
+            }
+        }
         let on_resources = also_tag::changes(
             facts,
             recent,

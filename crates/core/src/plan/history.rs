@@ -10,7 +10,6 @@ use std::{
 };
 
 use super::{
-    also_tag,
     key_plan::{Goal, KeyPlan},
     roles::{Ownership, Roles},
     winners::Winners,
@@ -164,9 +163,6 @@ pub(super) fn after_planning(
     for (key, policy) in &winners.protected {
         note_protector(key, policy, &mut history);
     }
-    for (key, policy) in also_tag::barred_keys(facts, roles, winners, plans) {
-        note_protector(key, policy, &mut history);
-    }
     for (alias, required_key) in &winners.needed_aliases {
         if facts.foreign_tags.contains_key(alias) {
             history.entry(alias.clone()).or_default().needed_for = Some(required_key.clone());
@@ -256,7 +252,9 @@ fn forget_what_no_longer_holds(
         .retain(|policy| roles.awaits_approval(policy));
 }
 
-fn note_protector(key: &str, policy: &str, history: &mut History) {
+/// Records that `policy` keeps other policies from changing `key`. The key then stays frozen if an
+/// edit to that policy is held.
+pub(super) fn note_protector(key: &str, policy: &str, history: &mut History) {
     let protectors = &mut history.entry(key.to_owned()).or_default().protected_by;
     if !protectors.iter().any(|protector| protector == policy) {
         protectors.push(policy.to_owned());

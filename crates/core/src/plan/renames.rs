@@ -27,6 +27,8 @@ pub(super) struct Safeguards<'a> {
     /// The tags at these keys hold a required value, so they are not evicted to make room.
     pub keep_their_slots: BTreeSet<&'a str>,
     pub held_back: Vec<HeldBack>,
+    /// The keys that stay as they are because of a requirement, each with the requiring policy.
+    pub protected: Vec<(&'a str, &'a str)>,
 }
 
 /// A change that has to wait for another key.
@@ -45,14 +47,15 @@ pub(super) fn hold_back_early_writes<'a>(
 ) -> Safeguards<'a> {
     let mut safeguards = Safeguards::default();
     hold_back_successors(plans, facts, &mut safeguards);
-    for (_, required) in roles.requirements_to_enforce() {
-        if winners.claims.contains_key(&required.key) {
-            keep_allowed_value(plans, required, facts);
+    for (policy, required) in roles.requirements_to_enforce() {
+        if winners.claims.contains_key(&required.key) && keep_allowed_value(plans, required, facts)
+        {
+            safeguards.protected.push((&required.key, policy));
         }
     }
-    for (_, required) in roles.requirements_to_enforce() {
+    for (policy, required) in roles.requirements_to_enforce() {
         safeguards.keep_their_slots.insert(&required.key);
-        hold_back_aliases(plans, required, facts, &mut safeguards);
+        hold_back_aliases(plans, policy, required, facts, &mut safeguards);
     }
     safeguards
 }
@@ -83,21 +86,23 @@ fn hold_back_successors(plans: &mut [KeyPlan], facts: GroupFacts, safeguards: &m
 
 /// Another policy may copy or find a value that this requirement does not allow. That value does
 /// not replace an allowed one, nor cause its release. The finding `ValueNotAllowed` tells users.
-fn keep_allowed_value(plans: &mut [KeyPlan], required: &RequiredTag, facts: GroupFacts) {
+/// Returns whether a write was stopped.
+fn keep_allowed_value(plans: &mut [KeyPlan], required: &RequiredTag, facts: GroupFacts) -> bool {
     let Some(plan) = plans.iter_mut().find(|plan| plan.key == required.key) else {
-        return;
+        return false;
     };
     let may_lose_the_value = match plan.goal {
         Goal::Own(Some(_)) => !is_explicit(plan.entry.source),
         Goal::Release(_) | Goal::HandBack(_) => plan.entry.source == Source::Required,
         Goal::Own(None) | Goal::Leave => false,
     };
-    if may_lose_the_value
+    let loses_the_value = may_lose_the_value
         && has_a_value(plan.key, required, facts)
-        && !is_allowed(plan.target(), required)
-    {
+        && !is_allowed(plan.target(), required);
+    if loses_the_value {
         leave(plan, facts);
     }
+    loses_the_value
 }
 
 /// The value that stays must not be recorded as a default, or the next pass would not protect it.
@@ -112,6 +117,7 @@ fn leave(plan: &mut KeyPlan, facts: GroupFacts) {
 
 fn hold_back_aliases<'a>(
     plans: &mut [KeyPlan],
+    policy: &'a str,
     required: &'a RequiredTag,
     facts: GroupFacts,
     safeguards: &mut Safeguards<'a>,
@@ -147,6 +153,7 @@ fn hold_back_aliases<'a>(
                 )
             };
             safeguards.hold_back(plan, facts, why, is_being_written);
+            safeguards.protected.push((alias, policy));
         }
     }
 }

@@ -387,3 +387,18 @@ fn a_value_that_reaches_an_instance_by_way_of_a_new_alias_is_counted() {
     assert_eq!(world.reason("cost"), Reason::NeedsApproval);
     assert_eq!(world.resources(Instances)[0].tags.get("Team"), Some("old"));
 }
+
+#[test]
+fn a_value_that_a_held_policy_kept_from_being_replaced_stays() {
+    let mut world = World::new();
+    world.tagged("Team", "typo");
+    world.apply("a", "requiredTags: [{key: Team}]");
+    world.apply("b", "tags: {Team: ml}").settle();
+    let allowing = "requiredTags: [{key: Team, allowed: [ml]}]";
+    world.apply("b", allowing).settle().with_limit(0).settle();
+    assert_eq!(world.tag("Team"), Some("ml"));
+
+    world.apply("b", "").settle();
+    assert_eq!(world.reason("b"), Reason::NeedsApproval);
+    assert_eq!(world.tag("Team"), Some("ml"));
+}
