@@ -79,6 +79,13 @@ fn held(world: &World) -> BTreeSet<&String> {
     waiting.map(|(name, _)| name).collect()
 }
 
+/// A held spec that requires a key keeps other policies from releasing the key's aliases. Such a
+/// release has been let through already, and goes ahead once the held spec is replaced.
+fn others_waited_for_held_spec(world: &World, name: &String) -> bool {
+    let mut others = world.policies.0.keys().filter(|other| *other != name);
+    held(world).contains(name) && others.any(|other| world.reason(other) == Reason::Progressing)
+}
+
 fn check_commit(run: &mut Run, commit: &Commit, limit: usize) {
     let before = run.world.clone();
     let name = &commit.spec.0.name;
@@ -100,7 +107,8 @@ fn check_commit(run: &mut Run, commit: &Commit, limit: usize) {
     let after = &run.world;
     // Another policy that was held may now be within the limit, and make changes of its own.
     let mut were_held = held(&before).into_iter();
-    let others_were_let_through = were_held.any(|it| it != name && !held(after).contains(it));
+    let others_were_let_through = were_held.any(|it| it != name && !held(after).contains(it))
+        || others_waited_for_held_spec(&before, name);
     if !held(after).contains(name) {
         // Pausing a policy is never held, whatever other policies then do.
         if !was_let_through && !others_were_let_through && commit.spec.0.enforces() {
