@@ -46,24 +46,24 @@ pub(super) fn winners<'a>(
             winners.inherited_keys_are_unknown = true;
         }
     }
-    protect_lent_values(&mut winners, roles, facts);
+    protect_dependent_values(&mut winners, roles, facts);
     removals::claim_pruned_keys(&mut winners, roles);
     removals::claim_removed_keys(&mut winners, roles, facts, report);
     winners
 }
 
-/// A required key may have its value from the aliases of a policy that does not own it. The key
+/// A required key's value may depend on what is required by a policy that does not own it. The key
 /// must then stay as it is while an edit to that policy waits for approval.
-fn protect_lent_values(winners: &mut Winners, roles: &Roles, facts: GroupFacts) {
+fn protect_dependent_values(winners: &mut Winners, roles: &Roles, facts: GroupFacts) {
     let search = ValueSearch {
         facts,
         policies: &roles.competing,
     };
     for (key, claim) in &winners.claims {
         if claim.source == Source::Required
-            && let Some(lender) = search.lender_of_value(claim.policy, key)
+            && let Some(other) = search.other_policy_behind_value(claim.policy, key)
         {
-            winners.protected.insert(key.clone(), lender.name.clone());
+            winners.protected.insert(key.clone(), other.name.clone());
         }
     }
 }

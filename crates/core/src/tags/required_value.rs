@@ -94,8 +94,9 @@ impl<'a> ValueSearch<'a> {
         Some(Found::new(value, Origin::Remembered))
     }
 
-    /// The other policy whose aliases give the key its value, where `policy`'s own find none.
-    pub fn lender_of_value(self, policy: &Policy, key: &str) -> Option<&'a Policy> {
+    /// Another policy that decides the key's value, where `policy`'s own aliases find none outside.
+    /// It has an alias that finds one, or else it requires one of `policy`'s aliases.
+    pub fn other_policy_behind_value(self, policy: &Policy, key: &str) -> Option<&'a Policy> {
         let own = policy.required_tags.iter().find(|it| it.key == key)?;
         if from_outside(own, self.facts).is_some() {
             return None;
@@ -104,8 +105,16 @@ impl<'a> ValueSearch<'a> {
             required.key == key
                 && from_outside(required, self.facts).is_some_and(|value| required.allows(value))
         };
-        let mut policies = self.policies.iter().copied();
-        policies.find(|other| other.required_tags.iter().any(finds_a_value))
+        let is_an_alias = |required: &RequiredTag| own.has_alias(&required.key);
+        let mut others = self
+            .policies
+            .iter()
+            .copied()
+            .filter(|it| it.name != policy.name);
+        let lender = others
+            .clone()
+            .find(|it| it.required_tags.iter().any(finds_a_value));
+        lender.or_else(|| others.find(|it| it.required_tags.iter().any(is_an_alias)))
     }
 
     fn requirements_of(self, key: &str) -> impl Iterator<Item = &'a RequiredTag> {

@@ -402,3 +402,18 @@ fn a_value_that_a_held_policy_kept_from_being_replaced_stays() {
     assert_eq!(world.reason("b"), Reason::NeedsApproval);
     assert_eq!(world.tag("Team"), Some("ml"));
 }
+
+#[test]
+fn a_key_does_not_begin_to_follow_its_alias_because_that_alias_is_held() {
+    let mut world = World::new();
+    world.apply("a", "tags: {Squad: ml}");
+    let following = "precedence: 1, requiredTags: [{key: Team, aliases: [Squad]}]";
+    world.apply("b", following).settle();
+    let requiring = "requiredTags: [{key: Squad, aliases: [squad]}], tags: {squad: web}";
+    world.apply("a", requiring).settle().with_limit(0).settle();
+    assert_eq!(world.tag("Team"), Some("ml"));
+
+    world.apply("a", "").settle();
+    assert_eq!(world.reason("a"), Reason::NeedsApproval);
+    assert_eq!(world.tag("Team"), Some("ml"));
+}
