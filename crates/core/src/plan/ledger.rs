@@ -241,8 +241,20 @@ impl<'a> KeyRules<'a, '_> {
             (Ownership::Active, None) if self.may_still_be_wanted() => {
                 Some(self.plan(entry, Goal::Leave))
             }
-            (Ownership::Active, None) => Some(self.release(entry)),
+            (Ownership::Active, None) => Some(self.release_unless_protected(entry, report)),
         }
+    }
+
+    fn release_unless_protected(&self, entry: Entry, report: &mut Report) -> KeyPlan<'a> {
+        let mut plan = self.release(entry);
+        if let Some(protector) = self.protector()
+            && plan.change().is_some()
+        {
+            let finding = frozen(&format!("tag {:?}", self.key), protector, AWAITS_APPROVAL);
+            report.add_finding(plan.policy(), finding);
+            plan.goal = Goal::Leave;
+        }
+        plan
     }
 
     /// Whether a policy that cannot act now may want the key. A failed read must never cause a

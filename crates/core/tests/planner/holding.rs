@@ -417,3 +417,22 @@ fn a_key_does_not_begin_to_follow_its_alias_because_that_alias_is_held() {
     assert_eq!(world.reason("a"), Reason::NeedsApproval);
     assert_eq!(world.tag("Team"), Some("ml"));
 }
+
+#[test]
+fn an_alias_that_a_held_policy_needed_is_not_released() {
+    let mut world = World::new();
+    world.tagged("Team", "typo");
+    let requiring = "requiredTags: [{key: Team, aliases: [team], allowed: [ml]}], tags: {A: x}";
+    world.apply("a", requiring).apply("b", "tags: {team: ml}");
+    world
+        .settle()
+        .apply("b", "")
+        .settle()
+        .with_limit(0)
+        .settle();
+    assert_eq!(world.tag("team"), Some("ml"));
+
+    world.apply("a", "").settle();
+    assert_eq!(world.tag("team"), Some("ml"));
+    world.assert_finding("b", Reason::Frozen, &["\"team\"", "policy a"]);
+}
