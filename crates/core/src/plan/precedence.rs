@@ -60,10 +60,13 @@ fn protect_dependent_values(winners: &mut Winners, roles: &Roles, facts: GroupFa
         policies: &roles.competing,
     };
     for (key, claim) in &winners.claims {
-        if claim.source == Source::Required
-            && let Some(other) = search.other_policy_behind_value(claim.policy, key)
-        {
-            winners.protected.insert(key.clone(), other.name.clone());
+        if !is_required(claim.source) {
+            continue;
+        }
+        for other in search.policies_with_a_say_in(key) {
+            if other.name != claim.policy.name {
+                winners.protected.insert((key.clone(), other.name.clone()));
+            }
         }
     }
 }
@@ -100,8 +103,8 @@ fn drop_excluded(
     claims: &mut Vec<Claim>,
     roles: &Roles,
     facts: GroupFacts,
-) -> BTreeMap<String, String> {
-    let mut protected = BTreeMap::new();
+) -> BTreeSet<(String, String)> {
+    let mut protected = BTreeSet::new();
     for exclude in roles.exclude_lists() {
         let is_dropped = |claim: &mut Claim| {
             // A frozen policy stops new copies, but causes no release.
@@ -110,7 +113,7 @@ fn drop_excluded(
         };
         for claim in claims.extract_if(.., is_dropped) {
             if claim.policy.name != exclude.policy {
-                protected.insert(claim.key, exclude.policy.to_owned());
+                protected.insert((claim.key, exclude.policy.to_owned()));
             }
         }
     }

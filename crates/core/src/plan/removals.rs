@@ -79,7 +79,7 @@ pub(super) fn claim_removed_keys<'a>(
             }
             Some(Obstacle::InheritedKeysAreUnknown) => {}
             Some(Obstacle::NamedBy(policy)) => {
-                winners.protected.insert(key.clone(), policy.to_owned());
+                winners.protected.insert((key.clone(), policy.to_owned()));
             }
             Some(Obstacle::NeededAsAlias {
                 policy,
@@ -95,7 +95,7 @@ pub(super) fn claim_removed_keys<'a>(
                         report.add_finding(policy, finding);
                     }
                 }
-                winners.protected.insert(key.clone(), policy.to_owned());
+                winners.protected.insert((key.clone(), policy.to_owned()));
             }
         }
     }

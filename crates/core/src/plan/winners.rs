@@ -1,6 +1,6 @@
 //! The outcome of the competition between policies for the keys of one ASG.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::policy::Claim;
 
@@ -15,7 +15,7 @@ pub(super) struct Winners<'a> {
     pub pruned: BTreeMap<String, String>,
     /// The keys that one policy keeps another from copying, changing or removing, each with the
     /// first policy.
-    pub protected: BTreeMap<String, String>,
+    pub protected: BTreeSet<(String, String)>,
     /// The aliases that may not be removed yet, each with its required key.
     pub needed_aliases: BTreeMap<String, String>,
 }

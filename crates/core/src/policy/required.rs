@@ -40,6 +40,10 @@ impl RequiredTag {
         !value.is_empty() && self.allows(value)
     }
 
+    pub fn limits_values(&self) -> bool {
+        self.allowed.is_some()
+    }
+
     pub fn has_alias(&self, key: &str) -> bool {
         self.aliases.iter().any(|alias| alias == key)
     }

@@ -1,6 +1,6 @@
 //! Finds a group's value for a required key. An empty value counts as no value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     api::Source,
@@ -94,27 +94,24 @@ impl<'a> ValueSearch<'a> {
         Some(Found::new(value, Origin::Remembered))
     }
 
-    /// Another policy that decides the key's value, where `policy`'s own aliases find none outside.
-    /// It has an alias that finds one, or else it requires one of `policy`'s aliases.
-    pub fn other_policy_behind_value(self, policy: &Policy, key: &str) -> Option<&'a Policy> {
-        let own = policy.required_tags.iter().find(|it| it.key == key)?;
-        if from_outside(own, self.facts).is_some() {
-            return None;
-        }
-        let finds_a_value = |required: &RequiredTag| {
-            required.key == key
-                && from_outside(required, self.facts).is_some_and(|value| required.allows(value))
+    /// The policies whose requirements have a say in which value is found for `key`: through its
+    /// aliases or allowed values, or by requiring one of its aliases.
+    pub fn policies_with_a_say_in(self, key: &str) -> Vec<&'a Policy> {
+        let aliases: BTreeSet<_> = self
+            .requirements_of(key)
+            .flat_map(|it| &it.aliases)
+            .collect();
+        let has_a_say = |required: &RequiredTag| {
+            if required.key == key {
+                !required.aliases.is_empty() || required.limits_values()
+            } else {
+                aliases.contains(&required.key)
+            }
         };
-        let is_an_alias = |required: &RequiredTag| own.has_alias(&required.key);
-        let mut others = self
-            .policies
-            .iter()
-            .copied()
-            .filter(|it| it.name != policy.name);
-        let lender = others
-            .clone()
-            .find(|it| it.required_tags.iter().any(finds_a_value));
-        lender.or_else(|| others.find(|it| it.required_tags.iter().any(is_an_alias)))
+        let policies = self.policies.iter().copied();
+        policies
+            .filter(|policy| policy.required_tags.iter().any(has_a_say))
+            .collect()
     }
 
     fn requirements_of(self, key: &str) -> impl Iterator<Item = &'a RequiredTag> {
