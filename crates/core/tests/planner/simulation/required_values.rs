@@ -125,7 +125,12 @@ impl RequiredValues {
                 required.key
             );
             let is_its_default = is_to_the_key && change.source == Source::Default;
-            let values_read = real_values(required, &self.read);
+            // The default may follow a withdrawn value, if no alias had a value when it was planned.
+            let mut read = self.read.clone();
+            if is_withdrawal {
+                read.remove(&change.key);
+            }
+            let values_read = real_values(required, &read);
             assert!(
                 !(is_its_default && writes_the_default) || values_read.is_empty(),
                 "the default takes the place of {values_read:?}: {change}"
