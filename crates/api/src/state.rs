@@ -184,11 +184,19 @@ impl Entry {
     }
 
     /// Where the value of `live`, a tag that the controller wrote, came from. That is not `source`
-    /// if the tag is a default whose replacement has not arrived.
+    /// if the tag is a default whose replacement has not arrived, or one that was just handed back.
     pub fn source_of(&self, live: Option<&Tag>) -> Source {
-        match (live, &self.outgoing_default) {
-            (Some(tag), Some(default)) if tag.value == *default => Source::Default,
-            _ => self.source,
+        let Some(tag) = live else {
+            return self.source;
+        };
+        let is_outgoing = self.outgoing_default.as_ref() == Some(&tag.value);
+        let retained = self.retained.as_deref();
+        let is_handed_back =
+            retained.is_some_and(|it| it.source == Source::Default && it.tag.as_ref() == live);
+        if is_outgoing || is_handed_back {
+            Source::Default
+        } else {
+            self.source
         }
     }
 

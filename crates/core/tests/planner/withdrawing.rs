@@ -280,3 +280,15 @@ fn a_value_that_only_one_policy_allowed_does_not_push_out_the_one_on_the_asg() {
     world.apply("lax", "").settle();
     assert_eq!(world.tag("CostCenter"), Some("4711"));
 }
+
+#[test]
+fn a_default_that_is_handed_back_to_an_alias_does_not_pass_for_a_value() {
+    let mut world = World::new();
+    world.apply("old", "requiredTags: [{key: team, default: none}]");
+    world.settle().delete("old").settle();
+    world.apply("cost", "requiredTags: [{key: Team, aliases: [team]}]");
+    world.apply("setter", "tags: {team: ml}").settle();
+    world.apply("setter", "").settle();
+    assert_eq!(world.tag("team"), Some("none"));
+    assert_eq!(world.tag("Team"), Some("ml"));
+}
