@@ -161,6 +161,10 @@ fn plan_and_explain_know_what_pods_ask_for() {
     let (code, text, _) = explain_manifest();
     assert_eq!(code, 1, "{text}");
     assert_mentions(text, &["learn: {labels:", "watchPods"]);
+    let (_, text, _) = ran(&mut command(&it, "explain stuck"));
+    assert_mentions(text, &["learn: {labels:", "watchPods"]);
+    let (code, text, _) = ran(&mut command(&it, "plan"));
+    assert_eq!(code, 0, "{text}");
 }
 
 #[test]

@@ -56,9 +56,9 @@ impl<'a> LabelRequests<'a> {
             for name in matcher.labels_needed_by(pod).unwrap_or_default() {
                 if !requests.needed.contains(name) && can_be_requested(node, name, policies) {
                     requests.needed.insert(name);
-                    requests
-                        .missing
-                        .extend(matcher.template_lacks(name).then_some(name));
+                    if matcher.template_lacks(name) {
+                        requests.missing.push(name);
+                    }
                 }
             }
         }
@@ -120,13 +120,29 @@ impl<'a> LabelRequests<'a> {
         Some(Problem::new(Reason::NoRoomForLabel, message))
     }
 
-    /// The labels that would get a tag. There are none if the ASG lacks the slots for all of them.
-    pub fn labels_to_be_written(&self, node: &RealNode) -> Vec<String> {
+    /// The labels that would get a tag, once the `earlier` requests are served. There are none if
+    /// the ASG lacks the slots for all of them.
+    pub fn labels_to_be_written(&self, earlier: &Self, node: &RealNode) -> Vec<String> {
+        let mut together = Self {
+            needed: &earlier.needed | &self.needed,
+            missing: earlier.missing.clone(),
+        };
+        let added = self.missing.iter().filter(|name| !earlier.is_pending(name));
+        together.missing.extend(added);
+
+        let mut names = together.names_to_store(&node.facts.state.requested_labels);
+        names.retain(|name| together.missing.contains(&name.as_str()));
+        if names.len() > together.slots_for_new_labels(node) {
+            return Vec::new();
+        }
+        names.retain(|name| self.missing.contains(&name.as_str()));
+        names
+    }
+
+    /// The ASG's free slots, and those of our own tags that give way to a label that a pod needs.
+    pub fn slots_for_new_labels(&self, node: &RealNode) -> usize {
         let facts = node.facts;
         let stored = &facts.state.requested_labels;
-        let mut names = self.names_to_store(stored);
-        names.retain(|name| self.missing.contains(&name.as_str()));
-
         let gives_up_its_slot = |key: &&String| match TemplateTagKind::of(key) {
             Some((TemplateTagKind::Resource, name)) => is_of_the_size(name),
             Some((TemplateTagKind::Label, name)) => {
@@ -139,10 +155,7 @@ impl<'a> LabelRequests<'a> {
             .keys()
             .filter(|key| !facts.foreign_tags.contains_key(key));
         let taken = facts.tags.slots_used() - only_ours.filter(gives_up_its_slot).count();
-        if taken + names.len() > limits::TAGS {
-            names.clear();
-        }
-        names
+        limits::TAGS.saturating_sub(taken)
     }
 }
 
@@ -195,12 +208,11 @@ impl<'a, 'b> Matcher<'a, 'b> {
         let mut names = Vec::new();
         for constraint in &pod.constraints {
             for wanted in self.best_term(constraint)? {
-                let label = self.labels.get_key_value(wanted.name.as_str());
-                names.extend(
-                    label
-                        .filter(|_| wanted.needs_the_label())
-                        .map(|(name, _)| *name),
-                );
+                if wanted.needs_the_label()
+                    && let Some((name, _)) = self.labels.get_key_value(wanted.name.as_str())
+                {
+                    names.push(*name);
+                }
             }
         }
         let takes_the_pod = self.node.taints().all(|taint| pod.tolerations.allow(taint))

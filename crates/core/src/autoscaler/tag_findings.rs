@@ -46,7 +46,7 @@ pub(super) fn kept_instead_of_estimate(
     }
     let message = format!(
         "{kept}, since {ours:?} is only an estimate. \
-         If the tag is wrong, remove it or declare the value."
+         If the tag is wrong, remove it from the ASG."
     );
     Some(Problem::new(Reason::KeptExisting, message))
 }

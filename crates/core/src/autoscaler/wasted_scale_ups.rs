@@ -53,8 +53,9 @@ fn untagged_taints<'a>(node: &'a RealNode, is_wanted: &dyn Fn(&str) -> bool) -> 
     let in_user_data = user_data.flat_map(|it| it.taints.iter().chain(&it.script_taints));
     for taint in in_user_data.filter(lacks_its_tag) {
         if node.taint(&taint.key).is_none() && !is_removed_at_startup(facts, taint) {
-            let remedy = "It gets its tag once a node has kept it, or when you declare it under \
-                          autoscaler.nodeTemplate.taints.";
+            let remedy = "It gets its tag once a node has kept it. If you know that nodes keep it, \
+                          declare it under autoscaler.nodeTemplate.taints, in a policy that \
+                          selects only this group.";
             findings.push(finding(taint, "user data sets", remedy));
         }
     }
@@ -100,8 +101,8 @@ pub(super) fn declared_but_absent(template: &NodeTemplate, facts: GroupFacts) ->
     }
     let finding = |what| {
         let message = format!(
-            "the policy declares the {what}, which the group's nodes lacked, so a pod that needs it \
-             causes wasted scale-ups. Declare it only for the groups whose nodes have it."
+            "the policy declares the {what}, which is not what the group's nodes had, so a pod that \
+             needs it causes wasted scale-ups. Declare it only for the groups whose nodes have it."
         );
         Problem::new(Reason::DeclaredButAbsent, message)
     };

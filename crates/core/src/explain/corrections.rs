@@ -7,9 +7,11 @@ use super::{group::GroupModel, remedy::Remedy};
 use crate::{
     autoscaler::{DiscoveryTag, FactSource, Known, Origin, commands, is_tagged_by_default},
     inventory::TemplateTagKind,
-    policy::is_explicit,
+    policy::{is_excluded_for, is_explicit},
     report::{ShellCommand, printable_json},
 };
+
+const TO_HAVE_IT_WRITTEN: &str = "To have the tag written";
 
 /// What the autoscaler has wrong about one label, taint or resource.
 #[derive(Clone, Copy)]
@@ -81,16 +83,17 @@ impl GroupModel<'_> {
     /// Returns `None` unless the controller knows the value, and would write it if a policy
     /// asked for it.
     fn have_tag_written(&self, mistake: Mistake) -> Option<Remedy> {
-        const PURPOSE: &str = "To have the tag written";
-        const ON_REQUEST: &str = "A controller that watches pods (watchPods) needs no list: it writes the \
-                                  tag once a pod that fits the group is pending.";
         let name = mistake.name;
+        if mistake.true_value.is_some()
+            && let Some(remedy) = self.end_exclusion(name)
+        {
+            return Some(remedy);
+        }
         let has_source = match mistake.tag_kind {
             TemplateTagKind::Label => match self.real.label(name) {
                 Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
                 Known::Present(label) if label.source == FactSource::Learned => {
-                    let listing = self.policy_snippet(PURPOSE, &self.learn_list_with(name));
-                    return Some(listing.followed_by(Remedy::new(ON_REQUEST)));
+                    return Some(self.have_learned_label_written(name));
                 }
                 _ => false,
             },
@@ -98,7 +101,40 @@ impl GroupModel<'_> {
             TemplateTagKind::Resource => matches!(self.real.amount(name), Known::Present(_)),
         };
         let lacks_policy = self.template_policy.is_none();
-        (has_source && lacks_policy).then(|| self.policy_snippet(PURPOSE, ""))
+        (has_source && lacks_policy).then(|| self.policy_snippet(TO_HAVE_IT_WRITTEN, ""))
+    }
+
+    fn have_learned_label_written(&self, name: &str) -> Remedy {
+        if self.pending_requests().slots_for_new_labels(&self.real) == 0 {
+            return Remedy::new("The ASG has no room for the tag. Remove another tag from it.");
+        }
+        let listing = self.policy_snippet(TO_HAVE_IT_WRITTEN, &self.learn_list_with(name));
+        if self.takes_label_requests {
+            return listing;
+        }
+        listing.followed_by(Remedy::new(
+            "No list is needed if the policy enforces and the controller watches pods (watchPods). \
+             The tag is then written once a pod that fits the group is pending.",
+        ))
+    }
+
+    /// The remedy if the tag is missing because every policy that would write it excludes it.
+    fn end_exclusion(&self, name: &str) -> Option<Remedy> {
+        let policies = &self.template_policies;
+        if !policies
+            .iter()
+            .all(|it| is_excluded_for(it, name, policies))
+        {
+            return None;
+        }
+        let policy = policies
+            .iter()
+            .find(|it| is_excluded_for(it, name, &[it]))?;
+        Some(Remedy::new(format!(
+            "The policy {:?} excludes {name:?}. {TO_HAVE_IT_WRITTEN}, take it out of \
+             autoscaler.nodeTemplate.exclude there.",
+            policy.name
+        )))
     }
 
     /// A list replaces the one in the policy, so it must keep the names that are there.
@@ -110,7 +146,9 @@ impl GroupModel<'_> {
             Some(template) => template.spec.learn.labels.clone(),
             None => Vec::new(),
         };
-        labels.push(label.to_owned());
+        if !labels.iter().any(|listed| listed == label) {
+            labels.push(label.to_owned());
+        }
         format!("learn: {{labels: {}}}", json!(labels))
     }
 

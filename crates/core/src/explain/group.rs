@@ -1,6 +1,7 @@
 //! All that `explain` and `show` know of one group: its two nodes, and what policies do to it.
 
 use std::{
+    cell::OnceCell,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
@@ -25,7 +26,9 @@ pub struct GroupModel<'a> {
     /// Of the policies that give the group a node template, the one that a remedy should name.
     pub(super) template_policy: Option<&'a Policy>,
     /// The policies that give the group a node template.
-    template_policies: Vec<&'a Policy>,
+    pub(super) template_policies: Vec<&'a Policy>,
+    /// What the pods that are pending now ask of the group.
+    pending_requests: OnceCell<LabelRequests<'a>>,
     /// One of them enforces, and its status shows that the controller watches pods.
     pub(super) takes_label_requests: bool,
     /// The changes that policies want and have not made yet, by the tag's key.
@@ -55,7 +58,7 @@ impl<'a> GroupModel<'a> {
             .min_by_key(|policy| (!policy.enforces(), Reverse(policy.spec.precedence)));
         let takes_label_requests = template_policies.iter().any(|policy| {
             let stored = &plan.policies.0[&policy.name];
-            stored.enforces() && stored.reports_watching_pods
+            stored.enforces() && stored.reports_watching_pods == Some(true)
         });
         let planned_changes = planned_changes(&asg_plan);
         let parts = asg_plan.report.parts.into_values();
@@ -66,6 +69,7 @@ impl<'a> GroupModel<'a> {
             policy_problems: parts.flat_map(|part| part.problems).collect(),
             template_policy,
             template_policies,
+            pending_requests: OnceCell::new(),
             takes_label_requests,
             planned_changes,
         }
@@ -74,7 +78,12 @@ impl<'a> GroupModel<'a> {
     /// The labels that a controller which watches pods would write for a pod with these needs.
     pub(super) fn labels_written_on_request(&self, pod: &PodNeeds) -> Vec<String> {
         LabelRequests::new(&self.real, &self.template_policies, [pod])
-            .labels_to_be_written(&self.real)
+            .labels_to_be_written(self.pending_requests(), &self.real)
+    }
+
+    pub(super) fn pending_requests(&self) -> &LabelRequests<'a> {
+        self.pending_requests
+            .get_or_init(|| LabelRequests::of_pending_pods(&self.real, &self.template_policies))
     }
 
     /// What the policies report. If none gives the group a node template, this also has what can

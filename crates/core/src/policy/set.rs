@@ -40,8 +40,8 @@ pub struct StoredPolicy {
     pub max_changed_groups: Option<usize>,
     /// The approval codes in the policy's status.
     pub let_through: Vec<String>,
-    /// The policy's status says that the controller watches pods. Only commands go by this.
-    pub reports_watching_pods: bool,
+    /// Whether the controller watches pods, if the policy's status says. Only commands go by this.
+    pub reports_watching_pods: Option<bool>,
 }
 
 impl From<Arc<Policy>> for StoredPolicy {
@@ -55,7 +55,7 @@ impl From<Arc<Policy>> for StoredPolicy {
             has_finalizer: false,
             max_changed_groups: None,
             let_through: Vec::new(),
-            reports_watching_pods: false,
+            reports_watching_pods: None,
         }
     }
 }
@@ -121,6 +121,12 @@ impl StoredPolicy {
 pub struct Policies(pub BTreeMap<String, StoredPolicy>);
 
 impl Policies {
+    /// Whether their statuses show a controller that does not watch pods.
+    pub fn report_that_pods_are_not_watched(&self) -> bool {
+        let reports = self.0.values().filter_map(|it| it.reports_watching_pods);
+        reports.max() == Some(false)
+    }
+
     pub fn active(&self) -> impl Iterator<Item = &Policy> {
         self.0.values().filter_map(StoredPolicy::active)
     }

@@ -476,7 +476,7 @@ fn a_manifests_pod_is_served_by_a_label_on_request_only_if_the_controller_watche
         .0
         .get_mut("zero")
         .unwrap()
-        .reports_watching_pods = true;
+        .reports_watching_pods = Some(true);
     let watched = question.explain(&world, pod);
     assert!(watched.pods[0].is_served());
     assert_eq!(watched.notes.len(), 1);
@@ -491,4 +491,60 @@ fn a_manifests_pod_is_served_by_a_label_on_request_only_if_the_controller_watche
     );
     let free = 50 - world.asg.tags.len();
     assert!(!question.explain(world.with_foreign_tags(free), pod).pods[0].is_served());
+}
+
+/// The group's last node had the labels `label-0` to `label-10`, and the controller watches pods.
+fn with_eleven_learned_labels(template: &str) -> World {
+    let names: [String; 11] = std::array::from_fn(|n| format!("label-{n}"));
+    let mut world = usual();
+    world.apply(
+        "zero",
+        &format!("autoscaler: {{nodeTemplate: {{{template}}}}}"),
+    );
+    world
+        .node_with(60, names.each_ref().map(|name| (name.as_str(), "x")), [])
+        .at_zero();
+    world
+        .policies
+        .0
+        .get_mut("zero")
+        .unwrap()
+        .reports_watching_pods = Some(true);
+    world
+}
+
+const NEEDS_LAST_LABEL: &str = "containers: [], nodeSelector: {label-10: x}";
+
+fn remedy_for_last_label(world: &World) -> String {
+    ask(world, NEEDS_LAST_LABEL).causes[0].remedy.to_string()
+}
+
+#[test]
+fn a_manifest_is_not_promised_a_label_while_pending_pods_need_all_ten_places() {
+    let mut world = with_eleven_learned_labels("");
+    for n in 0..10 {
+        assert!(ask(&world, NEEDS_LAST_LABEL).serves());
+        world.pod(&format!("nodeSelector: {{label-{n}: x}}"));
+    }
+    let remedy = remedy_for_last_label(&world);
+    assert!(
+        remedy.contains(r#"learn: {labels: ["label-10"]}"#),
+        "{remedy}"
+    );
+    assert!(!remedy.contains("watchPods"), "{remedy}");
+}
+
+#[test]
+fn listing_a_label_is_not_advised_if_it_is_excluded_or_the_asg_is_full() {
+    let excluding = with_eleven_learned_labels("exclude: [label-10]");
+    let remedy = remedy_for_last_label(&excluding);
+    assert!(
+        remedy.contains("take it out of autoscaler.nodeTemplate.exclude"),
+        "{remedy}"
+    );
+
+    let mut full = with_eleven_learned_labels("exclude: [cpu, memory, pods]");
+    let free = 50 - full.asg.tags.len();
+    let remedy = remedy_for_last_label(full.with_foreign_tags(free));
+    assert!(remedy.contains("no room"), "{remedy}");
 }

@@ -135,6 +135,7 @@ impl<'a> Connection<'a> {
 
         let mut notes = Vec::new();
         let (mut policies, nodes) = self.policies_and_nodes(is_survey, &mut notes).await?;
+        let pods_can_ask = !policies.report_that_pods_are_not_watched();
         if let Scope::Policies(from_files) | Scope::PoliciesAndInstances(from_files) = scope {
             apply_files(&mut policies, from_files, &mut notes);
         }
@@ -147,7 +148,7 @@ impl<'a> Connection<'a> {
             nodes,
             ..NodesAndPods::default()
         };
-        if uses_labels && policies.need_nodes() {
+        if uses_labels && pods_can_ask && policies.need_nodes() {
             given.pending_pods = self.pending_pods(&mut notes).await;
         }
 

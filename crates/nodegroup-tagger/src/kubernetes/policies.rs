@@ -77,7 +77,7 @@ pub fn stored(object: &DynamicObject) -> StoredPolicy {
         has_finalizer: has_finalizer(object),
         max_changed_groups: None,
         let_through: codes_let_through(object),
-        reports_watching_pods: object.data["status"]["watchingPods"] == true,
+        reports_watching_pods: object.data["status"]["watchingPods"].as_bool(),
     }
 }
 
