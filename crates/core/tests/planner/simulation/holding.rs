@@ -79,11 +79,17 @@ fn held(world: &World) -> BTreeSet<&String> {
     waiting.map(|(name, _)| name).collect()
 }
 
-/// A held spec that requires a key keeps other policies from releasing the key's aliases. Such a
-/// release has been let through already, and goes ahead once the held spec is replaced.
+/// A held spec that requires a key keeps other policies from releasing the key's aliases, and from
+/// writing a value that it does not allow. Such a write needs no further approval, and goes ahead
+/// once the held spec is replaced.
 fn others_waited_for_held_spec(world: &World, name: &String) -> bool {
+    if !held(world).contains(name) {
+        return false;
+    }
     let mut others = world.policies.0.keys().filter(|other| *other != name);
-    held(world).contains(name) && others.any(|other| world.reason(other) == Reason::Progressing)
+    let refusal = Reason::ValueNotAllowed.to_string();
+    others.any(|other| world.reason(other) == Reason::Progressing)
+        || world.findings(name).iter().any(|it| it.contains(&refusal))
 }
 
 fn check_commit(run: &mut Run, commit: &Commit, limit: usize) {
