@@ -19,6 +19,7 @@ use super::{
     roles::Enforcing,
 };
 use crate::{
+    api::StateSpec,
     inventory::Asg,
     policy::StoredPolicy,
     report::{Change, Problem, Purpose, Reason},
@@ -218,10 +219,12 @@ fn first_added_change(
     trial: &AsgPlan,
     baseline: Enforcing,
 ) -> Option<Change> {
-    let mut changes = counted_changes(trial).peekable();
+    let mut changes = counted_changes(trial, planner.facts.state).peekable();
     changes.peek()?;
     let baseline = planner.plan_with(baseline);
-    let without_the_policy: BTreeSet<_> = counted_changes(&baseline).map(identity).collect();
+    let without_the_policy: BTreeSet<_> = counted_changes(&baseline, planner.facts.state)
+        .map(identity)
+        .collect();
     let added = changes.find(|change| !without_the_policy.contains(&identity(*change)))?;
     Some(Change {
         resource: added.0.map(str::to_owned),
@@ -232,8 +235,19 @@ fn first_added_change(
 /// A change, with the id of its resource unless it is to the ASG.
 type PlacedChange<'a> = (Option<&'a str>, &'a Change);
 
-/// Adding a tag does not count, and nor does a repair.
-fn counted_changes(plan: &AsgPlan) -> impl Iterator<Item = PlacedChange<'_>> {
+/// Adding a tag does not count, and nor does a repair. But no policy was repairing a retained tag,
+/// so taking one back from whoever changed it does count.
+fn counted_changes<'a>(
+    plan: &'a AsgPlan,
+    stored: &StateSpec,
+) -> impl Iterator<Item = PlacedChange<'a>> {
+    let is_a_repair = |change: &Change| {
+        let was_retained = stored
+            .ledger
+            .get(&change.key)
+            .is_some_and(|entry| entry.owner.dormant);
+        change.purpose == Purpose::Repair && !was_retained
+    };
     let changes = &plan.changes;
     // A later pass may change a tag that the first one has only just added.
     let is_added_first = |key: &str| {
@@ -261,7 +275,7 @@ fn counted_changes(plan: &AsgPlan) -> impl Iterator<Item = PlacedChange<'_>> {
     });
     on_asg
         .chain(on_resources)
-        .filter(|(_, change)| change.found.is_some() && change.purpose != Purpose::Repair)
+        .filter(move |(_, change)| change.found.is_some() && !is_a_repair(change))
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -436,3 +436,17 @@ fn an_alias_that_a_held_policy_needed_is_not_released() {
     assert_eq!(world.tag("team"), Some("ml"));
     world.assert_finding("b", Reason::Frozen, &["\"team\"", "policy a"]);
 }
+
+#[test]
+fn taking_back_a_retained_tag_that_someone_has_changed_is_counted() {
+    let mut world = World::new();
+    world
+        .apply("old", OVERWRITE)
+        .settle()
+        .delete("old")
+        .settle();
+    world.with_limit(0).tagged("Team", "theirs").settle();
+    world.apply("cost", OVERWRITE).settle();
+    assert_eq!(world.reason("cost"), Reason::NeedsApproval);
+    assert_eq!(world.tag("Team"), Some("theirs"));
+}
