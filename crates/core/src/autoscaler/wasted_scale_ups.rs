@@ -101,8 +101,9 @@ pub(super) fn declared_but_absent(template: &NodeTemplate, facts: GroupFacts) ->
     }
     let finding = |what| {
         let message = format!(
-            "the policy declares the {what}, which is not what the group's nodes had, so a pod that \
-             needs it causes wasted scale-ups. Declare it only for the groups whose nodes have it."
+            "the policy declares the {what}, which is not what the group's nodes had, so a pod \
+             that needs it causes wasted scale-ups. Declare it only for the groups whose nodes \
+             have it."
         );
         Problem::new(Reason::DeclaredButAbsent, message)
     };

@@ -125,7 +125,7 @@ impl RequiredValues {
                 required.key
             );
             let is_its_default = is_to_the_key && change.source == Source::Default;
-            // The default may follow a withdrawn value, if no alias had a value when it was planned.
+            // The default may follow a withdrawn value, if the read showed none under an alias.
             let mut read = self.read.clone();
             if is_withdrawal {
                 read.remove(&change.key);
