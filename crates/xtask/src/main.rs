@@ -3,7 +3,6 @@
 mod bench;
 mod demo;
 mod generate;
-
 mod schema;
 
 use std::{path::PathBuf, process::Command};

@@ -29,7 +29,7 @@ pub struct GroupModel<'a> {
     pub(super) template_policies: Vec<&'a Policy>,
     /// What the pods that are pending now ask of the group.
     pending_requests: OnceCell<LabelRequests<'a>>,
-    /// One of them enforces, and its status shows that the controller watches pods.
+    /// One of `template_policies` enforces, and its status shows that the controller watches pods.
     pub(super) takes_label_requests: bool,
     /// The changes that policies want and have not made yet, by the tag's key.
     pub(super) planned_changes: BTreeMap<String, PlannedChange>,

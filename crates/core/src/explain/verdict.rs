@@ -185,28 +185,20 @@ impl<'a> Judge<'a> {
         for candidate in &self.candidates {
             let name = &candidate.group.facts.group.name;
             let group = candidate.group;
-            let requested = match &needs.once_pending {
-                Some(pod) => group.labels_written_on_request(pod),
-                None => Vec::new(),
+            let written = match &needs.once_pending {
+                Some(pod) if group.takes_label_requests => group.labels_written_on_request(pod),
+                _ => Vec::new(),
             };
-            let written = if group.takes_label_requests {
-                &requested[..]
-            } else {
-                &[]
-            };
-            let verdict = GroupVerdict::new(name, self.causes(needs, candidate, written));
+            let verdict = GroupVerdict::new(name, self.causes(needs, candidate, &written));
             let label_without_eks = |label: &str| {
                 let assumed = candidate.template_without_eks.label(label);
-                assumed.or_else(|| group.value_if_among(written, label))
+                assumed.or_else(|| group.value_if_among(&written, label))
             };
             if verdict.verdict == Verdict::WouldWake && !needs.accepts_labels(label_without_eks) {
                 self.relying_on_eks.insert(name);
             }
             for label in written {
-                self.requested
-                    .entry(label.clone())
-                    .or_default()
-                    .insert(name);
+                self.requested.entry(label).or_default().insert(name);
             }
             verdicts.push(verdict);
         }
