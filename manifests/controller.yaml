@@ -38,6 +38,70 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csistoragecapacities]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  # A pod's Event lives in the pod's namespace.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+# All that the commands read. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "nodegroup-tagger-viewer"
+  labels:
+    app.kubernetes.io/name: "nodegroup-tagger"
+    app.kubernetes.io/instance: "nodegroup-tagger"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [nodegroup-tagger.dev]
+    resources: [nodegrouptagpolicies, nodegrouptagstates]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [nodes, events]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csistoragecapacities]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status, cluster-autoscaler-priority-expander]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -106,6 +170,24 @@ rules:
     verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "nodegroup-tagger-autoscaler"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: "nodegroup-tagger"
+    app.kubernetes.io/instance: "nodegroup-tagger"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "nodegroup-tagger-lease"
@@ -154,6 +236,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "nodegroup-tagger-priorities"
+subjects:
+  - kind: ServiceAccount
+    name: "nodegroup-tagger"
+    namespace: "nodegroup-tagger"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "nodegroup-tagger-autoscaler"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: "nodegroup-tagger"
+    app.kubernetes.io/instance: "nodegroup-tagger"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "nodegroup-tagger-autoscaler"
 subjects:
   - kind: ServiceAccount
     name: "nodegroup-tagger"

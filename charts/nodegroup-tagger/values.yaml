@@ -36,7 +36,8 @@ awsBurst: 100
 # A new spec that would change or remove existing tags on more than this many node groups is held until you approve it.
 # 0 holds every such spec, and null holds none.
 maxChangedGroups: null
-# Write the tags of the node labels that pending pods ask for. This lets the controller list and watch all pods.
+# Write the tags of the node labels that pending pods ask for, and put an Event on each pod that no node group would
+# serve. This lets the controller read all pods, DaemonSets, claims and volumes, and create Events in any namespace.
 watchPods: true
 # json or text.
 logFormat: json

@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use sandbox::{Proxy, Sandbox, binary, node, output, repository};
 use serde_json::{Value, json};
 
-use crate::{TEMPLATE, assert_mentions, plan::ran};
+use crate::{TEMPLATE, assert_mentions, iam::STATIC_KEYS, plan::ran};
 
 pub fn command(it: &Sandbox, arguments: &str) -> Command {
     let mut command = it.command(binary());
@@ -17,7 +17,7 @@ pub fn command(it: &Sandbox, arguments: &str) -> Command {
 
 /// No controller manager runs in the sandbox, so nothing else makes the service account that a pod
 /// needs.
-fn with_namespaces() -> Sandbox {
+pub fn with_namespaces() -> Sandbox {
     let it = Sandbox::start();
     it.kube.send(
         "POST",
@@ -35,7 +35,7 @@ fn with_namespaces() -> Sandbox {
     it
 }
 
-fn create(it: &Sandbox, objects: Vec<Value>) {
+pub fn create(it: &Sandbox, objects: Vec<Value>) {
     output(
         it.kubectl().args(["create", "-f"]).arg(
             it.file(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()),
@@ -43,7 +43,7 @@ fn create(it: &Sandbox, objects: Vec<Value>) {
     );
 }
 
-fn pod(namespace: &str, name: &str, mut spec: Value) -> Value {
+pub fn pod(namespace: &str, name: &str, mut spec: Value) -> Value {
     spec.as_object_mut()
         .unwrap()
         .entry("containers")
@@ -51,8 +51,8 @@ fn pod(namespace: &str, name: &str, mut spec: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": name}, "spec": spec})
 }
 
-fn asking(resources: Value) -> Value {
-    json!([{"name": "c", "image": "none", "resources": {"limits": resources}}])
+pub fn asking(resources: Value) -> Value {
+    json!([{"name": "c", "image": "none", "resources": {"requests": resources, "limits": resources}}])
 }
 
 fn daemon_set(name: &str, cpu: &str) -> Value {
@@ -98,7 +98,10 @@ fn it_agrees_with_the_real_autoscaler_on_every_recorded_case() {
             it.aws.delete_tag(name, key.as_str().unwrap());
         }
         objects.extend(case["objects"].as_array().cloned().into_iter().flatten());
-        let mut pod = pod("default", name, case["pod"].clone());
+        let mut spec = case["pod"].clone();
+        let labels = spec.as_object_mut().unwrap().remove("labels");
+        let mut pod = pod("default", name, spec);
+        pod["metadata"]["labels"] = json!(labels);
         pod["spec"]["nodeSelector"]["case"] = json!(name);
         pods.push(pod);
     }
@@ -112,7 +115,7 @@ fn it_agrees_with_the_real_autoscaler_on_every_recorded_case() {
         let answer: Value = serde_json::from_str(&output).unwrap();
         assert_eq!(
             (code, cases.len(), answer["pods"].as_array().unwrap().len()),
-            (1, 46, 46)
+            (1, 57, 57)
         );
         for case in &cases {
             let named = |all: &Value| {
@@ -210,53 +213,6 @@ fn the_text_leads_from_a_pending_pod_to_a_policy_and_on_to_a_node() {
 }
 
 #[test]
-fn a_manifest_of_any_workload_is_explained_with_nothing_installed_and_its_text_stays_text() {
-    let it = Sandbox::bare("current");
-    it.aws.add_groups(["web"]);
-    let explain = |object: Value| {
-        ran(command(&it, "explain")
-            .arg("-f")
-            .arg(it.file(object.to_string().replace('\u{9b}', "\\u009b"))))
-    };
-    let template =
-        |cpu: Value| json!({"template": {"spec": {"containers": asking(json!({"cpu": cpu}))}}});
-    let object =
-        |kind: &str, spec| json!({"kind": kind, "metadata": {"name": "app"}, "spec": spec});
-    for (kind, spec) in [
-        ("Deployment", template(json!(0.5))),
-        ("StatefulSet", template(json!(1))),
-        ("Job", template(json!("1"))),
-        (
-            "CronJob",
-            json!({"jobTemplate": {"spec": template(json!(1))}}),
-        ),
-    ] {
-        let (code, output, _) = explain(object(kind, spec));
-        assert_eq!(
-            (code, output.lines().next()),
-            (0, Some("default/app: web would scale up."))
-        );
-    }
-    assert_mentions(
-        explain(object("Job", template(json!("lots")))).2,
-        &[":1: spec.template.spec.containers[0].resources.limits.cpu: must be a quantity"],
-    );
-    assert_mentions(
-        explain(json!({"kind": "Service"})).2,
-        &["there is no Pod, Deployment"],
-    );
-    let (code, output, _) = explain(pod(
-        "ml",
-        "a\x1b[2J",
-        json!({"nodeSelector": {"a\u{9b}": "\u{202e}\n"}}),
-    ));
-    assert!(
-        code == 1 && !output.contains(['\x1b', '\u{9b}', '\u{202e}']),
-        "{output}"
-    );
-}
-
-#[test]
 fn what_may_not_be_read_is_a_note_and_an_unknown_and_the_deployments_flags_count() {
     let it = with_namespaces();
     it.aws.add_groups(["web"]);
@@ -275,12 +231,16 @@ fn what_may_not_be_read_is_a_note_and_an_unknown_and_the_deployments_flags_count
     let (code, output, _) = ran(command(&it, "explain app").env("KUBECONFIG", proxy.kubeconfig()));
     assert_eq!(
         (code, output.lines().next()),
-        (1, Some("default/app: not known."))
+        (
+            1,
+            Some("default/app: it is not known whether a node group will scale up.")
+        )
     );
     assert_mentions(
         output,
         &[
             "cannot list daemonsets",
+            "nodegroup-tagger-viewer",
             "policies are not known",
             "flags are not known",
         ],
@@ -301,5 +261,56 @@ fn what_may_not_be_read_is_a_note_and_an_unknown_and_the_deployments_flags_count
     assert_mentions(
         ran(&mut command(&it, "explain app")).1,
         &["lacks the tag \"ours\""],
+    );
+}
+
+#[test]
+fn a_launch_configuration_is_named_as_the_reason_that_the_type_is_not_known() {
+    let it = with_namespaces();
+    let discovered = json!({"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/prod": "owned"});
+    it.aws.tell(
+        "put-self-managed",
+        json!({"name": "old", "tags": discovered}),
+    );
+    it.kube
+        .add_pod("app", json!({"containers": asking(json!({"cpu": 1}))}));
+    let (code, output, _) = ran(&mut command(&it, "explain"));
+    assert!(code == 1 && !output.contains("credentials"), "{output}");
+    assert_mentions(output, &["not known: the ASG uses a launch configuration"]);
+}
+
+#[test]
+fn without_aws_credentials_it_points_to_the_event_on_the_pod() {
+    let it = with_namespaces();
+    it.kube.add_pod("app", json!({}));
+    let mut explain = command(&it, "explain");
+    for name in STATIC_KEYS {
+        explain.env_remove(name);
+    }
+    let (code, _, error) = ran(&mut explain);
+    assert_eq!(code, 2);
+    assert_mentions(error, &["kubectl describe pod", "NoNodeGroup"]);
+}
+
+#[test]
+fn a_daemon_sets_pod_is_explained_once_it_is_unschedulable() {
+    let it = with_namespaces();
+    it.aws.add_groups(["web"]);
+    let mut agent = pod("default", "agent", json!({}));
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": true});
+    agent["metadata"]["ownerReferences"] = json!([owner]);
+    create(&it, vec![agent]);
+    assert_eq!(ran(&mut command(&it, "explain")).0, 0);
+
+    it.kube.mark_unschedulable("agent");
+    let (code, output, _) = ran(&mut command(&it, "explain"));
+    assert_eq!(code, 1);
+    assert_mentions(
+        output,
+        &[
+            "the autoscaler ignores the pod",
+            "that node is full",
+            "No node is ever added",
+        ],
     );
 }

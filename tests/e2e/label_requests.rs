@@ -141,7 +141,7 @@ fn plan_and_explain_know_what_pods_ask_for() {
     };
     let (code, text, _) = explain_manifest();
     assert_eq!(code, 0, "{text}");
-    assert_mentions(text, &["web would scale up", "once the pod exists"]);
+    assert_mentions(text, &["web will scale up", "once the pod exists"]);
 
     it.kube.add_unschedulable_pod("stuck", selecting(1));
     let (_, text, _) = ran(&mut command(&it, "plan"));

@@ -114,3 +114,12 @@ def test_a_deletion_between_pages_skips_nothing(aws: Driver) -> None:
     token = aws.autoscaling.describe_auto_scaling_groups(MaxRecords=1)["NextToken"]
     aws.control("delete-self-managed", name="a")
     assert [asg["AutoScalingGroupName"] for asg in describe(aws, NextToken=token)] == ["b"]
+
+
+def test_activities_come_newest_first(aws: Driver) -> None:
+    asg = aws.put_group()
+    aws.control("add-activity", group="web", status="Successful", instance="i-1", minutesAgo=5)
+    aws.control("add-activity", group="web", status="Failed", message="no capacity")
+    newer, older = aws.autoscaling.describe_scaling_activities(AutoScalingGroupName=asg)["Activities"]
+    assert (newer["StatusCode"], newer["StatusMessage"]) == ("Failed", "no capacity")
+    assert older["Description"].endswith(": i-1") and older["StartTime"] < newer["StartTime"]

@@ -1,4 +1,4 @@
-//! Pods in the namespace `default`. The sandbox runs no scheduler, so tests play its part.
+//! Pods in the namespace `default`. Unless a test starts the scheduler, it plays that part itself.
 
 use serde_json::{Value, json};
 
@@ -26,9 +26,22 @@ impl Kubernetes {
     }
 
     pub fn mark_unschedulable(&self, name: &str) {
-        let condition =
-            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
-        let path = format!("{}/{name}/status", Self::PODS);
+        self.set_unschedulable("default", name, Value::Null);
+    }
+
+    /// As if the scheduler had given up on the pod long ago.
+    pub fn mark_long_unschedulable(&self, namespace: &str, name: &str) {
+        self.set_unschedulable(namespace, name, json!("2020-01-01T00:00:00Z"));
+    }
+
+    fn set_unschedulable(&self, namespace: &str, name: &str, since: Value) {
+        let condition = json!({
+            "type": "PodScheduled",
+            "status": "False",
+            "reason": "Unschedulable",
+            "lastTransitionTime": since,
+        });
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status");
         self.send(
             "PATCH",
             &path,

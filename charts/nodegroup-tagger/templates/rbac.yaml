@@ -26,6 +26,26 @@ subjects:
 {{- end }}
 {{- end -}}
 
+{{/* What `explain` reads about a pod, besides the pods themselves. */}}
+{{- define "nodegroup-tagger.schedulingRules" }}
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csistoragecapacities]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+{{- end -}}
+
+{{- $watchPods := eq (include "nodegroup-tagger.watchPods" .) "true" }}
 {{- if .Values.rbac.create }}
 {{- include "nodegroup-tagger.role" (dict "top" . "suffix" "" "namespace" "") }}
 rules:
@@ -45,10 +65,15 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers]
     verbs: [list]
-  {{- if eq (include "nodegroup-tagger.watchPods" .) "true" }}
+  {{- if $watchPods }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- include "nodegroup-tagger.schedulingRules" . }}
+  # A pod's Event lives in the pod's namespace.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   {{- end }}
 {{- $leases := default .Release.Namespace .Values.leaseNamespace }}
 {{- include "nodegroup-tagger.role" (dict "top" . "suffix" "-lease" "namespace" $leases) }}
@@ -73,4 +98,44 @@ rules:
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-priority-expander]
     verbs: [get, create, patch]
+{{- if $watchPods }}
+{{- include "nodegroup-tagger.role" (dict "top" . "suffix" "-autoscaler" "namespace" .Values.autoscalerNamespace) }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+{{- end }}
+---
+# All that the commands read. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ print (include "nodegroup-tagger.fullname" .) "-viewer" | quote }}
+  labels:
+    {{- include "nodegroup-tagger.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [nodegroup-tagger.dev]
+    resources: [nodegrouptagpolicies, nodegrouptagstates]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [nodes, events]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list]
+  {{- include "nodegroup-tagger.schedulingRules" . }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status, cluster-autoscaler-priority-expander]
+    verbs: [get]
 {{- end }}

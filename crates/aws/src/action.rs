@@ -12,6 +12,7 @@ pub enum Action {
     ListNodegroups,
     DescribeNodegroup,
     DescribeAutoScalingGroups,
+    DescribeScalingActivities,
     CreateOrUpdateTags,
     DeleteTags,
     DescribeLaunchTemplateVersions,
@@ -25,9 +26,10 @@ impl Action {
     fn service(self) -> &'static str {
         match self {
             Self::DescribeCluster | Self::ListNodegroups | Self::DescribeNodegroup => "eks",
-            Self::DescribeAutoScalingGroups | Self::CreateOrUpdateTags | Self::DeleteTags => {
-                "autoscaling"
-            }
+            Self::DescribeAutoScalingGroups
+            | Self::DescribeScalingActivities
+            | Self::CreateOrUpdateTags
+            | Self::DeleteTags => "autoscaling",
             Self::DescribeLaunchTemplateVersions
             | Self::DescribeInstanceTypes
             | Self::DescribeInstances

@@ -12,7 +12,7 @@ use aws_sdk_autoscaling::{
 use futures::TryFutureExt;
 use nodegroup_tagger_core::{
     api::{GroupKind, Tag},
-    inventory::{Asg, CUSTOM_AMI, Group, Pool, Tags, keys},
+    inventory::{Asg, CUSTOM_AMI, Group, Pool, Tags, UnnamedType, keys},
     report::{Change, OptionalRead, Problem, Read},
     sync::Failure,
 };
@@ -55,6 +55,7 @@ impl AsgDescription {
             asg: Asg {
                 tags: take_tags(&mut group).shared_through(pool),
                 launch_suspended: why_launch_is_suspended(&group),
+                unnamed_type: unnamed_type(&group),
                 name: group.auto_scaling_group_name?,
                 arn: group.auto_scaling_group_arn?,
                 zones: group.availability_zones.unwrap_or_default(),
@@ -134,6 +135,27 @@ fn mixed_instance_types(group: &AutoScalingGroup) -> Vec<String> {
     overrides
         .filter_map(|it| it.instance_type.clone())
         .collect()
+}
+
+fn unnamed_type(group: &AutoScalingGroup) -> Option<UnnamedType> {
+    let overrides = mixed_template(group).map_or(&[][..], |template| template.overrides());
+    let Some(requirements) = overrides.iter().find_map(|it| it.instance_requirements()) else {
+        return group
+            .launch_configuration_name()
+            .map(|_| UnnamedType::LaunchConfiguration);
+    };
+    let has_nvidia_gpus = requirements
+        .accelerator_manufacturers()
+        .contains(&types::AcceleratorManufacturer::Nvidia)
+        && requirements
+            .accelerator_types()
+            .contains(&types::AcceleratorType::Gpu);
+    let gpus = requirements.accelerator_count().filter(|_| has_nvidia_gpus);
+    Some(UnnamedType::Requirements {
+        cpus: size(requirements.v_cpu_count().and_then(|count| count.min)),
+        memory_mib: size(requirements.memory_mib().and_then(|memory| memory.min)).into(),
+        nvidia_gpus: size(gpus.and_then(|count| count.min)),
+    })
 }
 
 fn why_launch_is_suspended(group: &AutoScalingGroup) -> Option<String> {

@@ -3,6 +3,7 @@
 //! No type of the AWS SDK leaves this crate.
 
 mod action;
+mod activities;
 mod autoscaling;
 mod credentials;
 mod ec2;

@@ -1,7 +1,7 @@
 //! Plans, tags, repairs and explains, with the real controller in the sandbox.
 
 use anyhow::{Result, ensure};
-use sandbox::{CLUSTER, Sandbox, binary, output, repository, tool, wait_for_equal};
+use sandbox::{CLUSTER, Sandbox, binary, output, repository, tool, wait_for_equal, wait_until};
 use serde_json::json;
 
 const POLICY: &str = "manifests/examples/everything.yaml";
@@ -36,6 +36,9 @@ pub fn show(keep: bool) -> Result<()> {
 
     step("The pod would now get its node");
     nodegroup_tagger(&sandbox, &["explain"], 0)?;
+
+    step("Another pod fits no group. Its owner has no AWS credentials, and sees why on the pod");
+    show_the_event_on_a_pod(&sandbox);
 
     step("Someone sets CostCenter to 0 on the ASG of gpu");
     show_a_repair(&sandbox);
@@ -78,6 +81,23 @@ fn add_pending_pod(sandbox: &Sandbox) {
     });
     sandbox.kube.allow_pods();
     sandbox.kube.add_pod("train-0", spec);
+}
+
+fn show_the_event_on_a_pod(sandbox: &Sandbox) {
+    let spec = json!({
+        "containers": [{"name": "train", "image": "none", "resources": {"limits": {"nvidia.com/gpu": 1}}}],
+    });
+    sandbox.kube.add_pod("train-1", spec);
+    sandbox.kube.mark_long_unschedulable("default", "train-1");
+    wait_until("the Event", || {
+        let events = sandbox.kube.list("/api/v1/namespaces/default/events");
+        events.iter().any(|event| event["reason"] == "NoNodeGroup")
+    });
+    println!("$ kubectl describe pod train-1\n...");
+    let described = output(sandbox.kubectl().args(["describe", "pod", "train-1"]));
+    for line in described.lines().skip_while(|line| *line != "Events:") {
+        println!("{line}");
+    }
 }
 
 fn show_a_repair(sandbox: &Sandbox) {

@@ -75,7 +75,13 @@ fn explain_prints_the_json_of_755f55d() {
     RELEASE_755F55D.restore(&sandbox);
     let pods = RELEASE_755F55D.path("pods.json");
     let today = printed_json(command(&sandbox, "explain", "json").arg("-f").arg(pods), 1);
-    assert_holds(&today, &RELEASE_755F55D.json("explain.json"));
+    // That release could not judge a topology spread, and said so. Today's judges it.
+    let mut released: Value = RELEASE_755F55D.json("explain.json");
+    for group in released["pods"][4]["nodeGroups"].as_array_mut().unwrap() {
+        let causes = group["causes"].as_array_mut().unwrap();
+        causes.retain(|cause| cause["name"] != "a DoNotSchedule topology spread");
+    }
+    assert_holds(&today, &released);
 }
 
 #[test]

@@ -64,6 +64,8 @@ class Account:
         self.copied: dict[str, tuple[Data, TemplateOverrides]] = {}
         """What EKS makes its own launch template from, by the node group's ARN."""
         self.deleted_but_listed: dict[str, set[str]] = defaultdict(set)
+        self.activities: dict[str, list[dict[str, object]]] = defaultdict(list)
+        """Oldest first, by the name of the ASG."""
         self.unlisted: set[str] = set()
         """The ARNs of the node groups that EKS denies having."""
 

@@ -17,7 +17,13 @@ MAX_TAGS_PER_CALL = 25
 
 
 class AutoScaling(Handler, AutoScalingResponse):
-    ACTIONS = ("DescribeAutoScalingGroups", "DescribeTags", "CreateOrUpdateTags", "DeleteTags")
+    ACTIONS = (
+        "DescribeAutoScalingGroups",
+        "DescribeScalingActivities",
+        "DescribeTags",
+        "CreateOrUpdateTags",
+        "DeleteTags",
+    )
 
     @property
     def autoscaling_backend(self) -> AutoScalingBackend:
@@ -33,6 +39,11 @@ class AutoScaling(Handler, AutoScalingResponse):
         # All that moto's handler adds to this is paging, which fails once the last group of a page is deleted.
         found = self.autoscaling_backend.describe_auto_scaling_groups(names, filters)
         return self.page("AutoScalingGroups", sorted((asg.name, asg) for asg in found), limit)
+
+    def describe_scaling_activities(self) -> ActionResult:
+        activities = self.account.activities[self.params.get("AutoScalingGroupName", "")]
+        newest_first = ((f"{place:06}", activity) for place, activity in enumerate(reversed(activities)))
+        return self.page("Activities", newest_first, self._max_records())
 
     def describe_tags(self) -> ActionResult:
         self._filters(lambda name: name in (RESOURCE_TYPE, "key", "value"))

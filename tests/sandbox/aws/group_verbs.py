@@ -1,6 +1,7 @@
 """Control verbs that make, change and delete clusters and groups, as EKS and other tools would."""
 
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
 from aws import asgs, node_groups, templates
 from aws.account import DEFAULT_CLUSTER, Account
@@ -101,6 +102,30 @@ class GroupVerbs:
         asg = self._account.asg(cluster, group)
         self._account.self_managed.pop(asg.name, None)
         self._delete_asg(asg)
+
+    def add_activity(
+        self,
+        group: str,
+        status: Literal["InProgress", "Successful", "Failed", "Cancelled"],
+        message: str | None = None,
+        instance: str | None = None,
+        minutes_ago: int = 0,
+        cluster: str = DEFAULT_CLUSTER,
+    ) -> None:
+        """Records a launch as the ASG's latest activity."""
+        name = self._account.asg(cluster, group).name
+        activities = self._account.activities[name]
+        activities.append(
+            {
+                "ActivityId": f"activity-{len(activities)}",
+                "AutoScalingGroupName": name,
+                "Description": "Launching a new EC2 instance" + (f": {instance}" if instance else "."),
+                "Cause": "The desired capacity was raised.",
+                "StartTime": datetime.now(UTC) - timedelta(minutes=minutes_ago),
+                "StatusCode": status,
+                "StatusMessage": message,
+            }
+        )
 
     def all_asgs(self, cluster: str = DEFAULT_CLUSTER) -> dict[str, dict[str, str]]:
         return {group: {"name": asg.name, "arn": asg.arn} for group, asg in self._account.asgs(cluster).items()}

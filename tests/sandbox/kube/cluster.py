@@ -1,4 +1,4 @@
-"""Starts etcd and kube-apiserver on loopback."""
+"""Starts etcd and kube-apiserver on loopback, and kube-scheduler if a test asks for it."""
 
 import json
 import platform
@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
 
 from keeper import Keeper
 from kube.certificates import Certificates
@@ -84,6 +85,19 @@ class Cluster:
         ]
         self._keeper.start("kube-apiserver", command, {})
         self._wait_for("kube-apiserver", self._api_server_ready)
+
+    def start_scheduler(self) -> None:
+        command = [
+            # The package that has the API server has the scheduler too.
+            str(Path(self._api_server).with_name("kube-scheduler")),
+            f"--kubeconfig={self.kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=1000",
+            "--kube-api-burst=1000",
+        ]
+        self._keeper.start("kube-scheduler", command, {})
+        self._wait_for("kube-scheduler", lambda: "Starting Kubernetes Scheduler" in self._keeper.log("kube-scheduler"))
 
     def _start_etcd(self) -> None:
         command = [

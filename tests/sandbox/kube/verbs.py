@@ -20,6 +20,9 @@ class KubeVerbs:
         self._cluster.issuer = issuer or self._cluster.issuer
         self._cluster.restart_api_server()
 
+    def start_scheduler(self) -> None:
+        self._cluster.start_scheduler()
+
     def kube_proxy(self) -> dict[str, object]:
         id, proxy = next(self._ids), Proxy(self._cluster)
         self._proxies[id] = proxy

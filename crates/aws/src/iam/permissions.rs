@@ -67,6 +67,7 @@ impl Place {
 
         let mut actions = vec![
             Action::DescribeAutoScalingGroups,
+            Action::DescribeScalingActivities,
             Action::DescribeLaunchTemplateVersions,
             Action::DescribeInstanceTypes,
         ];

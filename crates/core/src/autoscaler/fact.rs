@@ -26,7 +26,7 @@ pub enum FactSource {
 }
 
 /// A label, taint or resource of the real node, as one source gives it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fact<'a, T> {
     pub name: &'a str,
     pub value: T,

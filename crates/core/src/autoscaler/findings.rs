@@ -75,7 +75,8 @@ fn unknown_disk(
     }
     let message = format!(
         "{cause}, so this group does not scale up from zero for a pod that asks for {STORAGE}. \
-         Declare it under autoscaler.nodeTemplate.resources, or run a node once."
+         Run a node once, or declare it under autoscaler.nodeTemplate.resources, in a policy that \
+         selects only this group."
     );
     let problem = Problem::new(Reason::UnknownDisk, message);
     Some(Finding::about(STORAGE, problem))
@@ -90,7 +91,8 @@ fn unknown_windows_build(
     }
     let message = format!(
         "the build of AMI type {:?} is not known. \
-         Declare {WINDOWS_BUILD} under autoscaler.nodeTemplate.labels.",
+         Declare {WINDOWS_BUILD} under autoscaler.nodeTemplate.labels, in a policy that selects \
+         only this group.",
         facts.group.ami_type
     );
     let problem = Problem::new(Reason::UnknownWindowsBuild, message);
@@ -170,7 +172,7 @@ fn not_discovered(facts: GroupFacts, is_wanted: &dyn Fn(&str) -> bool) -> Option
     }
     let message = format!(
         "the ASG lacks the {}, so Cluster Autoscaler may not find it. \
-         Set autoscaler.discovery: Enabled.",
+         Set autoscaler.discovery: Enabled, in a policy that selects only this group.",
         named("tag", &missing)
     );
     Some(Problem::new(Reason::NotDiscovered, message))
@@ -202,7 +204,7 @@ fn why_not_learned_from(node: &Node, facts: GroupFacts) -> Option<&'static str> 
         None if node.is_settled(facts.snapshot.now) && node.instance_type().is_none() => {
             "has no label node.kubernetes.io/instance-type, so its resources are not learned. \
              Check its cloud provider settings, or declare them under \
-             autoscaler.nodeTemplate.resources."
+             autoscaler.nodeTemplate.resources, in a policy that selects only this group."
         }
         None => return None,
     };

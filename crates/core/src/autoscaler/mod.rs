@@ -53,10 +53,11 @@ pub(crate) use self::{
     learn::remember,
     model::{NodeModel, findings_without_policy},
     names::{
-        KUBERNETES_ZONE_LABELS, ZONE_ID, ZONE_LABELS, is_derivable, is_of_the_size,
-        is_startup_taint, is_windows_label,
+        CPU, HOSTNAME, KUBERNETES_ZONE_LABELS, MEMORY, ZONE_ID, ZONE_LABELS, is_derivable,
+        is_of_the_size, is_startup_taint, is_windows_label,
     },
     real_node::is_tagged_by_default,
     rules::misleads_autoscaler,
+    template_node::UnknownType,
     template_tags::amount_for_tag,
 };

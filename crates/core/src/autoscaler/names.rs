@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use crate::{inventory::ACCELERATORS, policy::Globs};
 
-pub(super) const CPU: &str = "cpu";
-pub(super) const MEMORY: &str = "memory";
+pub(crate) const CPU: &str = "cpu";
+pub(crate) const MEMORY: &str = "memory";
 pub(super) const PODS: &str = "pods";
 pub(super) const STORAGE: &str = "ephemeral-storage";
 pub(super) const WINDOWS_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";
@@ -13,7 +13,7 @@ pub(super) const EFA: &str = "vpc.amazonaws.com/efa";
 
 pub(super) const OS: &str = "kubernetes.io/os";
 pub(super) const ARCH: &str = "kubernetes.io/arch";
-pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(super) const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub(super) const GPU_PRESENT: &str = "nvidia.com/gpu.present";
 pub(super) const ACCELERATOR: &str = "k8s.amazonaws.com/accelerator";

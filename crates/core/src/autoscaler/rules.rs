@@ -3,10 +3,10 @@
 //! The template node is built from these rules. The controller does not know the autoscaler's
 //! flags, so its tags and findings use the rules directly.
 
-use super::names::{CPU, PODS};
+use super::names::{CPU, KUBERNETES_ZONE_LABELS, PODS, REGION_LABELS};
 use crate::{
     api::Taint,
-    inventory::{Amount, Asg, Group, InstanceType, TemplateTagKind, keys},
+    inventory::{Amount, Asg, Group, INSTANCE_TYPE_LABELS, InstanceType, TemplateTagKind, keys},
 };
 
 /// The operating system of a template node that no tag corrects.
@@ -17,6 +17,14 @@ pub(super) const ASSUMED_PODS: u32 = 110;
 /// The autoscaler asks EKS about the node group that these two template labels name.
 pub(super) const CLUSTER_NAME_LABEL: &str = "cluster-name";
 pub(super) const NODE_GROUP_NAME_LABEL: &str = "nodegroup-name";
+
+/// Recent versions put this label on a template node that is no copy, with the value `true`.
+pub(super) const TEMPLATE_NODE_LABEL: &str = "cluster-autoscaler.kubernetes.io/template-node";
+
+/// Each label that the autoscaler copies to an older name, with that name. It does so after it has
+/// applied the tags.
+pub(super) const COPIED_LABELS: [[&str; 2]; 3] =
+    [INSTANCE_TYPE_LABELS, REGION_LABELS, KUBERNETES_ZONE_LABELS];
 
 /// Whether a tag for this label would send the autoscaler to another cluster or node group.
 pub(crate) fn misleads_autoscaler(label: &str) -> bool {
@@ -73,7 +81,8 @@ pub(super) fn taints_read_from_eks(group: &Group) -> impl Iterator<Item = &Taint
 
 /// Whether the autoscaler leaves this taint off every template node, with no flag that says so.
 pub(super) fn always_ignores_taint(key: &str) -> bool {
-    const KEYS: [&str; 11] = [
+    const KEYS: [&str; 12] = [
+        "NodeWithImpairedVolumes",
         "node.kubernetes.io/not-ready",
         "node.kubernetes.io/unreachable",
         "node.kubernetes.io/unschedulable",

@@ -5,11 +5,12 @@ use std::{
     sync::LazyLock,
 };
 
+use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Container;
 use regex::Regex;
 
-use super::{discovery::DiscoveryTag, rules, status};
-use crate::inventory::{Asg, keys};
+use super::{discovery::DiscoveryTag, rules, status::Status};
+use crate::inventory::{Amount, Asg, keys};
 
 const QUOTES: [char; 2] = ['"', '\''];
 
@@ -17,6 +18,12 @@ const QUOTES: [char; 2] = ['"', '\''];
 pub struct AutoscalerSettings {
     /// The autoscaler's minor version, which follows that of Kubernetes.
     pub minor: u32,
+    /// Without a known patch version, the latest is assumed.
+    patch: Option<u32>,
+    /// The name of the ConfigMap in which it writes its status.
+    pub status_config_map: String,
+    /// Its Deployment was found, and has no ready replica.
+    pub is_stopped: bool,
     /// The namespace in which it writes its status, if a flag names one.
     pub namespace: Option<String>,
     /// The tags that an ASG must have to be discovered. If there are none, no ASG is discovered.
@@ -24,11 +31,22 @@ pub struct AutoscalerSettings {
     /// The maximum size of each ASG that `--nodes` names.
     named_asgs: BTreeMap<String, u32>,
     ignored_taints: BTreeSet<String>,
+    ignored_taint_prefixes: Vec<String>,
+    has_a_balancing_label: bool,
+    /// The value of `--enable-csi-node-aware-scheduling`, if it is given.
+    csi_aware_flag: Option<bool>,
+    /// The autoscaler looks at these schedulers' pods before they are marked `Unschedulable`.
+    bypassed_schedulers: Vec<String>,
+    /// If there are any, the autoscaler looks only at these schedulers' pods.
+    allowed_schedulers: Vec<String>,
+    /// How long the autoscaler waits for a node that it has asked for.
+    pub(crate) provision_time: SignedDuration,
     /// The autoscaler adds no node for a pod with a lower priority.
     pub(crate) priority_cutoff: i32,
     pub(crate) max_nodes_total: Option<usize>,
-    /// The autoscaler's own words on each ASG that it has backed off from or holds unhealthy.
-    pub(crate) troubled_asgs: BTreeMap<String, String>,
+    pub(crate) max_cores_total: Option<Amount>,
+    pub(crate) max_memory_total: Option<Amount>,
+    pub(crate) status: Status,
 }
 
 impl AutoscalerSettings {
@@ -38,13 +56,24 @@ impl AutoscalerSettings {
     fn without_flags(minor: u32) -> Self {
         Self {
             minor,
+            patch: None,
+            status_config_map: "cluster-autoscaler-status".to_owned(),
+            is_stopped: false,
             namespace: None,
             discovery_tags: Vec::new(),
             named_asgs: BTreeMap::new(),
             ignored_taints: BTreeSet::new(),
+            ignored_taint_prefixes: Vec::new(),
+            has_a_balancing_label: false,
+            csi_aware_flag: None,
+            bypassed_schedulers: Vec::new(),
+            allowed_schedulers: Vec::new(),
+            provision_time: SignedDuration::from_mins(15),
             priority_cutoff: -10,
             max_nodes_total: None,
-            troubled_asgs: BTreeMap::new(),
+            max_cores_total: None,
+            max_memory_total: None,
+            status: Status::default(),
         }
     }
 
@@ -59,8 +88,12 @@ impl AutoscalerSettings {
 
     /// `default_minor` is used if the image's tag names no version.
     pub fn of_container(container: &Container, default_minor: u32) -> Self {
-        let minor = container.image.as_deref().and_then(minor_of_image);
-        let mut settings = Self::without_flags(minor.unwrap_or(default_minor));
+        let version = container.image.as_deref().and_then(version_of_image);
+        let (minor, patch) = version.unwrap_or((default_minor, None));
+        let mut settings = Self {
+            patch,
+            ..Self::without_flags(minor)
+        };
 
         let line = command_line(container);
         let mut words = line
@@ -91,6 +124,24 @@ impl AutoscalerSettings {
                 }
             }
             "--max-nodes-total" => self.max_nodes_total = value.parse().ok().filter(|it| *it > 0),
+            "--cores-total" => self.max_cores_total = upper_limit(value).map(Amount::whole),
+            "--memory-total" => {
+                let mebibytes = upper_limit(value).map(|gibibytes| gibibytes.saturating_mul(1024));
+                self.max_memory_total = mebibytes.map(Amount::mebibytes);
+            }
+            "--startup-taint-prefix" => self.ignored_taint_prefixes.extend(list(value)),
+            "--balancing-label" => self.has_a_balancing_label = true,
+            "--enable-csi-node-aware-scheduling" => {
+                self.csi_aware_flag = Some(!value.starts_with(['f', 'F', '0']));
+            }
+            "--bypassed-scheduler-names" => self.bypassed_schedulers.extend(list(value)),
+            "--allowed-scheduler-names" => self.allowed_schedulers.extend(list(value)),
+            "--max-node-provision-time" => {
+                if let Ok(time) = value.parse() {
+                    self.provision_time = time;
+                }
+            }
+            "--status-config-map-name" => self.status_config_map = value.to_owned(),
             "--namespace" => self.namespace = Some(value.to_owned()),
             _ => {}
         }
@@ -127,9 +178,9 @@ impl AutoscalerSettings {
         }
     }
 
-    /// Takes in the text of the ConfigMap `cluster-autoscaler-status`.
+    /// Takes in the text of the status ConfigMap.
     pub fn read_status(&mut self, text: &str) {
-        self.troubled_asgs.extend(status::troubled_asgs(text));
+        self.status = Status::parse(text);
     }
 
     /// Whether the autoscaler knows the ASG, by its tags or by its name.
@@ -153,7 +204,44 @@ impl AutoscalerSettings {
     }
 
     pub(crate) fn ignores_taint(&self, key: &str) -> bool {
-        rules::always_ignores_taint(key) || self.ignored_taints.contains(key)
+        let mut prefixes = self.ignored_taint_prefixes.iter();
+        rules::always_ignores_taint(key)
+            || self.ignored_taints.contains(key)
+            || prefixes.any(|prefix| key.starts_with(prefix))
+    }
+
+    pub(crate) fn bypasses_scheduler(&self, name: &str) -> bool {
+        self.bypassed_schedulers.iter().any(|it| it == name)
+    }
+
+    pub(crate) fn allows_scheduler(&self, name: &str) -> bool {
+        self.allowed_schedulers.is_empty() || self.allowed_schedulers.iter().any(|it| it == name)
+    }
+
+    /// Whether the autoscaler asks which CSI drivers a template node has.
+    pub(crate) fn is_csi_aware(&self) -> bool {
+        self.minor >= 35 && self.csi_aware_flag.unwrap_or(self.minor >= 37)
+    }
+
+    /// Whether this version learns an empty group's CSI drivers from a tag.
+    pub(crate) fn reads_csi_driver_tag(&self) -> bool {
+        self.minor > 35
+    }
+
+    /// Whether the copy of a running node gains the resources that the tags or the type have.
+    pub(super) fn adds_resources_to_copies(&self) -> bool {
+        !self.has_a_balancing_label || self.minor > 36
+    }
+
+    pub(super) fn labels_template_nodes(&self) -> bool {
+        let first_patch = match self.minor {
+            ..33 => return false,
+            33 => 5,
+            34 => 4,
+            35 => 1,
+            _ => 0,
+        };
+        self.patch.is_none_or(|patch| patch >= first_patch)
     }
 
     /// Whether this version asks EKS for a managed group's labels and resource tags.
@@ -167,9 +255,24 @@ impl AutoscalerSettings {
     }
 }
 
-fn minor_of_image(image: &str) -> Option<u32> {
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| keys::pattern(r":v?1\.([0-9]{1,3})\b"));
-    VERSION.captures(image)?[1].parse().ok()
+/// The minor version and the patch version in the image's tag.
+fn version_of_image(image: &str) -> Option<(u32, Option<u32>)> {
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| keys::pattern(r":v?1\.([0-9]{1,3})\b(?:\.([0-9]{1,3}))?"));
+    let found = VERSION.captures(image)?;
+    let patch = found.get(2).and_then(|patch| patch.as_str().parse().ok());
+    Some((found[1].parse().ok()?, patch))
+}
+
+/// The flag's value has the form `MIN:MAX`. A maximum of 0 is no limit.
+fn upper_limit(flag_value: &str) -> Option<u64> {
+    let (_, most) = flag_value.split_once(':')?;
+    most.parse().ok().filter(|most| *most > 0)
+}
+
+fn list(flag_value: &str) -> impl Iterator<Item = String> {
+    let items = flag_value.split(',').filter(|item| !item.is_empty());
+    items.map(str::to_owned)
 }
 
 /// The container's command and arguments as one line, with each `$(NAME)` filled in.

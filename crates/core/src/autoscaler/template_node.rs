@@ -1,7 +1,8 @@
 //! The node that Cluster Autoscaler assumes a group would get.
 //!
-//! It copies a running node if the group has one. Otherwise it starts from the instance type,
-//! applies the ASG's tags as they are now, and then applies what it reads from EKS.
+//! It starts from the instance type, applies the ASG's tags as they are now, and then applies what
+//! it reads from EKS. If the group has a running node, it copies that node instead, and takes only
+//! the resources that the copy lacks from the rest.
 
 use std::collections::BTreeMap;
 
@@ -15,9 +16,9 @@ use crate::{
     api::{GroupKind, Taint},
     inventory::{
         Amount, Group, GroupFacts, INSTANCE_TYPE_LABELS, InstanceType, NVIDIA_GPU, Node,
-        TemplateTagKind, parse_taint,
+        TemplateTagKind, UnnamedType, parse_taint,
     },
-    report::{Problem, Reason},
+    report::Problem,
 };
 
 /// Where the autoscaler has a label, taint or amount from.
@@ -37,6 +38,16 @@ pub struct Assumed<T> {
     pub origin: Origin,
 }
 
+/// Why the labels and amounts that follow from the instance type are not known.
+#[derive(Clone, Debug)]
+pub(crate) enum UnknownType {
+    NotRead(Problem),
+    LaunchConfiguration,
+    Requirements,
+    /// The group names no type, or one that EC2 does not know.
+    NotInEc2,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct TemplateNode {
     labels: BTreeMap<String, Assumed<String>>,
@@ -44,30 +55,67 @@ pub struct TemplateNode {
     amounts: BTreeMap<String, Assumed<Amount>>,
     /// The name of the running node that this is a copy of, if it is one.
     pub copy_of: Option<String>,
-    /// Why the labels and amounts that follow from the instance type are missing, if they are.
-    type_problem: Option<Problem>,
+    unknown_type: Option<UnknownType>,
 }
 
 impl TemplateNode {
     /// If the group's nodes were not read, this is the node that the autoscaler assumes at zero.
     pub(crate) fn new(facts: GroupFacts, settings: &AutoscalerSettings) -> Self {
-        let mut node = Self::without_eks(facts, settings);
-        if node.copy_of.is_none() && settings.reads_node_groups() && node.leads_to_group(facts) {
+        let mut node = Self::from_asg(facts);
+        if settings.reads_node_groups() && node.leads_to_group(facts) {
             node.apply_node_group(facts.group, settings);
         }
-        node
+        node.finish(facts, settings)
     }
 
     /// The node that the autoscaler assumes if its IAM role may not describe node groups.
     pub(crate) fn without_eks(facts: GroupFacts, settings: &AutoscalerSettings) -> Self {
+        Self::from_asg(facts).finish(facts, settings)
+    }
+
+    fn finish(mut self, facts: GroupFacts, settings: &AutoscalerSettings) -> Self {
         let nodes = facts.nodes.unwrap_or_default();
-        let mut node = match nodes.iter().find(|node| node.ready_since.is_some()) {
-            Some(running) => Self::copy(running),
-            None => Self::from_asg(facts),
-        };
-        node.taints
+        if let Some(running) = nodes.iter().find(|node| node.ready_since.is_some()) {
+            let mut copy = Self::copy(running);
+            if settings.adds_resources_to_copies() {
+                copy.add_missing_amounts(self);
+            }
+            self = copy;
+        } else {
+            self.copy_labels_to_older_names();
+            if settings.labels_template_nodes() {
+                self.set_label(rules::TEMPLATE_NODE_LABEL, "true", Origin::Default);
+            }
+        }
+        self.taints
             .retain(|it| !settings.ignores_taint(&it.value.key));
-        node
+        self
+    }
+
+    fn add_missing_amounts(&mut self, at_zero: Self) {
+        for (name, amount) in at_zero.amounts {
+            if !amount.value.is_zero() {
+                self.amounts.entry(name).or_insert(amount);
+            }
+        }
+    }
+
+    fn copy_labels_to_older_names(&mut self) {
+        for [name, older_name] in rules::COPIED_LABELS {
+            if let Some(label) = self.labels.get(name) {
+                self.labels.insert(older_name.to_owned(), label.clone());
+            }
+        }
+    }
+
+    /// The label whose tag decides the value of this one. For most labels that is the label itself.
+    pub(crate) fn deciding_label<'n>(&self, name: &'n str) -> &'n str {
+        for [current_name, older_name] in rules::COPIED_LABELS {
+            if name == older_name && self.copy_of.is_none() {
+                return current_name;
+            }
+        }
+        name
     }
 
     fn copy(running: &Node) -> Self {
@@ -97,11 +145,8 @@ impl TemplateNode {
         node.set_amount(PODS, Amount::whole(rules::ASSUMED_PODS), Origin::Default);
         match facts.assumed_type() {
             Ok(Some(instance_type)) => node.apply_instance_type(instance_type),
-            Ok(None) => {
-                let message = "the group names no type that EC2 knows.";
-                node.type_problem = Some(Problem::new(Reason::AwsError, message));
-            }
-            Err(problem) => node.type_problem = Some(problem.clone()),
+            Ok(None) => node.apply_unnamed_type(facts.asg.unnamed_type.as_ref()),
+            Err(problem) => node.unknown_type = Some(UnknownType::NotRead(problem.clone())),
         }
         for (key, tag) in facts.tags.iter() {
             node.apply_asg_tag(key, &tag.value);
@@ -122,6 +167,24 @@ impl TemplateNode {
         for (name, amount) in amounts {
             self.set_amount(name, amount, Origin::Default);
         }
+    }
+
+    /// Of instance requirements, the autoscaler takes the minimums.
+    fn apply_unnamed_type(&mut self, unnamed_type: Option<&UnnamedType>) {
+        self.unknown_type = Some(match unnamed_type {
+            Some(&UnnamedType::Requirements {
+                cpus,
+                memory_mib,
+                nvidia_gpus,
+            }) => {
+                self.set_amount(CPU, Amount::whole(cpus), Origin::Default);
+                self.set_amount(MEMORY, Amount::mebibytes(memory_mib), Origin::Default);
+                self.set_amount(NVIDIA_GPU, Amount::whole(nvidia_gpus), Origin::Default);
+                UnknownType::Requirements
+            }
+            Some(UnnamedType::LaunchConfiguration) => UnknownType::LaunchConfiguration,
+            None => UnknownType::NotInEc2,
+        });
     }
 
     /// The autoscaler ignores a tag whose value does not parse.
@@ -158,9 +221,7 @@ impl TemplateNode {
             return;
         }
         for taint in rules::taints_read_from_eks(group) {
-            if !settings.ignores_taint(&taint.key) {
-                self.add_taint(taint.clone(), Origin::Eks);
-            }
+            self.add_taint(taint.clone(), Origin::Eks);
         }
     }
 
@@ -225,17 +286,17 @@ impl TemplateNode {
     }
 
     /// Why we do not know a label that the autoscaler takes from the instance type.
-    pub(crate) fn problem_with_label(&self, name: &str) -> Option<&Problem> {
+    pub(crate) fn problem_with_label(&self, name: &str) -> Option<&UnknownType> {
         let is_from_type = name == ARCH || INSTANCE_TYPE_LABELS.contains(&name);
         let is_missing = is_from_type && !self.labels.contains_key(name);
-        self.type_problem.as_ref().filter(|_| is_missing)
+        self.unknown_type.as_ref().filter(|_| is_missing)
     }
 
     /// Why we do not know an amount that the autoscaler takes from the instance type.
-    pub(crate) fn problem_with_amount(&self, resource: &str) -> Option<&Problem> {
+    pub(crate) fn problem_with_amount(&self, resource: &str) -> Option<&UnknownType> {
         let is_from_type = matches!(resource, CPU | MEMORY | NVIDIA_GPU);
         let is_missing = is_from_type && !self.amounts.contains_key(resource);
-        self.type_problem.as_ref().filter(|_| is_missing)
+        self.unknown_type.as_ref().filter(|_| is_missing)
     }
 
     /// What the autoscaler's own extra pod takes of the node. A copy gets no such pod.

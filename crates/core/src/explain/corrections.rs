@@ -1,14 +1,13 @@
-//! Remedies that change a group's tags, so that the autoscaler finds the group and assumes the
-//! right node.
+//! Remedies that change a group's tags, so that the autoscaler assumes the right node.
 
 use serde_json::json;
 
-use super::{group::GroupModel, remedy::Remedy};
+use super::{group::GroupModel, policy_remedies::Declaration, remedy::Remedy};
 use crate::{
-    autoscaler::{DiscoveryTag, FactSource, Known, Origin, commands, is_tagged_by_default},
-    inventory::TemplateTagKind,
-    policy::{is_excluded_for, is_explicit},
-    report::{ShellCommand, printable_json},
+    autoscaler::{FactSource, Known, Origin, commands, is_tagged_by_default},
+    inventory::{TemplateTagKind, keys},
+    policy::{Policy, is_excluded_for, is_explicit},
+    report::ShellCommand,
 };
 
 const TO_HAVE_IT_WRITTEN: &str = "To have the tag written";
@@ -30,7 +29,7 @@ impl GroupModel<'_> {
         if mistake.origin == Origin::NodeGroupTag {
             let cluster = &self.facts.snapshot.cluster;
             let command = commands::delete_group_tag(cluster, self.facts.group, &key);
-            return Remedy::new("To remove that tag, run:").with_command(command);
+            return Remedy::new("To remove that tag, run:").with_command(&command);
         }
         if let Some(remedy) = self.planned_change(&key) {
             return remedy;
@@ -45,14 +44,16 @@ impl GroupModel<'_> {
             return remedy;
         }
         match mistake.true_value {
-            Some(value) if mistake.tag_kind != TemplateTagKind::Taint => self.declaration(
-                "To correct the value",
-                mistake.tag_kind,
-                mistake.name,
-                value,
-            ),
-            _ => Remedy::new(format!("See why no policy corrects the tag {key}:"))
-                .with_command(ShellCommand::new(["kubectl", "describe", "ngtp"])),
+            Some(value) => {
+                let declaration = Declaration {
+                    tag_kind: mistake.tag_kind,
+                    name: mistake.name,
+                    value,
+                };
+                self.declaration_remedy("To set the right value", declaration)
+            }
+            None => Remedy::new(format!("See why no policy corrects the tag {key}:"))
+                .with_command(&ShellCommand::new(["kubectl", "describe", "ngtp"])),
         }
     }
 
@@ -63,52 +64,89 @@ impl GroupModel<'_> {
             && !entry.owner.dormant
             && is_explicit(entry.source)
         {
-            let policy = &entry.owner.policy;
-            let advice = format!("The policy {policy:?} sets that tag. Correct it there.");
-            return Some(Remedy::new(advice));
+            return Some(self.correct_declaration(&entry.owner.policy));
         }
 
         let delete = commands::delete_asg_tag(&self.facts.snapshot.cluster, self.facts.asg, key);
         let evidence = self.evidence_against_tag(mistake.tag_kind, mistake.name);
         if entry.is_none() && evidence.is_some() {
-            let prune = self.policy_snippet("No policy owns the tag. To remove it", "prune: true");
-            return Some(prune.followed_by(Remedy::new("Or run:").with_command(delete)));
+            let prune =
+                self.own_evidence_remedy("To remove wrong tags", &self.prune_members(mistake));
+            return Some(prune.followed_by(Remedy::new("Or run:").with_command(&delete)));
         }
         if mistake.true_value.is_none() {
-            return Some(Remedy::new("To remove the tag, run:").with_command(delete));
+            return Some(Remedy::new("To remove the tag, run:").with_command(&delete));
         }
         None
+    }
+
+    /// Removing a wrong tag is not enough if the right one is written only for a listed label.
+    fn prune_members(&self, mistake: Mistake) -> String {
+        if mistake.tag_kind == TemplateTagKind::Label
+            && let Known::Present(label) = self.real.label(mistake.name)
+            && label.source == FactSource::Learned
+        {
+            return format!("prune: true, {}", self.learn_list_with(mistake));
+        }
+        "prune: true".to_owned()
+    }
+
+    fn correct_declaration(&self, name: &str) -> Remedy {
+        if self
+            .policy_named(name)
+            .is_some_and(|it| self.is_selected_alone_by(it))
+        {
+            return Remedy::new(format!(
+                "The policy {name:?} sets that tag. Correct it there."
+            ));
+        }
+        Remedy::new(format!(
+            "The policy {name:?} sets that tag on other groups too. Move the setting into a policy \
+             that selects only the groups of which it is true."
+        ))
     }
 
     /// Returns `None` unless the controller knows the value, and would write it if a policy
     /// asked for it.
     fn have_tag_written(&self, mistake: Mistake) -> Option<Remedy> {
         let name = mistake.name;
-        if mistake.true_value.is_some()
-            && let Some(remedy) = self.end_exclusion(name)
-        {
-            return Some(remedy);
+        if mistake.true_value.is_some() {
+            if let Some(remedy) = self.end_exclusion(name) {
+                return Some(remedy);
+            }
+            if self.pending_requests().slots_for_new_labels(&self.real) == 0 {
+                return Some(Remedy::new(
+                    "The ASG has no room for the tag. Remove another tag from it.",
+                ));
+            }
         }
-        let has_source = match mistake.tag_kind {
-            TemplateTagKind::Label => match self.real.label(name) {
-                Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
-                Known::Present(label) if label.source == FactSource::Learned => {
-                    return Some(self.have_learned_label_written(name));
-                }
-                _ => false,
-            },
-            TemplateTagKind::Taint => self.real.taint(name).is_some(),
-            TemplateTagKind::Resource => matches!(self.real.amount(name), Known::Present(_)),
-        };
-        let lacks_policy = self.template_policy.is_none();
-        (has_source && lacks_policy).then(|| self.policy_snippet(TO_HAVE_IT_WRITTEN, ""))
+        let needs_only_a_policy =
+            match mistake.tag_kind {
+                TemplateTagKind::Label => match self.real.label(name) {
+                    Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
+                    Known::Present(label) if label.source == FactSource::Learned => {
+                        return Some(self.have_learned_label_written(mistake));
+                    }
+                    _ => false,
+                },
+                TemplateTagKind::Taint => match self.real.taint(name) {
+                    Some(taint) if taint.source == FactSource::Learned => {
+                        return Some(self.own_evidence_remedy(
+                            TO_HAVE_IT_WRITTEN,
+                            &self.learn_list_with(mistake),
+                        ));
+                    }
+                    taint => taint.is_some(),
+                },
+                TemplateTagKind::Resource => matches!(self.real.amount(name), Known::Present(_)),
+            };
+        let lacks_policy = self.enforcing_template_policy.is_none();
+        (needs_only_a_policy && lacks_policy)
+            .then(|| self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, ""))
     }
 
-    fn have_learned_label_written(&self, name: &str) -> Remedy {
-        if self.pending_requests().slots_for_new_labels(&self.real) == 0 {
-            return Remedy::new("The ASG has no room for the tag. Remove another tag from it.");
-        }
-        let listing = self.policy_snippet(TO_HAVE_IT_WRITTEN, &self.learn_list_with(name));
+    fn have_learned_label_written(&self, mistake: Mistake) -> Remedy {
+        let listing = self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, &self.learn_list_with(mistake));
         if self.takes_label_requests {
             return listing;
         }
@@ -138,92 +176,67 @@ impl GroupModel<'_> {
     }
 
     /// A list replaces the one in the policy, so it must keep the names that are there.
-    fn learn_list_with(&self, label: &str) -> String {
+    fn learn_list_with(&self, mistake: Mistake) -> String {
         let template = self
-            .template_policy
+            .enforcing_template_policy
             .and_then(|it| it.node_template.as_ref());
-        let mut labels = match template {
-            Some(template) => template.spec.learn.labels.clone(),
-            None => Vec::new(),
+        let learn = template.map(|it| it.spec.learn.clone()).unwrap_or_default();
+        let (field, mut names) = match mistake.tag_kind {
+            TemplateTagKind::Label => ("labels", learn.labels),
+            TemplateTagKind::Taint => ("taints", learn.taints),
+            TemplateTagKind::Resource => ("resources", learn.resources),
         };
-        if !labels.iter().any(|listed| listed == label) {
-            labels.push(label.to_owned());
+        if !names.iter().any(|listed| listed == mistake.name) {
+            names.push(mistake.name.to_owned());
         }
-        format!("learn: {{labels: {}}}", json!(labels))
+        format!("learn: {{{field}: {}}}", json!(names))
     }
 
-    /// How to declare a label or resource in a policy. `purpose` starts the sentence.
-    pub(super) fn declaration(
-        &self,
-        purpose: &str,
-        tag_kind: TemplateTagKind,
-        name: &str,
-        value: &str,
-    ) -> Remedy {
-        if let Some(remedy) = self.planned_change(&tag_kind.key(name)) {
-            return remedy;
-        }
-        let field = if tag_kind == TemplateTagKind::Label {
-            "labels"
-        } else {
-            "resources"
-        };
-        let members = format!("{field}: {{{}: {}}}", json!(name), json!(value));
-        self.policy_snippet(purpose, &members)
-    }
-
-    /// `purpose` starts the sentence, and `members` go into the policy's `nodeTemplate`.
-    fn policy_snippet(&self, purpose: &str, members: &str) -> Remedy {
-        let advice = match self.template_policy {
-            Some(policy) => format!("{purpose}, add to the policy {:?}:", policy.name),
-            None => format!("{purpose}, apply a policy that selects this group, with:"),
-        };
-        let members = printable_json(members);
-        Remedy::new(advice).with_snippet(format!("autoscaler: {{nodeTemplate: {{{members}}}}}"))
-    }
-
-    /// The remedy if a policy already wants to change the tag.
+    /// The remedy if a policy already wants to change the tag, and it is safe to let it.
     pub(super) fn planned_change(&self, key: &str) -> Option<Remedy> {
         let change = self.planned_changes.get(key)?;
-        let policy = change.policy.as_str();
-        if change.is_audited {
-            let advice = format!(
-                "The policy {policy:?} would fix the tag, but is in Audit. To enforce it, run:"
-            );
-            let patch = r#"{"spec": {"mode": "Enforce"}}"#;
-            let words = [
-                "kubectl", "patch", "ngtp", policy, "--type", "merge", "-p", patch,
-            ];
-            return Some(Remedy::new(advice).with_command(ShellCommand::new(words)));
+        let name = change.policy.as_str();
+        if !change.is_audited {
+            let advice =
+                format!("The policy {name:?} is about to fix the tag. If it does not, see why:");
+            let command = ShellCommand::new(["kubectl", "describe", "ngtp", name]);
+            return Some(Remedy::new(advice).with_command(&command));
         }
-        let advice =
-            format!("The policy {policy:?} is about to fix the tag. If it does not, see why:");
-        let command = ShellCommand::new(["kubectl", "describe", "ngtp", policy]);
-        Some(Remedy::new(advice).with_command(command))
+        let policy = self.policy_named(name)?;
+        if declares_for_autoscaler(policy) && !self.is_selected_alone_by(policy) {
+            return None;
+        }
+        let advice = format!(
+            "The policy {name:?} would fix the tag, but is in Audit. Its status shows all that it \
+             would change. To enforce it, run:"
+        );
+        let patch = r#"{"spec": {"mode": "Enforce"}}"#;
+        let words = [
+            "kubectl", "patch", "ngtp", name, "--type", "merge", "-p", patch,
+        ];
+        Some(Remedy::new(advice).with_command(&ShellCommand::new(words)))
     }
 
-    /// `missing` are the tags that the autoscaler's flags ask for and the ASG lacks.
-    pub(super) fn discovery_remedy(&self, missing: &[&DiscoveryTag]) -> Remedy {
-        if let Some(policy) = self.hiding_policy() {
-            let advice = format!(
-                "The policy {policy:?} hides the group with discovery: Disabled. To undo that, run:"
-            );
-            let command = ShellCommand::new(["kubectl", "delete", "ngtp", policy]);
-            return Remedy::new(advice).with_command(command);
-        }
-        if let Some(first) = missing.first() {
-            if first.value.is_none()
-                && let Some(remedy) = self.planned_change(&first.key)
-            {
-                return remedy;
-            }
-            let cluster = &self.facts.snapshot.cluster.name;
-            let is_added = |it: &&DiscoveryTag| it.is_added_when_enabled(cluster, self.facts.tags);
-            if missing.iter().all(is_added) {
-                return Remedy::new("Add to a policy that selects this group:")
-                    .with_snippet("autoscaler: {discovery: Enabled}".to_owned());
-            }
-        }
-        Remedy::new("Make the ASG's tags and the autoscaler's --node-group-auto-discovery agree.")
+    pub(super) fn policy_named(&self, name: &str) -> Option<&Policy> {
+        self.policies.0.get(name)?.active()
     }
+}
+
+/// Whether the policy tells the autoscaler anything that is not drawn from each group's evidence.
+fn declares_for_autoscaler(policy: &Policy) -> bool {
+    let spec = &policy.spec;
+    let set_keys = spec.tags.keys().chain(spec.group_only_tags.keys());
+    if set_keys
+        .chain(&spec.remove_tags)
+        .any(|key| keys::is_for_autoscaler(key))
+    {
+        return true;
+    }
+    let Some(autoscaler) = &spec.autoscaler else {
+        return false;
+    };
+    let declares_a_node = autoscaler.node_template.as_ref().is_some_and(|template| {
+        !template.labels.is_empty() || !template.taints.is_empty() || !template.resources.is_empty()
+    });
+    declares_a_node || autoscaler.discovery.is_some()
 }

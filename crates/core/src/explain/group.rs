@@ -7,13 +7,13 @@ use std::{
 };
 
 use crate::{
-    api::{Entry, Source},
+    api::Entry,
     autoscaler::{
         self, AutoscalerSettings, Evidence, LabelRequests, Origin, RealNode, TemplateNode,
     },
     inventory::{GroupFacts, TemplateTagKind, pod::PodNeeds},
     plan::{AsgPlan, FleetPlan, GatheredFacts},
-    policy::Policy,
+    policy::{Policies, Policy},
     report::Problem,
 };
 
@@ -23,8 +23,9 @@ pub struct GroupModel<'a> {
     pub template: TemplateNode,
     /// The problems that the policies report for this group.
     policy_problems: BTreeSet<Problem>,
-    /// Of the policies that give the group a node template, the one that a remedy should name.
-    pub(super) template_policy: Option<&'a Policy>,
+    pub(super) policies: &'a Policies,
+    /// Of the enforcing policies that give the group a node template, the one that wins.
+    pub(super) enforcing_template_policy: Option<&'a Policy>,
     /// The policies that give the group a node template.
     pub(super) template_policies: Vec<&'a Policy>,
     /// What the pods that are pending now ask of the group.
@@ -39,6 +40,8 @@ pub(super) struct PlannedChange {
     pub policy: String,
     /// The policy is in Audit, so it will not make the change.
     pub is_audited: bool,
+    /// The value that the tag would get. It is `None` if the tag would be removed.
+    pub value: Option<String>,
 }
 
 impl<'a> GroupModel<'a> {
@@ -52,10 +55,8 @@ impl<'a> GroupModel<'a> {
         let asg_plan = plan.for_asg(facts.group, facts.asg);
         let with_template = plan.policies.with_node_template_for(facts.group);
         let template_policies: Vec<_> = with_template.map(|(policy, _)| policy).collect();
-        let template_policy = template_policies
-            .iter()
-            .copied()
-            .min_by_key(|policy| (!policy.enforces(), Reverse(policy.spec.precedence)));
+        let enforcing = template_policies.iter().copied().filter(|it| it.enforces());
+        let enforcing_template_policy = enforcing.min_by_key(|it| Reverse(it.spec.precedence));
         let takes_label_requests = template_policies.iter().any(|policy| {
             let stored = &plan.policies.0[&policy.name];
             stored.enforces() && stored.reports_watching_pods == Some(true)
@@ -67,7 +68,8 @@ impl<'a> GroupModel<'a> {
             real: RealNode::new(facts),
             template: TemplateNode::new(facts, settings),
             policy_problems: parts.flat_map(|part| part.problems).collect(),
-            template_policy,
+            policies: plan.policies,
+            enforcing_template_policy,
             template_policies,
             pending_requests: OnceCell::new(),
             takes_label_requests,
@@ -90,7 +92,7 @@ impl<'a> GroupModel<'a> {
     /// leave the group stuck at zero.
     pub fn problems(&self) -> BTreeSet<Problem> {
         let mut problems = self.policy_problems.clone();
-        if self.template_policy.is_none() {
+        if self.template_policies.is_empty() {
             problems.extend(autoscaler::findings_without_policy(&self.real));
         }
         problems
@@ -103,14 +105,16 @@ impl<'a> GroupModel<'a> {
         entry.is_ours(Some(tag)).then_some(entry)
     }
 
-    /// The policy that has removed the group's discovery tags.
-    pub(super) fn hiding_policy(&self) -> Option<&'a str> {
-        for entry in self.facts.state.ledger.values() {
-            if entry.source == Source::Discovery && !entry.owner.dormant && entry.is_ours(None) {
-                return Some(&entry.owner.policy);
-            }
-        }
-        None
+    pub(super) fn name(&self) -> &'a str {
+        &self.facts.group.name
+    }
+
+    /// The value that a policy wants to give the tag of this label, and has not given it yet.
+    pub(super) fn planned_label(&self, name: &str) -> Option<&str> {
+        let change = self
+            .planned_changes
+            .get(&TemplateTagKind::Label.key(name))?;
+        change.value.as_deref()
     }
 
     /// The evidence that the ASG's tag for this label, taint or resource is false, if any.
@@ -127,27 +131,49 @@ impl<'a> GroupModel<'a> {
         }
     }
 
-    /// The words ", from ..." that tell where the autoscaler has a value from. A default gets none.
+    /// Says where the autoscaler has a value from, without a full stop. A default needs no words.
     pub(super) fn describe_origin(
         &self,
         tag_kind: TemplateTagKind,
         name: &str,
         origin: Origin,
-    ) -> String {
+    ) -> Option<String> {
         let short_key = || match tag_kind {
             TemplateTagKind::Label => format!("…/label/{name}"),
             TemplateTagKind::Taint => format!("…/taint/{name}"),
             TemplateTagKind::Resource => format!("…/resources/{name}"),
         };
-        match origin {
-            Origin::Default => String::new(),
-            Origin::AsgTag => format!(", from the ASG's tag {}", short_key()),
-            Origin::NodeGroupTag => format!(", from the node group's own tag {}", short_key()),
-            Origin::Eks => ", from EKS".to_owned(),
-            Origin::RunningNode => {
-                let node = self.template.copy_of.as_deref().unwrap_or_default();
-                format!(", from the running node {node}")
-            }
+        let source = match origin {
+            Origin::Default => return None,
+            Origin::AsgTag => format!("the ASG tag {}", short_key()),
+            Origin::NodeGroupTag => format!("the node group's own tag {}", short_key()),
+            Origin::Eks => "the node group in EKS".to_owned(),
+            Origin::RunningNode => format!("the running node {}", self.template.copy_of.as_ref()?),
+        };
+        Some(format!("It takes that from {source}"))
+    }
+
+    /// The same as a sentence.
+    pub(super) fn origin_sentence(
+        &self,
+        tag_kind: TemplateTagKind,
+        name: &str,
+        origin: Origin,
+    ) -> Option<String> {
+        Some(self.describe_origin(tag_kind, name, origin)? + ".")
+    }
+
+    /// The sentence that blames a wrong or missing tag. `evidence` says what is true.
+    pub(super) fn blame_tag(
+        &self,
+        tag_kind: TemplateTagKind,
+        name: &str,
+        origin: Origin,
+        evidence: &str,
+    ) -> String {
+        match self.describe_origin(tag_kind, name, origin) {
+            Some(origin) => format!("{origin}, which is wrong: {evidence}."),
+            None => format!("A tag is missing: {evidence}."),
         }
     }
 }
@@ -158,6 +184,7 @@ fn planned_changes(plan: &AsgPlan) -> BTreeMap<String, PlannedChange> {
         let planned = PlannedChange {
             policy: change.policy,
             is_audited: true,
+            value: change.want.map(|tag| tag.value),
         };
         changes.insert(change.key, planned);
     }
@@ -165,6 +192,7 @@ fn planned_changes(plan: &AsgPlan) -> BTreeMap<String, PlannedChange> {
         let planned = PlannedChange {
             policy: change.policy.clone(),
             is_audited: false,
+            value: change.want.as_ref().map(|tag| tag.value.clone()),
         };
         changes.insert(change.key.clone(), planned);
     }

@@ -1,125 +1,146 @@
 //! Causes that lie in a node's labels, its zone among them.
 
 use super::{
-    cause::{AtFault, Cause, CauseReason, Diagnosis, Verdict},
+    cause::{AtFault, Cause},
     corrections::Mistake,
+    fleet_wide::{FleetWide, is_zone_label, label_reason},
     group::GroupModel,
-    label_hints::LabelHints,
+    group_causes::type_is_not_known,
     remedy::Remedy,
+    verdict::Misfit,
 };
 use crate::{
     autoscaler::{FactSource, Known, Origin, ZONE_ID, ZONE_LABELS},
-    inventory::pod::selection::{Constraint, Requirement},
-    inventory::{INSTANCE_TYPE_LABELS, TemplateTagKind},
-    report::{plain_or_quoted, some_of},
+    inventory::{
+        INSTANCE_TYPE_LABELS, TemplateTagKind,
+        pod::selection::{Constraint, Requirement},
+    },
+    report::plain_or_quoted,
 };
 
-/// A label that differs among a group's nodes, while the autoscaler assumes one value for all.
-struct Variety<'a> {
-    /// What the label names, for a message.
-    noun: &'static str,
-    values: &'a [String],
+/// Why the template node does not meet a requirement.
+enum Diagnosis<'a> {
+    /// The group has several zones or types, and the one that the autoscaler assumes is not it.
+    AssumesAnother {
+        noun: &'static str,
+    },
+    /// The real node meets the requirement, with this value.
+    WrongTag {
+        true_value: Option<&'a str>,
+    },
+    DoesNotFit,
+    NotKnown,
 }
 
 impl GroupModel<'_> {
-    /// Why the template node does not meet the constraint. A node needs to meet only one term, so
-    /// these are the causes of the term that comes nearest. The labels in `written` count as
-    /// tagged.
-    pub(super) fn label_causes(
-        &self,
-        constraint: &Constraint,
-        written: &[String],
-        hints: &LabelHints,
-    ) -> Vec<Cause> {
-        let mut causes_by_term = Vec::new();
-        for term in &constraint.terms {
-            let mut causes = Vec::new();
-            for wanted in term {
-                let value = self.value_if_among(written, &wanted.name);
-                if value.is_none() || !wanted.holds(value) {
-                    causes.extend(self.label_cause(wanted, constraint.claim.as_deref(), hints));
-                }
-            }
-            causes_by_term.push(causes);
-        }
-        let nearest = causes_by_term.into_iter().min_by_key(|it| rank(it));
-        nearest.unwrap_or_default()
-    }
-
-    /// The real node's value for a label, if that label is one of `names`.
-    pub(super) fn value_if_among(&self, names: &[String], label: &str) -> Option<&str> {
-        let is_among = names.iter().any(|name| name == label);
-        self.real.label_value(label).filter(|_| is_among)
-    }
-
-    /// `claim` is the volume claim that the requirement comes from, if it is not the pod's own.
-    fn label_cause(
+    /// Why the template node does not meet the requirement, if it does not. `claim` is the volume
+    /// claim that the requirement comes from, if it is not the pod's own.
+    pub(super) fn label_cause(
         &self,
         wanted: &Requirement,
         claim: Option<&str>,
-        hints: &LabelHints,
+        fleet: &FleetWide,
     ) -> Option<Cause> {
-        let name = wanted.name.as_str();
-        if let Some(problem) = self.template.problem_with_label(name) {
-            return Some(Cause::unreadable("the instance type", problem));
+        if let Some(why) = self.template.problem_with_label(&wanted.name) {
+            return Some(type_is_not_known(why));
         }
-        let assumed = self.template.label(name);
-        if wanted.holds(assumed) {
+        if wanted.holds(self.template.label(&wanted.name)) {
             return None;
         }
 
-        let (reason, summary) = reason_and_summary(wanted, claim);
-        let diagnosis = self.diagnose_label(wanted, hints);
-        let subject = match claim {
-            Some(claim) => format!("The pod's claim {claim:?}"),
-            None => "The pod".to_owned(),
+        // An older name of a label follows the current one, so that one's tag is to be corrected.
+        let deciding = wanted.renamed(self.template.deciding_label(&wanted.name));
+        let name = deciding.name.as_str();
+        let origin = self.template.label_origin(name);
+        let origin_sentence = || self.origin_sentence(TemplateTagKind::Label, name, origin);
+        let start = |at_fault| {
+            let subject = match claim {
+                Some(claim) => format!("The volume of the claim {claim:?}"),
+                None => "The pod".to_owned(),
+            };
+            Cause::new(label_reason(name, claim), &wanted.name, at_fault).saying(format!(
+                "{subject} needs {wanted}, and the autoscaler assumes {}.",
+                describe_label(&wanted.name, self.template.label(name))
+            ))
         };
-        let message = format!(
-            "{subject} needs {wanted}. The autoscaler assumes {}{}. {}",
-            describe_label(name, assumed),
-            self.describe_origin(
-                TemplateTagKind::Label,
-                name,
-                self.template.label_origin(name)
-            ),
-            diagnosis.conclusion
-        );
-        Some(Cause {
-            reason,
-            name: name.to_owned(),
-            at_fault: diagnosis.at_fault,
-            message,
-            remedy: diagnosis.remedy,
-            summary,
-        })
+
+        let at_fault = match self.diagnose_label(&deciding) {
+            Diagnosis::AssumesAnother { noun } => {
+                let cause = start(AtFault::Autoscaler)
+                    .saying(format!(
+                        "The group has that {noun} too, but the autoscaler assumes only its first."
+                    ))
+                    .advising(format!("Use a node group for each {noun}."));
+                return Some(cause);
+            }
+            Diagnosis::WrongTag { true_value } => {
+                let evidence = self.label_evidence(name);
+                let cause = start(AtFault::Autoscaler)
+                    .saying(self.blame_tag(TemplateTagKind::Label, name, origin, &evidence))
+                    .with_remedy(self.label_correction(name, true_value));
+                return Some(cause);
+            }
+            Diagnosis::DoesNotFit => AtFault::Pod,
+            Diagnosis::NotKnown => AtFault::NotKnown,
+        };
+
+        let cause = start(at_fault);
+        if let Some(remedy) = self.planned_fix(&deciding) {
+            return Some(cause.with_remedy(remedy).at_distance(1));
+        }
+        if let Some(for_all) = fleet.missing_label(wanted, claim) {
+            return Some(Cause {
+                at_fault,
+                distance: cause.distance,
+                ..for_all
+            });
+        }
+        let doubt = (at_fault == AtFault::NotKnown).then(|| {
+            "What the group's nodes really have is not known until one has run.".to_owned()
+        });
+        let advice = if is_zone_label(name) {
+            "Use a node group in that zone."
+        } else {
+            "Change the pod's selector, or use a node group that meets it."
+        };
+        Some(
+            cause
+                .saying_if_any(origin_sentence())
+                .saying_if_any(doubt)
+                .advising(advice),
+        )
     }
 
-    /// Says who is wrong, given that the template node does not meet the requirement.
-    fn diagnose_label(&self, wanted: &Requirement, hints: &LabelHints) -> Diagnosis {
+    /// The remedy if a policy wants to give the label a value that meets the requirement.
+    fn planned_fix(&self, wanted: &Requirement) -> Option<Remedy> {
+        if self.template.copy_of.is_some() || !wanted.holds(self.planned_label(&wanted.name)) {
+            return None;
+        }
+        self.planned_change(&TemplateTagKind::Label.key(&wanted.name))
+    }
+
+    fn diagnose_label(&self, wanted: &Requirement) -> Diagnosis<'_> {
         let name = wanted.name.as_str();
-        if let Some(Variety { noun, .. }) = self.variety_that_meets(wanted)
+        let is_copy = self.template.copy_of.is_some();
+        // Without a tag the autoscaler assumes no zone id at all, so that is a matter of tags.
+        let is_assumed = self.template.label(name).is_some();
+        if let Some(noun) = self.variety_that_meets(wanted)
+            && (is_assumed || self.real.label(name) == Known::Unknown)
             && !self.is_from_false_tag(name)
         {
-            return Diagnosis {
-                at_fault: AtFault::Autoscaler,
-                conclusion: format!(
-                    "The group has that {noun} too, but the autoscaler assumes only its first."
-                ),
-                remedy: Remedy::new(format!("Use a node group for each {noun}.")),
-            };
+            return Diagnosis::AssumesAnother { noun };
         }
-        // The template node is a copy of a real node, so the autoscaler is not wrong.
-        if self.template.copy_of.is_some() {
-            return self.label_does_not_fit(wanted, hints);
+        // The autoscaler is not wrong about a copy of a real node, nor about what EKS has told it.
+        if is_copy || self.template.label_origin(name) == Origin::Eks {
+            return Diagnosis::DoesNotFit;
         }
         match self.real.label(name) {
-            Known::Present(label) if wanted.holds(Some(label.value)) => {
-                let is_learned = label.source == FactSource::Learned;
-                self.label_tag_is_wrong(name, Some(label.value), is_learned)
-            }
-            Known::Absent if wanted.holds(None) => self.label_tag_is_wrong(name, None, false),
-            Known::Present(_) | Known::Absent => self.label_does_not_fit(wanted, hints),
-            Known::Unknown => self.label_is_not_known(wanted, hints),
+            Known::Present(label) if wanted.holds(Some(label.value)) => Diagnosis::WrongTag {
+                true_value: Some(label.value),
+            },
+            Known::Absent if wanted.holds(None) => Diagnosis::WrongTag { true_value: None },
+            Known::Present(_) | Known::Absent => Diagnosis::DoesNotFit,
+            Known::Unknown => Diagnosis::NotKnown,
         }
     }
 
@@ -130,71 +151,39 @@ impl GroupModel<'_> {
                 .is_some()
     }
 
-    /// The group's zones or instance types, if the requirement is about those and one meets it.
-    fn variety_that_meets(&self, wanted: &Requirement) -> Option<Variety<'_>> {
+    /// "zone" or "type", if the requirement is about one and any of the group's meets it.
+    fn variety_that_meets(&self, wanted: &Requirement) -> Option<&'static str> {
         let name = wanted.name.as_str();
-        let variety = if ZONE_LABELS.contains(&name) {
-            Variety {
-                noun: "zone",
-                values: &self.facts.asg.zones,
-            }
+        let (noun, values) = if ZONE_LABELS.contains(&name) {
+            ("zone", &self.facts.asg.zones)
+        } else if name == ZONE_ID {
+            ("zone", &self.facts.asg.zone_ids)
         } else if INSTANCE_TYPE_LABELS.contains(&name) {
-            Variety {
-                noun: "type",
-                values: &self.facts.group.instance_types,
-            }
+            ("type", &self.facts.group.instance_types)
         } else {
             return None;
         };
-        let is_met = variety.values.iter().any(|value| wanted.holds(Some(value)));
-        is_met.then_some(variety)
+        values
+            .iter()
+            .any(|value| wanted.holds(Some(value)))
+            .then_some(noun)
     }
 
-    fn label_tag_is_wrong(&self, name: &str, real: Option<&str>, is_learned: bool) -> Diagnosis {
-        let what_is_wrong = if self.template.label_origin(name) == Origin::AsgTag {
-            "That tag is false"
-        } else {
-            "A tag is missing"
+    /// A clause that says what is known of the real node's label, and how.
+    fn label_evidence(&self, name: &str) -> String {
+        let Known::Present(fact) = self.real.label(name) else {
+            return "the group's last node had no such label".to_owned();
         };
-        let witness = if is_learned {
-            "the group's last node had"
-        } else {
-            "the group's nodes have"
+        let witness = match fact.source {
+            FactSource::Learned => "the group's last node had",
+            FactSource::Shared => "a node of a similar group had",
+            FactSource::Eks | FactSource::AddedByEks => "EKS gives a new node",
+            FactSource::UserData | FactSource::Script => "the group's user data sets",
+            FactSource::Derived | FactSource::Image | FactSource::Platform => {
+                "a new node would get"
+            }
         };
-        Diagnosis {
-            at_fault: AtFault::Autoscaler,
-            conclusion: format!("{what_is_wrong}: {witness} {}.", describe_label(name, real)),
-            remedy: self.label_correction(name, real),
-        }
-    }
-
-    fn label_does_not_fit(&self, wanted: &Requirement, hints: &LabelHints) -> Diagnosis {
-        let advice = if is_zone_label(&wanted.name) {
-            "Use a node group in that zone."
-        } else {
-            "Change the pod, or use a node group that has the label."
-        };
-        let planned = self.planned_change(&TemplateTagKind::Label.key(&wanted.name));
-        Diagnosis {
-            at_fault: AtFault::Pod,
-            conclusion: format!("The pod does not fit this group.{}", hints.hint(wanted)),
-            remedy: planned.unwrap_or_else(|| Remedy::new(advice)),
-        }
-    }
-
-    fn label_is_not_known(&self, wanted: &Requirement, hints: &LabelHints) -> Diagnosis {
-        let value = match wanted.values.first() {
-            Some(value) if wanted.holds(Some(value)) => value.as_str(),
-            _ => "VALUE",
-        };
-        Diagnosis {
-            at_fault: AtFault::NotKnown,
-            conclusion: format!(
-                "Whether the group's nodes have the label is not known until one has run.{}",
-                hints.hint(wanted)
-            ),
-            remedy: self.declaration("If they will", TemplateTagKind::Label, &wanted.name, value),
-        }
+        format!("{witness} {}", describe_label(name, Some(fact.value)))
     }
 
     fn label_correction(&self, name: &str, real: Option<&str>) -> Remedy {
@@ -206,26 +195,32 @@ impl GroupModel<'_> {
         })
     }
 
-    /// The wasted scale-up, if the template node meets the constraint and a real node is sure to
-    /// fail each of its terms.
-    pub(super) fn wasted_by_label(&self, constraint: &Constraint) -> Option<Cause> {
+    /// The real node's value for a label, if that label is one of `names`.
+    pub(super) fn value_if_among(&self, names: &[String], label: &str) -> Option<&str> {
+        let is_among = names.iter().any(|name| name == label);
+        is_among.then(|| self.real.label_value(label))?
+    }
+
+    /// The misfit if a real node is sure to fail each of the constraint's terms.
+    pub(super) fn label_misfit(&self, constraint: &Constraint) -> Option<Misfit> {
         let mut failures = Vec::new();
         for term in &constraint.terms {
             failures.push(term.iter().find(|it| self.real_node_surely_fails(it))?);
         }
         let wanted = failures.first()?;
         let name = wanted.name.as_str();
-        let real = self.real.label_value(name);
-        Some(Cause {
-            reason: CauseReason::InVain,
-            name: name.to_owned(),
-            at_fault: AtFault::Autoscaler,
-            message: format!(
-                "The pod needs {wanted}, which the autoscaler assumes, but a real node has {}.",
-                describe_label(name, real)
-            ),
-            remedy: self.label_correction(name, real),
-            summary: format!("real nodes lack the label {wanted}"),
+        let reason = label_reason(name, constraint.claim.as_deref());
+        let cause = Cause::new(reason, name, AtFault::Pod)
+            .saying(format!(
+                "The pod needs {wanted}, but {}.",
+                self.label_evidence(name)
+            ))
+            .advising("Change the pod's selector, or use a node group that meets it.");
+        let deciding = self.template.deciding_label(name);
+        let correction = self.label_correction(deciding, self.real.label_value(deciding));
+        Some(Misfit {
+            cause,
+            correction: Some(correction),
         })
     }
 
@@ -239,29 +234,6 @@ impl GroupModel<'_> {
             Known::Unknown => false,
         }
     }
-}
-
-/// Orders the terms of a constraint, the one that comes nearest to being met first.
-fn rank(causes: &[Cause]) -> (Option<Verdict>, usize) {
-    let verdict = causes.iter().map(Cause::verdict).max();
-    let distance = causes.iter().map(Cause::distance).sum();
-    (verdict, distance)
-}
-
-fn reason_and_summary(wanted: &Requirement, claim: Option<&str>) -> (CauseReason, String) {
-    if is_zone_label(&wanted.name) {
-        let summary = format!("the zone is not {}", some_of(&wanted.values));
-        return (CauseReason::Zone, summary);
-    }
-    if let Some(claim) = claim {
-        let summary = format!("the claim {claim:?} is tied to other nodes");
-        return (CauseReason::Volume, summary);
-    }
-    (CauseReason::Label, format!("the label {wanted} is missing"))
-}
-
-fn is_zone_label(name: &str) -> bool {
-    ZONE_LABELS.contains(&name) || name == ZONE_ID
 }
 
 fn describe_label(name: &str, value: Option<&str>) -> String {

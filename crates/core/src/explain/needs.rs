@@ -1,162 +1,125 @@
-//! What a pod needs of a node.
+//! What a pod needs of a node, once the objects that it refers to are looked up.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::rc::Rc;
 
-use k8s_openapi::api::{
-    core::v1::{PersistentVolumeClaimSpec, PodSpec},
-    node::v1::RuntimeClass,
+use k8s_openapi::api::node::v1::RuntimeClass;
+
+use super::{
+    cause::{Cause, Scope},
+    neighbourhood::{Census, Neighbourhood},
+    objects::SchedulingObjects,
+    pod_causes,
+    storage::StorageNeed,
+    volumes::VolumeClaim,
+    workload::Workload,
 };
-
-use super::{cause::Cause, objects::SchedulingObjects, pod_causes, volumes::VolumeClaim};
 use crate::{
-    autoscaler::{AutoscalerSettings, RealNode, TemplateNode},
+    autoscaler::AutoscalerSettings,
     inventory::pod::{
         PodNeeds,
-        requests::{self, Amounts},
-        selection::Constraint,
-        tolerations::Tolerations,
+        ports::HostPort,
+        requests,
+        selection::{Constraint, Requirement},
     },
-    report::Problem,
 };
-
-/// A pod, or the pod that a workload would make.
-#[derive(Clone, Debug, Default)]
-pub struct Workload {
-    pub namespace: String,
-    pub name: String,
-    pub spec: PodSpec,
-    /// A StatefulSet's claim templates, by the name that its first pod's claim gets.
-    pub claim_templates: BTreeMap<String, PersistentVolumeClaimSpec>,
-}
-
-impl Workload {
-    pub fn has_volume_claims(&self) -> bool {
-        !self.volume_claims().is_empty()
-    }
-
-    /// Whether the API server has already applied the pod's PriorityClass and RuntimeClass. It
-    /// gives a priority to every pod that it stores, while a manifest has none.
-    pub fn is_admitted(&self) -> bool {
-        self.spec.priority.is_some()
-    }
-
-    fn volume_claims(&self) -> Vec<VolumeClaim<'_>> {
-        let mut claims = Vec::new();
-        let mut add = |name, template| {
-            claims.push(VolumeClaim {
-                namespace: &self.namespace,
-                name,
-                template,
-            });
-        };
-        for volume in self.spec.volumes.iter().flatten() {
-            if let Some(claim) = &volume.persistent_volume_claim {
-                add(claim.claim_name.clone(), None);
-            } else if let Some(ephemeral) = &volume.ephemeral
-                && let Some(template) = &ephemeral.volume_claim_template
-            {
-                let name = format!("{}-{}", self.name, volume.name);
-                add(name, Some(&template.spec));
-            }
-        }
-        for (name, template) in &self.claim_templates {
-            add(name.clone(), Some(template));
-        }
-        claims
-    }
-
-    /// The RuntimeClass that the API server has yet to apply to the pod.
-    fn runtime_class<'a>(
-        &self,
-        objects: &'a SchedulingObjects,
-    ) -> Result<Option<&'a RuntimeClass>, &'a Problem> {
-        match &self.spec.runtime_class_name {
-            Some(name) if !self.is_admitted() => objects.runtime_classes.get(name),
-            _ => Ok(None),
-        }
-    }
-}
 
 /// Pods with equal needs get the same verdicts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Needs {
-    pub constraints: Vec<Constraint>,
-    pub tolerations: Tolerations,
-    pub requests: Amounts,
+    /// What the pod's own spec asks for.
+    pub own: PodNeeds,
+    pub volume_constraints: Vec<Constraint>,
+    pub storage: Vec<StorageNeed>,
+    pub host_ports: Vec<HostPort>,
+    pub neighbourhood: Neighbourhood,
     /// The causes that hold for every group.
-    pub causes: Vec<Cause>,
-    /// What the controller would see of a manifest's pod, once that is pending.
-    pub once_pending: Option<PodNeeds>,
+    pub causes: Vec<Rc<Cause>>,
+    /// The pod is meant for a node that exists, so it is not tried on new ones.
+    pub has_its_node: bool,
+    pub is_from_manifest: bool,
+    /// The autoscaler's words, if it has recently refused the pod.
+    pub refusal: Option<String>,
 }
 
 impl Needs {
-    /// What the spec itself asks for, with no look at other objects.
-    pub fn of_spec(spec: &PodSpec) -> Self {
-        Self {
-            constraints: Constraint::all_of(spec),
-            tolerations: Tolerations::of(spec),
-            requests: requests::of_pod(spec),
-            causes: Vec::new(),
-            once_pending: None,
-        }
-    }
-
-    pub fn of(pod: &Workload, objects: &SchedulingObjects, settings: &AutoscalerSettings) -> Self {
-        let mut spec = Cow::Borrowed(&pod.spec);
-        let mut causes = Vec::new();
-        match pod.runtime_class(objects) {
-            Ok(Some(class)) => apply_runtime_class(spec.to_mut(), class),
-            Ok(None) => {}
-            Err(problem) => causes.push(Cause::unreadable("the RuntimeClasses", problem)),
-        }
-        causes.extend(pod_causes::all(&spec, objects, settings));
-
-        let mut needs = Self {
-            causes,
-            once_pending: (!pod.is_admitted()).then(|| PodNeeds::of(&spec)),
-            ..Self::of_spec(&spec)
-        };
-        for claim in pod.volume_claims() {
-            match claim.constraints(objects) {
-                Ok(constraints) => needs.constraints.extend(constraints),
-                Err(cause) => needs.causes.push(*cause),
+    pub fn of(
+        pod: &Workload,
+        objects: &SchedulingObjects,
+        census: &Census,
+        settings: &AutoscalerSettings,
+    ) -> Self {
+        let spec = &pod.spec;
+        let mut causes = pod_causes::all(pod, objects, settings);
+        let mut own = spec.needs.clone();
+        if let Some(name) = spec.runtime_class.as_ref().filter(|_| !spec.is_admitted()) {
+            match objects.runtime_classes.get(name) {
+                Ok(Some(class)) => apply_runtime_class(&mut own, class),
+                Ok(None) => {}
+                Err(problem) => causes.push(Cause::unreadable("the RuntimeClasses", problem)),
             }
         }
-        needs
+
+        let mut volume_constraints = Vec::new();
+        let mut storage = Vec::new();
+        for used in &spec.claims {
+            match VolumeClaim::new(&pod.namespace, used).needs(objects) {
+                Ok(needs) => {
+                    volume_constraints.extend(needs.constraints);
+                    storage.extend(needs.storage);
+                }
+                Err(cause) => causes.push(*cause),
+            }
+        }
+        let neighbourhood = census.around(pod, &own, &mut causes);
+
+        let has_its_node = pod.state.is_of_a_daemon_set || pod.state.nominated_node.is_some();
+        let for_every_group = |cause: Cause| Rc::new(cause.with_scope(Scope::EveryGroup));
+        Self {
+            own,
+            volume_constraints,
+            storage,
+            host_ports: spec.host_ports.clone(),
+            neighbourhood,
+            causes: causes.into_iter().map(for_every_group).collect(),
+            has_its_node,
+            is_from_manifest: !spec.is_admitted(),
+            refusal: pod.state.refusal.clone(),
+        }
     }
 
-    /// Whether the pod asks for anything besides its place among the node's `pods`.
-    pub fn has_requests(&self) -> bool {
-        self.requests.len() > 1
+    /// All that the pod and its volumes ask of a node's labels.
+    pub fn constraints(&self) -> impl Iterator<Item = &Constraint> {
+        self.own.constraints.iter().chain(&self.volume_constraints)
     }
 
-    /// Whether the node's labels and taints suit the pod. That is all that a DaemonSet asks.
-    pub fn selects_template_node(&self, node: &TemplateNode) -> bool {
-        let mut taints = node.taints.iter();
-        self.accepts_labels(|name| node.label(name))
-            && taints.all(|taint| self.tolerations.allow(&taint.value))
-    }
-
-    /// The same for the real node. A label that is not known counts as absent here, since leaving
-    /// a DaemonSet out never calls a pod too large.
-    pub fn selects_real_node(&self, node: &RealNode) -> bool {
-        self.accepts_labels(|name| node.label_value(name))
-            && node.taints().all(|taint| self.tolerations.allow(taint))
-    }
-
-    /// `label` gives the value that a node has for a label's name.
-    pub fn accepts_labels<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.constraints.iter().all(|it| it.holds(&label))
+    /// Whether a DaemonSet could take something that the pod needs, besides its place among the
+    /// node's `pods`.
+    pub fn competes_with_daemon_sets(&self) -> bool {
+        self.own.requests.len() > 1
+            || !self.host_ports.is_empty()
+            || !self.neighbourhood.wanted.is_empty()
     }
 }
 
-fn apply_runtime_class(spec: &mut PodSpec, class: &RuntimeClass) {
-    spec.overhead = class.overhead.as_ref().and_then(|it| it.pod_fixed.clone());
-    let scheduling = class.scheduling.clone().unwrap_or_default();
-    if let Some(selector) = scheduling.node_selector {
-        spec.node_selector.get_or_insert_default().extend(selector);
+fn apply_runtime_class(needs: &mut PodNeeds, class: &RuntimeClass) {
+    if let Some(overhead) = &class.overhead {
+        requests::add(
+            &mut needs.requests,
+            &requests::parse(overhead.pod_fixed.as_ref()),
+        );
     }
-    if let Some(tolerations) = scheduling.tolerations {
-        spec.tolerations.get_or_insert_default().extend(tolerations);
+    let Some(scheduling) = &class.scheduling else {
+        return;
+    };
+    let mut selected = Vec::new();
+    for (name, value) in scheduling.node_selector.iter().flatten() {
+        selected.push(Requirement::one_of(name, vec![value.clone()]));
     }
+    needs.constraints.push(Constraint {
+        claim: None,
+        terms: vec![selected],
+    });
+    needs
+        .tolerations
+        .extend(scheduling.tolerations.as_deref().unwrap_or_default());
 }

@@ -1,4 +1,4 @@
-//! The objects, other than pods, that bear on where a pod can run.
+//! The other objects that bear on where a pod can run.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,22 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim, PodSpec},
     node::v1::RuntimeClass,
     scheduling::v1::PriorityClass,
-    storage::v1::StorageClass,
+    storage::v1::{CSIStorageCapacity, StorageClass},
 };
 
-use crate::report::{Problem, Read};
+use serde::Deserialize;
+
+use crate::{
+    autoscaler::HOSTNAME,
+    inventory::pod::{
+        Labels, SchedulingSpec,
+        neighbours::{AffinityTerm, NeighbourRules},
+        ports::HostPort,
+        requests::{self, Amounts},
+    },
+    inventory::{Pairs, Texts},
+    report::{OptionalRead, Problem, Read},
+};
 
 /// The objects of one kind.
 #[derive(Clone, Debug)]
@@ -40,7 +52,10 @@ impl<T> Listed<T> {
         self.found_or_problem(self.by_name.values().find(|object| matches(object)))
     }
 
-    fn found_or_problem<'a>(&'a self, found: Option<&'a T>) -> Result<Option<&'a T>, &'a Problem> {
+    pub(super) fn found_or_problem<'a>(
+        &'a self,
+        found: Option<&'a T>,
+    ) -> Result<Option<&'a T>, &'a Problem> {
         match (found, &self.problem) {
             (None, Some(problem)) => Err(problem),
             _ => Ok(found),
@@ -60,9 +75,74 @@ impl<T> Listed<T> {
     }
 }
 
+/// The pod that a DaemonSet puts on each node that suits it.
+#[derive(Clone, Debug)]
+pub struct DaemonSetPod {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) labels: Labels,
+    pub(super) spec: SchedulingSpec,
+    /// For an empty group the autoscaler reads the DaemonSet's template, which lacks what the API
+    /// server adds to a pod.
+    pub(super) requests_as_written: Amounts,
+    pub(super) ports_as_written: Vec<HostPort>,
+}
+
+impl DaemonSetPod {
+    pub fn new(namespace: &str, name: &str, labels: Labels, spec: &PodSpec) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            spec: SchedulingSpec::of(namespace, name, &labels, spec),
+            labels,
+            requests_as_written: requests::as_written(spec),
+            ports_as_written: HostPort::as_written(spec),
+        }
+    }
+}
+
+/// A pod that has a node, cut down to what affinity and spread look at.
+#[derive(Clone, Debug)]
+pub struct PlacedPod {
+    pub namespace: String,
+    pub labels: Pairs,
+    pub node: String,
+    /// Topology spread does not count a pod that is being deleted.
+    pub is_being_deleted: bool,
+    pub(super) anti_affinity: Vec<AffinityTerm>,
+}
+
+impl PlacedPod {
+    /// `texts` lets many pods share their labels' names and values.
+    pub fn new(namespace: &str, labels: &Labels, spec: &PodSpec, texts: &mut Texts) -> Self {
+        let mut anti_affinity = NeighbourRules::of(namespace, labels, spec).anti_affinity;
+        // Keeping others off its own host does not keep them off a new node.
+        anti_affinity.retain(|term| term.topology_key != HOSTNAME);
+        anti_affinity.shrink_to_fit();
+        Self {
+            namespace: namespace.to_owned(),
+            labels: texts.pairs(labels),
+            node: spec.node_name.clone().unwrap_or_default(),
+            is_being_deleted: false,
+            anti_affinity,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CsiDriver {
+    /// The scheduler takes only nodes for which the driver reports room for the volume.
+    pub storage_capacity: bool,
+    pub prevent_pod_scheduling_if_missing: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct SchedulingObjects {
-    pub daemon_sets: Listed<PodSpec>,
+    pub daemon_sets: Listed<DaemonSetPod>,
+    pub placed_pods: OptionalRead<Vec<PlacedPod>>,
+    pub csi_drivers: Listed<CsiDriver>,
+    pub storage_capacities: Listed<CSIStorageCapacity>,
     pub claims: Listed<PersistentVolumeClaim>,
     pub volumes: Listed<PersistentVolume>,
     pub storage_classes: Listed<StorageClass>,

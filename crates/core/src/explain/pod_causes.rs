@@ -1,42 +1,101 @@
 //! Causes that lie in the pod alone, and so hold for every group.
 
-use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec};
-
 use super::{
     cause::{AtFault, Cause, CauseReason},
     objects::SchedulingObjects,
-    remedy::Remedy,
+    workload::Workload,
 };
-use crate::{autoscaler::AutoscalerSettings, report::named};
+use crate::{
+    autoscaler::AutoscalerSettings,
+    inventory::pod::{SchedulingSpec, spec::DEFAULT_SCHEDULER},
+    report::named,
+};
+
+/// These schedulers mark a pod `Unschedulable` as the default one does, so a manifest that names
+/// one of them is judged like any other.
+const SCHEDULERS_THAT_MARK_PODS: [&str; 2] = ["volcano", "yunikorn"];
 
 pub(super) fn all(
-    spec: &PodSpec,
+    pod: &Workload,
     objects: &SchedulingObjects,
     settings: &AutoscalerSettings,
 ) -> Vec<Cause> {
     let mut causes = Vec::new();
-    causes.extend(priority_cause(spec, objects, settings));
-    causes.extend(gated(spec));
-    for feature in features_not_modelled(spec) {
-        causes.push(Cause {
-            reason: CauseReason::NotModelled,
-            name: feature.to_owned(),
-            at_fault: AtFault::NotKnown,
-            message: format!("The pod has {feature}, which is not modelled here."),
-            remedy: Remedy::new("Check that part by hand."),
-            summary: format!("the pod has {feature}"),
-        });
+    causes.extend(meant_for_an_existing_node(pod));
+    causes.extend(of_another_scheduler(pod, settings));
+    causes.extend(priority_cause(&pod.spec, objects, settings));
+    causes.extend(gated(&pod.spec));
+    if pod.spec.has_resource_claims {
+        causes.push(Cause::not_modelled("resource claims").saying(
+            "An empty group has no ResourceSlices, so it never scales up for a claim on a node's \
+             own devices.",
+        ));
     }
     causes
 }
 
+fn meant_for_an_existing_node(pod: &Workload) -> Option<Cause> {
+    if pod.state.is_of_a_daemon_set {
+        let cause = Cause::new(CauseReason::Ignored, "DaemonSet", AtFault::Pod)
+            .saying("The pod is a DaemonSet's, so it is meant for one node, and that node is full.")
+            .saying("No node is ever added for such a pod.")
+            .advising(
+                "Make room on that node, or give the DaemonSet a PriorityClass that lets it evict \
+                 other pods.",
+            );
+        return Some(cause);
+    }
+    let node = pod.state.nominated_node.as_ref()?;
+    let cause = Cause::new(CauseReason::Ignored, "nominatedNodeName", AtFault::Pod)
+        .saying(format!(
+            "The scheduler has nominated the pod to the node {node}, so the autoscaler adds none."
+        ))
+        .advising("Wait for the pods that are being evicted from that node to stop.");
+    Some(cause)
+}
+
+fn of_another_scheduler(pod: &Workload, settings: &AutoscalerSettings) -> Option<Cause> {
+    let scheduler = pod.spec.scheduler.as_str();
+    let cause = Cause::new(CauseReason::Ignored, scheduler, AtFault::Pod);
+    if !settings.allows_scheduler(scheduler) {
+        let cause = cause
+            .saying(format!(
+                "The pod's scheduler {scheduler:?} is not in the autoscaler's --allowed-scheduler-names."
+            ))
+            .advising("Add it to that flag, or use another scheduler.");
+        return Some(cause);
+    }
+    let is_from_manifest = !pod.spec.is_admitted();
+    if scheduler == DEFAULT_SCHEDULER
+        || pod.state.is_unschedulable
+        || settings.bypasses_scheduler(scheduler)
+        || (is_from_manifest && SCHEDULERS_THAT_MARK_PODS.contains(&scheduler))
+    {
+        return None;
+    }
+    let advice = if is_from_manifest {
+        "If that scheduler does mark its pods, ask again once the pod exists. If it does not, \
+         add it to the autoscaler's --bypassed-scheduler-names."
+    } else {
+        "Check that this scheduler runs. If it never marks its pods, add it to the autoscaler's \
+         --bypassed-scheduler-names."
+    };
+    let cause = cause
+        .saying(format!(
+            "The autoscaler looks at the pod only once its scheduler {scheduler:?} has marked it \
+             Unschedulable."
+        ))
+        .advising(advice);
+    Some(cause)
+}
+
 fn priority_cause(
-    spec: &PodSpec,
+    spec: &SchedulingSpec,
     objects: &SchedulingObjects,
     settings: &AutoscalerSettings,
 ) -> Option<Cause> {
     let classes = &objects.priority_classes;
-    let class_name = spec.priority_class_name.as_deref().unwrap_or_default();
+    let class_name = spec.priority_class.as_deref().unwrap_or_default();
     let priority = if let Some(priority) = spec.priority {
         priority
     } else if class_name.is_empty() {
@@ -54,88 +113,32 @@ fn priority_cause(
     if priority >= cutoff {
         return None;
     }
-    Some(Cause {
-        reason: CauseReason::Priority,
-        name: class_name.to_owned(),
-        at_fault: AtFault::Pod,
-        message: format!(
+    let cause = Cause::new(CauseReason::Priority, class_name, AtFault::Pod)
+        .saying(format!(
             "The pod's priority is {priority}, and the autoscaler adds no node for a pod under \
              {cutoff}."
-        ),
-        remedy: Remedy::new(
+        ))
+        .advising(
             "Give the pod a higher priority, or lower the autoscaler's \
              --expendable-pods-priority-cutoff.",
-        ),
-        summary: "the pod's priority is too low".to_owned(),
-    })
+        );
+    Some(cause)
 }
 
 fn missing_priority_class(name: &str) -> Cause {
-    Cause {
-        reason: CauseReason::Priority,
-        name: name.to_owned(),
-        at_fault: AtFault::Pod,
-        message: format!("The PriorityClass {name:?} does not exist, so the pod would be refused."),
-        remedy: Remedy::new("Make the class, or correct its name."),
-        summary: "the pod's PriorityClass does not exist".to_owned(),
-    }
+    Cause::new(CauseReason::Priority, name, AtFault::Pod)
+        .saying(format!(
+            "The PriorityClass {name:?} does not exist, so the pod would be refused."
+        ))
+        .advising("Create the class, or correct its name.")
 }
 
-fn gated(spec: &PodSpec) -> Option<Cause> {
-    let gates = spec.scheduling_gates.iter().flatten();
-    let names: Vec<_> = gates.map(|gate| &gate.name).collect();
-    let first = *names.first()?;
-    Some(Cause {
-        reason: CauseReason::Gated,
-        name: first.clone(),
-        at_fault: AtFault::Pod,
-        message: format!(
+fn gated(spec: &SchedulingSpec) -> Option<Cause> {
+    let cause = Cause::new(CauseReason::Gated, spec.gates.first()?, AtFault::Pod)
+        .saying(format!(
             "The pod has the scheduling {}, and the autoscaler ignores a gated pod.",
-            named("gate", &names)
-        ),
-        remedy: Remedy::new("Find out why the program that set the gate has not lifted it."),
-        summary: "the pod is gated".to_owned(),
-    })
-}
-
-/// The JSON names a cause by these words, so they keep their spelling.
-fn features_not_modelled(spec: &PodSpec) -> Vec<&'static str> {
-    let mut features = Vec::new();
-    if let Some(affinity) = &spec.affinity {
-        if let Some(towards) = &affinity.pod_affinity
-            && has_terms(&towards.required_during_scheduling_ignored_during_execution)
-        {
-            features.push("required pod affinity");
-        }
-        if let Some(away) = &affinity.pod_anti_affinity
-            && has_terms(&away.required_during_scheduling_ignored_during_execution)
-        {
-            features.push("required pod anti-affinity");
-        }
-    }
-    let mut spreads = spec.topology_spread_constraints.iter().flatten();
-    if spreads.any(|spread| spread.when_unsatisfiable == "DoNotSchedule") {
-        features.push("a DoNotSchedule topology spread");
-    }
-    if has_host_ports(spec) {
-        features.push("host ports");
-    }
-    let resource_claims = spec.resource_claims.as_deref().unwrap_or_default();
-    if !resource_claims.is_empty() {
-        features.push("resource claims");
-    }
-    features
-}
-
-fn has_terms(terms: &Option<Vec<PodAffinityTerm>>) -> bool {
-    terms.as_ref().is_some_and(|terms| !terms.is_empty())
-}
-
-/// On the host's network, every port of a container is a host port.
-fn has_host_ports(spec: &PodSpec) -> bool {
-    let is_on_host_network = spec.host_network == Some(true);
-    let init_containers = spec.init_containers.iter().flatten();
-    let containers = spec.containers.iter().chain(init_containers);
-    let mut ports = containers.flat_map(|container| container.ports.iter().flatten());
-    ports.any(|port| is_on_host_network || port.host_port.is_some_and(|number| number > 0))
+            named("gate", &spec.gates)
+        ))
+        .advising("Find out why the program that set the gate has not lifted it.");
+    Some(cause)
 }

@@ -1,183 +1,228 @@
 //! Causes that lie in a node's resources.
 
 use super::{
-    cause::{AtFault, Cause, CauseReason, Diagnosis},
+    cause::{AtFault, Cause, CauseReason},
     corrections::Mistake,
+    daemon_sets::Residents,
+    fleet_wide::FleetWide,
     group::GroupModel,
-    needs::Needs,
+    group_causes::type_is_not_known,
+    policy_remedies::Declaration,
     remedy::Remedy,
+    verdict::Misfit,
 };
 use crate::{
-    autoscaler::{FactSource, Known, Origin, amount_for_tag, is_of_the_size},
-    inventory::pod::requests::{self, Amounts},
-    inventory::{Amount, TemplateTagKind},
+    autoscaler::{AutoscalerSettings, Origin, amount_for_tag, is_of_the_size},
+    inventory::{Amount, Node, TemplateTagKind, pod::requests::is_extended},
     report::plain_or_quoted,
 };
 
 const ASK_FOR_LESS: &str = "Ask for less, or use a node group that has more.";
 
-/// What the pods that run on every node take of one group's node.
-pub(super) struct Overhead {
-    on_template: Amounts,
-    on_real: Amounts,
+const CHECK_THE_PLUGIN: &str =
+    "Check that the device plugin runs on that node, and tolerates its taints.";
+
+/// One resource that a pod asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub name: &'a str,
+    pub amount: Amount,
+    /// The pods that are on the template node, and those that would be on the real node.
+    pub on_template: &'a Residents<'a>,
+    pub on_real: &'a Residents<'a>,
 }
 
-impl Overhead {
-    pub fn new(group: &GroupModel, daemon_sets: &[Needs]) -> Self {
-        let mut on_template = group.template.extra_pod_requests();
-        let mut on_real = Amounts::new();
-        for daemon_set in daemon_sets {
-            if daemon_set.selects_template_node(&group.template) {
-                requests::add(&mut on_template, &daemon_set.requests);
-            }
-            if daemon_set.selects_real_node(&group.real) {
-                requests::add(&mut on_real, &daemon_set.requests);
-            }
-        }
-        Self {
-            on_template,
-            on_real,
-        }
+impl Request<'_> {
+    fn describe(self) -> String {
+        format!(
+            "{}: {}",
+            plain_or_quoted(self.name),
+            self.amount.show(self.name)
+        )
     }
 
-    fn on_template(&self, resource: &str) -> Amount {
-        self.on_template.get(resource).copied().unwrap_or_default()
+    fn fits_real_node(self, allocatable: Amount) -> bool {
+        self.amount <= allocatable.minus(self.on_real.take_of(self.name))
     }
-
-    fn on_real(&self, resource: &str) -> Amount {
-        self.on_real.get(resource).copied().unwrap_or_default()
-    }
-}
-
-/// How much of a resource the real node has.
-struct RealAmount {
-    amount: Amount,
-    /// A clause that says how the amount is known.
-    evidence: String,
-    /// Whether a node is sure to have no more than this.
-    is_limit: bool,
 }
 
 impl GroupModel<'_> {
-    /// Why the template node has no room for `wanted` of this resource, if it has none.
-    pub(super) fn resource_cause(
-        &self,
-        name: &str,
-        wanted: Amount,
-        overhead: &Overhead,
-    ) -> Option<Cause> {
-        if let Some(problem) = self.template.problem_with_amount(name) {
-            return Some(Cause::unreadable("the instance type", problem));
+    /// Why the template node has no room for the request, if it has none.
+    pub(super) fn resource_cause(&self, request: Request, fleet: &FleetWide) -> Option<Cause> {
+        let name = request.name;
+        if let Some(why) = self.template.problem_with_amount(name) {
+            return Some(type_is_not_known(why));
         }
         let assumed = self.template.amount(name);
-        let taken = overhead.on_template(name);
-        if wanted <= assumed.minus(taken) {
+        let room = assumed.minus(request.on_template.take_of(name));
+        if request.amount <= room {
             return None;
         }
-
-        let request = describe_request(name, wanted);
-        let mut message = format!(
-            "The pod needs {request}. The autoscaler assumes {}{}.",
-            assumed.show(name),
-            self.describe_origin(
-                TemplateTagKind::Resource,
-                name,
-                self.template.amount_origin(name)
-            )
-        );
-        if !taken.is_zero() && !assumed.is_zero() {
-            message += &format!(" Pods that run on every node take {}.", taken.show(name));
+        let cause = Cause {
+            room,
+            ..self.diagnose_resource(request)
+        };
+        let is_hopeless = matches!(cause.at_fault, AtFault::Pod | AtFault::NotKnown);
+        if is_hopeless
+            && assumed.is_zero()
+            && let Some(for_all) = fleet.missing_resource(name, request.amount)
+        {
+            return Some(Cause {
+                at_fault: cause.at_fault,
+                distance: cause.distance,
+                ..for_all
+            });
         }
-        let diagnosis = self.diagnose_resource(name, wanted, overhead);
-        Some(Cause {
-            reason: CauseReason::Resource,
-            name: name.to_owned(),
-            at_fault: diagnosis.at_fault,
-            message: format!("{message} {}", diagnosis.conclusion),
-            remedy: diagnosis.remedy,
-            summary: format!("there is no room for {request}"),
-        })
+        Some(cause)
     }
 
     /// Says who is wrong, given that the template node has no room.
-    fn diagnose_resource(&self, name: &str, wanted: Amount, overhead: &Overhead) -> Diagnosis {
-        // The template node is a copy of a real node, so the autoscaler is not wrong.
-        if self.template.copy_of.is_some() {
-            return does_not_fit(None);
-        }
+    fn diagnose_resource(&self, request: Request) -> Cause {
+        let name = request.name;
         let origin = self.template.amount_origin(name);
-        let is_from_tag = matches!(origin, Origin::AsgTag | Origin::NodeGroupTag);
-        match self.real_amount(name) {
-            Some(real) if wanted <= real.amount.minus(overhead.on_real(name)) => {
-                let what_is_wrong = if is_from_tag {
-                    "That tag is false"
-                } else {
-                    "A tag is missing"
-                };
-                Diagnosis {
-                    at_fault: AtFault::Autoscaler,
-                    conclusion: format!("{what_is_wrong}: {}.", real.evidence),
-                    remedy: self.resource_correction(name, Some(real.amount)),
-                }
-            }
-            Some(real) if real.is_limit => does_not_fit(Some(&real.evidence)),
-            // Without a tag, the autoscaler already assumes more than a node has.
-            None if !is_from_tag && is_of_the_size(name) => does_not_fit(None),
-            _ => self.amount_is_not_known(name, wanted.plus(overhead.on_template(name))),
-        }
-    }
-
-    /// `needed` is the amount at which the pod would fit on the template node.
-    fn amount_is_not_known(&self, name: &str, needed: Amount) -> Diagnosis {
-        // A declaration cannot override a tag on the node group itself.
-        let remedy = if self.template.amount_origin(name) == Origin::NodeGroupTag {
-            self.resource_correction(name, None)
-        } else {
-            self.declaration(
-                "If they will",
+        let start = |at_fault| self.lack_of_room(request, at_fault);
+        let with_origin = |at_fault| {
+            start(at_fault).saying_if_any(self.origin_sentence(
                 TemplateTagKind::Resource,
                 name,
-                &needed.show(name),
-            )
+                origin,
+            ))
         };
-        Diagnosis {
-            at_fault: AtFault::NotKnown,
-            conclusion: "Whether the group's nodes have that much is not known until one has run."
-                .to_owned(),
-            remedy,
+        if origin == Origin::RunningNode {
+            // The autoscaler is not wrong about a copy of a real node.
+            return match self.node_without_its_device(name) {
+                Some(node) if self.template.amount(name).is_zero() => start(AtFault::NodeGroup)
+                    .saying(describe_late_device(node, name))
+                    .advising(CHECK_THE_PLUGIN),
+                _ => with_origin(AtFault::Pod).advising(ASK_FOR_LESS),
+            };
+        }
+
+        let is_from_tag = matches!(origin, Origin::AsgTag | Origin::NodeGroupTag);
+        match self.real_amount(name) {
+            Some(real) if request.fits_real_node(real.amount) => start(AtFault::Autoscaler)
+                .saying(self.blame_tag(TemplateTagKind::Resource, name, origin, &real.evidence))
+                .with_remedy(self.resource_correction(name, Some(real.amount))),
+            Some(real) if real.is_limit => with_origin(AtFault::Pod)
+                .saying(format!(
+                    "The pod would not fit a real node either: {}.",
+                    real.evidence
+                ))
+                .advising(ASK_FOR_LESS),
+            // Without a tag, the autoscaler already assumes more than a node has.
+            None if !is_from_tag && is_of_the_size(name) => {
+                start(AtFault::Pod).advising(ASK_FOR_LESS)
+            }
+            _ => self.amount_is_not_known(request, with_origin(AtFault::NotKnown)),
         }
     }
 
-    /// The wasted scale-up, if the template node has room for `wanted` and a real node has not.
-    pub(super) fn wasted_by_resource(
-        &self,
-        name: &str,
-        wanted: Amount,
-        overhead: &Overhead,
-    ) -> Option<Cause> {
+    fn lack_of_room(&self, request: Request, at_fault: AtFault) -> Cause {
+        let name = request.name;
+        let assumed = self.template.amount(name);
+        let taken = request.on_template.take_of(name);
+        let mut sentence = format!(
+            "The pod needs {}, and the autoscaler assumes {}",
+            request.describe(),
+            assumed.show(name)
+        );
+        if !taken.is_zero() && !assumed.is_zero() {
+            sentence += &format!(
+                ", of which kube-proxy and DaemonSets take {}",
+                taken.show(name)
+            );
+        }
+        Cause::new(CauseReason::Resource, name, at_fault).saying(sentence + ".")
+    }
+
+    fn amount_is_not_known(&self, request: Request, cause: Cause) -> Cause {
+        let name = request.name;
+        let mut cause = cause
+            .saying("Whether the group's nodes have that much is not known until one has run.");
+        if is_extended(name) && !self.has_some_of(name) {
+            // A group that is known to have the device is closer, even with a taint.
+            cause = cause.at_distance(4);
+        }
+        // A declaration cannot override a tag on the node group itself.
+        if self.template.amount_origin(name) == Origin::NodeGroupTag {
+            return cause.with_remedy(self.resource_correction(name, None));
+        }
+        if let Some(remedy) = self.planned_change(&TemplateTagKind::Resource.key(name)) {
+            return cause.with_remedy(remedy).at_distance(1);
+        }
+        let needed = request.amount.plus(request.on_template.take_of(name));
+        let declaration = Declaration {
+            tag_kind: TemplateTagKind::Resource,
+            name,
+            value: &needed.show(name),
+        };
+        let advice = "If you know that a group's nodes do, put its name and its amount in this policy and apply it:";
+        cause
+            .with_remedy(declaration.for_a_group_to_be_named(advice, &[self]))
+            .advising("Otherwise ask for less, or use a node group that has more.")
+    }
+
+    /// The misfit if a real node is sure to have no room for the request.
+    pub(super) fn resource_misfit(&self, request: Request) -> Option<Misfit> {
+        let name = request.name;
         let real = self.real_amount(name)?;
-        let taken = overhead.on_real(name);
-        if !real.is_limit || wanted <= real.amount.minus(taken) {
+        if !real.is_limit || request.fits_real_node(real.amount) {
             return None;
         }
 
-        let request = describe_request(name, wanted);
         let mut shortage = real.evidence;
+        let taken = request.on_real.take_of(name);
         if !taken.is_zero() {
-            shortage += &format!(", of which other pods take {}", taken.show(name));
+            shortage += &format!(", of which DaemonSets take {}", taken.show(name));
         }
+        let cause = Cause::new(CauseReason::Resource, name, AtFault::Pod)
+            .saying(format!(
+                "The pod needs {}, but {shortage}.",
+                request.describe()
+            ))
+            .advising(ASK_FOR_LESS);
+
+        // No tag helps if the tag is right, and the autoscaler only overlooks a DaemonSet's limits.
+        let tagged = amount_for_tag(name, real.amount);
+        let a_tag_would_help = request.amount > tagged.minus(request.on_template.take_of(name));
         let true_amount = (!real.amount.is_zero()).then_some(real.amount);
-        let correction = self.resource_correction(name, true_amount);
-        Some(Cause {
-            reason: CauseReason::InVain,
-            name: name.to_owned(),
-            at_fault: AtFault::Autoscaler,
-            message: format!(
-                "The pod needs {request}, which the autoscaler assumes, but {shortage}."
-            ),
-            remedy: Remedy::new(ASK_FOR_LESS).followed_by(correction),
-            summary: format!("real nodes have no room for {request}"),
-        })
+        let correction = a_tag_would_help.then(|| self.resource_correction(name, true_amount));
+        Some(Misfit { cause, correction })
+    }
+
+    /// The cause if the autoscaler counts on a device that a Ready node does not show.
+    pub(super) fn late_device_cause(
+        &self,
+        resource: &str,
+        settings: &AutoscalerSettings,
+    ) -> Option<Cause> {
+        let node = self.node_without_its_device(resource)?;
+        let is_overdue = node.has_been_ready(settings.provision_time, self.facts.snapshot.now);
+        if !is_overdue {
+            let cause = self
+                .cause_in_group(CauseReason::NodeRequested)
+                .saying(describe_late_device(node, resource))
+                .advising("Wait for the device plugin to start on that node.");
+            return Some(cause);
+        }
+        if self.facts.nodes?.iter().any(|other| shows(other, resource)) {
+            return None;
+        }
+        let cause = Cause::new(CauseReason::InVain, resource, AtFault::NodeGroup)
+            .saying(describe_late_device(node, resource))
+            .saying("A new node would probably not show it either.")
+            .advising(CHECK_THE_PLUGIN);
+        Some(cause)
+    }
+
+    /// The newest Ready node that does not show a device which its instance type has.
+    fn node_without_its_device(&self, resource: &str) -> Option<&Node> {
+        self.real
+            .accelerator_count(resource)
+            .filter(|count| *count > 0)?;
+        let nodes = self.facts.nodes?.iter().copied();
+        let lacking = nodes.filter(|node| node.ready_since.is_some() && !shows(node, resource));
+        lacking.max_by_key(|node| node.ready_since)
     }
 
     fn resource_correction(&self, name: &str, allocatable: Option<Amount>) -> Remedy {
@@ -189,58 +234,17 @@ impl GroupModel<'_> {
             true_value: true_value.as_deref(),
         })
     }
-
-    /// Returns `None` if only a node could tell.
-    fn real_amount(&self, name: &str) -> Option<RealAmount> {
-        let devices = self.real.accelerator_count(name);
-        let (amount, evidence) = match (self.real.amount(name), devices) {
-            (Known::Present(fact), _) if fact.source == FactSource::Learned => {
-                let shown = fact.value.show(name);
-                (fact.value, format!("the group's last node had {shown}"))
-            }
-            (Known::Present(fact), _) if fact.source == FactSource::Shared => {
-                let shown = fact.value.show(name);
-                (fact.value, format!("a similar node had {shown}"))
-            }
-            (_, Some(count)) => {
-                let instance_type = self.real.instance_type_name().unwrap_or_default();
-                (
-                    Amount::whole(count),
-                    format!("a {instance_type} has {count}"),
-                )
-            }
-            (Known::Present(fact), None) => {
-                let shown = fact.value.show(name);
-                (fact.value, format!("a node has at most {shown}"))
-            }
-            (Known::Absent, None) => {
-                let evidence = "the group's last node had none".to_owned();
-                (Amount::default(), evidence)
-            }
-            (Known::Unknown, None) => return None,
-        };
-        // A plugin may share one device among pods, and only a node can show whether it does.
-        let has_devices = devices.is_some_and(|count| count > 0);
-        Some(RealAmount {
-            amount,
-            evidence,
-            is_limit: !has_devices || self.real.has_run_assumed_type(),
-        })
-    }
 }
 
-fn does_not_fit(evidence: Option<&str>) -> Diagnosis {
-    let conclusion = match evidence {
-        Some(evidence) => format!("The pod does not fit this group: {evidence}."),
-        None => "The pod does not fit this group.".to_owned(),
-    };
-    Diagnosis {
-        at_fault: AtFault::Pod,
-        conclusion,
-        remedy: Remedy::new(ASK_FOR_LESS),
-    }
+fn shows(node: &Node, resource: &str) -> bool {
+    node.allocatable
+        .get(resource)
+        .is_some_and(|amount| amount != "0")
 }
 
-fn describe_request(name: &str, amount: Amount) -> String {
-    format!("{}: {}", plain_or_quoted(name), amount.show(name))
+fn describe_late_device(node: &Node, resource: &str) -> String {
+    format!(
+        "The node {} is Ready, but does not show its {resource} yet.",
+        node.name
+    )
 }

@@ -3,127 +3,111 @@
 use serde_json::json;
 
 use super::{
-    cause::{AtFault, Cause, CauseReason, Diagnosis},
+    cause::{AtFault, Cause, CauseReason},
     corrections::Mistake,
     group::GroupModel,
     remedy::Remedy,
+    verdict::Misfit,
 };
 use crate::{
     api::Taint,
-    autoscaler::{Assumed, AutoscalerSettings, Origin, is_startup_taint},
-    inventory::pod::tolerations::Tolerations,
+    autoscaler::{Assumed, FactSource, History, Origin, is_startup_taint},
     inventory::{TemplateTagKind, effect_name, format_taint},
-    report::{plain_or_quoted, printable_json},
+    report::ShellCommand,
 };
 
 impl GroupModel<'_> {
-    /// A cause for each taint of the template node that keeps the pod off.
-    pub(super) fn taint_causes(&self, tolerations: &Tolerations) -> Vec<Cause> {
-        let mut causes = Vec::new();
-        for assumed in &self.template.taints {
-            if !tolerations.allow(&assumed.value) {
-                causes.push(self.taint_cause(assumed));
-            }
-        }
-        causes
-    }
-
-    fn taint_cause(&self, assumed: &Assumed<Taint>) -> Cause {
-        let taint = &assumed.value;
-        let described = describe_taint(taint);
-        let diagnosis = self.diagnose_taint(taint, assumed.origin);
-        Cause {
-            reason: CauseReason::Taint,
-            name: taint.key.clone(),
-            at_fault: diagnosis.at_fault,
-            message: format!(
-                "The pod does not tolerate {described}, which the autoscaler assumes{}. {}",
-                self.describe_origin(TemplateTagKind::Taint, &taint.key, assumed.origin),
-                diagnosis.conclusion
-            ),
-            remedy: diagnosis.remedy,
-            summary: format!("the taint {described} is not tolerated"),
-        }
-    }
-
-    fn diagnose_taint(&self, taint: &Taint, origin: Origin) -> Diagnosis {
-        let key = taint.key.as_str();
-        let no_tag_wanted = Mistake {
-            tag_kind: TemplateTagKind::Taint,
-            name: key,
+    /// The cause for a pod that does not tolerate this taint of the template node.
+    pub(super) fn taint_cause(&self, assumed: &Assumed<Taint>) -> Cause {
+        let Assumed {
+            value: taint,
             origin,
-            true_value: None,
+        } = assumed;
+        let key = taint.key.as_str();
+        let start = |at_fault| {
+            Cause::new(CauseReason::Taint, key, at_fault).saying(format!(
+                "The pod does not tolerate {}, and the autoscaler assumes that taint.",
+                describe_taint(taint)
+            ))
         };
-        if origin == Origin::AsgTag
+        let remove_tag = || {
+            self.correction(Mistake {
+                tag_kind: TemplateTagKind::Taint,
+                name: key,
+                origin: *origin,
+                true_value: None,
+            })
+        };
+        if *origin == Origin::AsgTag
             && let Some(evidence) = self.evidence_against_tag(TemplateTagKind::Taint, key)
         {
-            return Diagnosis {
-                at_fault: AtFault::Autoscaler,
-                conclusion: format!("That tag is false: {evidence}."),
-                remedy: self.correction(no_tag_wanted),
-            };
+            return start(AtFault::Autoscaler)
+                .saying(self.blame_tag(TemplateTagKind::Taint, key, *origin, &evidence))
+                .with_remedy(remove_tag());
         }
 
+        let start = |at_fault| {
+            start(at_fault).saying_if_any(self.origin_sentence(
+                TemplateTagKind::Taint,
+                key,
+                *origin,
+            ))
+        };
         // The real node has every taint from EKS, except those that nodes remove at start-up.
         let real = self.real.taint(key).map(|fact| &fact.value);
-        if is_startup_taint(key) || (origin == Origin::Eks && real.is_none()) {
-            return Diagnosis {
-                at_fault: AtFault::Autoscaler,
-                conclusion: "Nodes remove that taint at start-up.".to_owned(),
-                remedy: Remedy::new("Give the autoscaler this flag:")
-                    .with_snippet(format!("--startup-taint={}", plain_or_quoted(key))),
-            };
+        if is_startup_taint(key) || (*origin == Origin::Eks && real.is_none()) {
+            return start(AtFault::Autoscaler)
+                .saying("Nodes remove that taint at start-up.")
+                .with_remedy(ignore_at_startup("Give the autoscaler this flag:", key));
         }
-        if origin != Origin::AsgTag || real == Some(taint) {
-            return Diagnosis {
-                at_fault: AtFault::Pod,
-                conclusion: "The group's nodes have that taint.".to_owned(),
-                remedy: tolerate(taint),
-            };
-        }
-        Diagnosis {
-            at_fault: AtFault::NotKnown,
-            conclusion: "Whether the group's nodes have that taint is not known until one has run."
-                .to_owned(),
-            remedy: tolerate(taint)
-                .followed_by(Remedy::new("The rest applies only if the tag is wrong."))
-                .followed_by(self.correction(no_tag_wanted)),
-        }
-    }
-
-    /// A wasted scale-up for each taint of the real node that keeps the pod off.
-    pub(super) fn wasted_by_taints(
-        &self,
-        tolerations: &Tolerations,
-        settings: &AutoscalerSettings,
-    ) -> Vec<Cause> {
-        let mut causes = Vec::new();
-        for taint in self.real.taints() {
-            if !tolerations.allow(taint) && !settings.ignores_taint(&taint.key) {
-                causes.push(self.wasted_by_taint(taint));
+        let has_run = *origin == Origin::RunningNode || self.real.history() == History::Seen;
+        if *origin != Origin::AsgTag || real == Some(taint) {
+            let cause = start(AtFault::Pod).with_remedy(tolerate(taint));
+            if has_run {
+                return cause;
             }
+            let other_way = ignore_at_startup(
+                "Or, if nodes remove the taint at start-up, give the autoscaler this flag:",
+                key,
+            );
+            return cause.with_remedy(other_way).advising(
+                "In that case, also list the key under autoscaler.nodeTemplate.exclude, so that it \
+                 gets no tag.",
+            );
         }
-        causes
+        let doubt = if has_run {
+            "No node of the group has shown yet whether that tag is right."
+        } else {
+            "Whether that tag is right is not known until a node of the group has run."
+        };
+        start(AtFault::NotKnown)
+            .saying(doubt)
+            .with_remedy(tolerate(taint))
+            .advising("The rest applies only if you know that the tag is wrong.")
+            .with_remedy(remove_tag())
     }
 
-    fn wasted_by_taint(&self, taint: &Taint) -> Cause {
-        let described = describe_taint(taint);
+    /// The misfit of a pod that does not tolerate this taint of the real node.
+    pub(super) fn taint_misfit(&self, taint: &Taint) -> Misfit {
+        let witness = match self.real.taint(&taint.key).map(|fact| fact.source) {
+            Some(FactSource::Eks) => "EKS gives a new node",
+            _ => "the group's last node kept",
+        };
+        let cause = Cause::new(CauseReason::Taint, &taint.key, AtFault::Pod)
+            .saying(format!(
+                "The pod does not tolerate {}, and {witness} that taint.",
+                describe_taint(taint)
+            ))
+            .with_remedy(tolerate(taint));
         let correction = self.correction(Mistake {
             tag_kind: TemplateTagKind::Taint,
             name: &taint.key,
             origin: Origin::Default,
             true_value: Some(&format_taint(taint)),
         });
-        Cause {
-            reason: CauseReason::InVain,
-            name: taint.key.clone(),
-            at_fault: AtFault::Autoscaler,
-            message: format!(
-                "The pod does not tolerate {described}. A real node has that taint, and the \
-                 autoscaler does not know it."
-            ),
-            remedy: tolerate(taint).followed_by(correction),
-            summary: format!("real nodes have the taint {described}"),
+        Misfit {
+            cause,
+            correction: Some(correction),
         }
     }
 }
@@ -139,13 +123,17 @@ fn describe_taint(taint: &Taint) -> String {
     }
 }
 
+fn ignore_at_startup(advice: &str, key: &str) -> Remedy {
+    let flag = format!("--startup-taint={key}");
+    Remedy::new(advice).with_command(&ShellCommand::new([flag.as_str()]))
+}
+
 fn tolerate(taint: &Taint) -> Remedy {
-    let tolerations = json!([{
-        "key": taint.key,
-        "operator": "Equal",
-        "value": taint.value,
-        "effect": taint.effect,
-    }]);
-    let snippet = format!("tolerations: {}", printable_json(&tolerations.to_string()));
-    Remedy::new("If the pod is meant to run there, add to it:").with_snippet(snippet)
+    let toleration = format!(
+        "tolerations: [{{key: {}, value: {}, effect: {}}}]",
+        json!(taint.key),
+        json!(taint.value),
+        effect_name(taint.effect)
+    );
+    Remedy::new("If the pod is meant to run there, add this to its spec:").with_snippet(&toleration)
 }

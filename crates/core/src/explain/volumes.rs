@@ -1,80 +1,114 @@
 //! Where a pod's volumes let it run.
 
-use k8s_openapi::api::{
-    core::v1::{PersistentVolume, PersistentVolumeClaimSpec},
-    storage::v1::StorageClass,
-};
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use k8s_openapi::api::{core::v1::PersistentVolume, storage::v1::StorageClass};
 
 use super::{
     cause::{AtFault, Cause, CauseReason},
     objects::SchedulingObjects,
-    remedy::Remedy,
+    storage::StorageNeed,
 };
 use crate::{
     autoscaler::KUBERNETES_ZONE_LABELS,
-    inventory::pod::selection::{Constraint, Requirement},
+    inventory::pod::{
+        claims::{ClaimRequest, UsedClaim},
+        selection::{Constraint, Requirement},
+    },
     report::Problem,
 };
 
 /// The error is the cause that keeps the pod from every node.
 type OrCause<T> = Result<T, Box<Cause>>;
 
-/// A PersistentVolumeClaim that a pod uses.
-pub(super) struct VolumeClaim<'a> {
-    pub namespace: &'a str,
-    pub name: String,
-    /// What Kubernetes makes the claim from, if it does not exist yet.
-    pub template: Option<&'a PersistentVolumeClaimSpec>,
+/// What one claim asks of the pod's node.
+#[derive(Default)]
+pub(super) struct ClaimNeeds {
+    pub constraints: Vec<Constraint>,
+    pub storage: Option<StorageNeed>,
 }
 
-impl VolumeClaim<'_> {
-    /// What the claim asks of the pod's node.
-    pub fn constraints(&self, objects: &SchedulingObjects) -> OrCause<Vec<Constraint>> {
+/// A PersistentVolumeClaim that a pod uses.
+pub(super) struct VolumeClaim<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    template: Option<&'a ClaimRequest>,
+}
+
+impl<'a> VolumeClaim<'a> {
+    pub fn new(namespace: &'a str, used: &'a UsedClaim) -> Self {
+        Self {
+            namespace,
+            name: &used.name,
+            template: used.template.as_ref(),
+        }
+    }
+
+    pub fn needs(&self, objects: &SchedulingObjects) -> OrCause<ClaimNeeds> {
         let key = format!("{}/{}", self.namespace, self.name);
         let claim = readable(objects.claims.get(&key), "the PersistentVolumeClaims")?;
         if claim.is_some_and(|it| it.metadata.deletion_timestamp.is_some()) {
-            return Err(self.blocks("is being deleted", "Make the claim again."));
+            return Err(self.blocks("is being deleted", "Create the claim again."));
         }
-        let Some(spec) = claim.and_then(|it| it.spec.as_ref()).or(self.template) else {
-            return Err(self.blocks("does not exist", "Make the claim, or correct its name."));
+        let request = claim.and_then(|it| it.spec.as_ref()).map(ClaimRequest::of);
+        let Some(request) = request.as_ref().or(self.template) else {
+            return Err(self.blocks("does not exist", "Create the claim, or correct its name."));
         };
-
-        match spec.volume_name.as_deref() {
-            Some(volume) if !volume.is_empty() => self.when_bound(volume, objects),
-            _ => {
-                // A claim from a file has no uid.
-                let is_in_cluster = claim.is_some_and(|it| it.metadata.uid.is_some());
-                self.when_unbound(self.storage_class(spec, objects)?, is_in_cluster)
-            }
+        if let Some(volume) = &request.volume {
+            return self.when_bound(volume, objects);
         }
+
+        let class = self.storage_class(request, objects)?;
+        // A claim from a file has no uid.
+        let is_in_cluster = claim.is_some_and(|it| it.metadata.uid.is_some());
+        Ok(ClaimNeeds {
+            constraints: self.when_unbound(class, is_in_cluster)?,
+            storage: Some(StorageNeed::of_unbound(
+                self.name,
+                class,
+                request.size,
+                objects,
+            )?),
+        })
     }
 
-    fn when_bound(&self, volume: &str, objects: &SchedulingObjects) -> OrCause<Vec<Constraint>> {
+    fn when_bound(&self, volume: &str, objects: &SchedulingObjects) -> OrCause<ClaimNeeds> {
         let Some(volume) = readable(objects.volumes.get(volume), "the PersistentVolumes")? else {
             return Err(self.blocks(
                 "names a volume that does not exist",
-                "Make the volume, or a new claim.",
+                "Create the volume, or a new claim.",
             ));
         };
-        let mut constraints = Vec::new();
-        if let Some(spec) = &volume.spec
-            && let Some(affinity) = &spec.node_affinity
-            && let Some(selector) = &affinity.required
-        {
-            constraints.push(Constraint::of_selector(selector, Some(self.name.clone())));
+        let mut needs = ClaimNeeds::default();
+        if let Some(spec) = &volume.spec {
+            if let Some(affinity) = &spec.node_affinity
+                && let Some(selector) = &affinity.required
+            {
+                let claim = Some(self.name.to_owned());
+                needs
+                    .constraints
+                    .push(Constraint::of_selector(selector, claim));
+            }
+            if let Some(csi) = &spec.csi {
+                needs.storage = Some(StorageNeed::of_bound(self.name, &csi.driver, objects));
+            }
         }
-        constraints.push(self.constraint(vec![zones_in_labels(volume)]));
-        Ok(constraints)
+        needs
+            .constraints
+            .push(self.constraint(vec![zones_in_labels(volume)]));
+        Ok(needs)
     }
 
-    fn storage_class<'a>(
+    fn storage_class<'o>(
         &self,
-        spec: &PersistentVolumeClaimSpec,
-        objects: &'a SchedulingObjects,
-    ) -> OrCause<&'a StorageClass> {
-        let class = match &spec.storage_class_name {
-            Some(name) => objects.storage_classes.get(name),
-            None => objects.storage_classes.find(is_default_class),
+        request: &ClaimRequest,
+        objects: &'o SchedulingObjects,
+    ) -> OrCause<&'o StorageClass> {
+        let classes = &objects.storage_classes;
+        let class = match &request.storage_class {
+            Some(name) => classes.get(name),
+            None => classes.found_or_problem(newest_default(classes.by_name.values())),
         };
         match readable(class, "the StorageClasses")? {
             Some(class) => Ok(class),
@@ -111,37 +145,41 @@ impl VolumeClaim<'_> {
 
     fn constraint(&self, terms: Vec<Vec<Requirement>>) -> Constraint {
         Constraint {
-            claim: Some(self.name.clone()),
+            claim: Some(self.name.to_owned()),
             terms,
         }
     }
 
     /// `trouble` completes the sentence "The claim ...".
     fn blocks(&self, trouble: &str, advice: &str) -> Box<Cause> {
-        let name = &self.name;
-        Box::new(Cause {
-            reason: CauseReason::Volume,
-            name: name.clone(),
-            at_fault: AtFault::Pod,
-            message: format!("The claim {name:?} {trouble}, so no node would take the pod."),
-            remedy: Remedy::new(advice),
-            summary: format!("the claim {name:?} {trouble}"),
-        })
+        let name = self.name;
+        let cause = Cause::new(CauseReason::Volume, name, AtFault::Pod)
+            .saying(format!(
+                "The claim {name:?} {trouble}, so no node would take the pod."
+            ))
+            .advising(advice);
+        Box::new(cause)
     }
 
     fn zone_is_not_known(&self) -> Box<Cause> {
-        let name = &self.name;
-        Box::new(Cause {
-            reason: CauseReason::NotModelled,
-            name: name.clone(),
-            at_fault: AtFault::NotKnown,
-            message: format!(
+        let name = self.name;
+        let cause = Cause::new(CauseReason::NotModelled, name, AtFault::NotKnown)
+            .saying(format!(
                 "The claim {name:?} will be bound at once, in a zone that is not known yet."
-            ),
-            remedy: Remedy::new("Use a StorageClass with volumeBindingMode: WaitForFirstConsumer."),
-            summary: "the volume's zone is not known yet".to_owned(),
-        })
+            ))
+            .advising("Use a StorageClass with volumeBindingMode: WaitForFirstConsumer.");
+        Box::new(cause)
     }
+}
+
+/// Of several default classes, Kubernetes takes the newest. One from a file has yet to be created.
+fn newest_default<'a>(classes: impl Iterator<Item = &'a StorageClass>) -> Option<&'a StorageClass> {
+    let created = |class: &StorageClass| match &class.metadata.creation_timestamp {
+        Some(time) => time.0,
+        None => Timestamp::MAX,
+    };
+    let defaults = classes.filter(|class| is_default_class(class));
+    defaults.min_by_key(|class| Reverse(created(class)))
 }
 
 fn readable<T>(lookup: Result<T, &Problem>, what: &str) -> OrCause<T> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{
     hash::short_hash, keys, launch_template::LaunchTemplate, resources::Resources,
     shared_map::SharedMap,
@@ -59,6 +61,28 @@ impl AsgId {
     }
 }
 
+/// A way of choosing instances that gives no instance type in the ASG's description.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UnnamedType {
+    LaunchConfiguration,
+    /// The minimums of the ASG's instance requirements.
+    Requirements {
+        cpus: u32,
+        memory_mib: u64,
+        nvidia_gpus: u32,
+    },
+}
+
+/// An entry of an ASG's activity history, such as the launch of one instance.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Activity {
+    pub began: Timestamp,
+    /// For a launch that succeeded, this names the instance.
+    pub description: String,
+    /// What AWS says went wrong, if the activity failed or was cancelled.
+    pub failure: Option<String>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Asg {
     pub name: String,
@@ -67,6 +91,7 @@ pub struct Asg {
     /// The template that the ASG launches from. It is read only if a policy needs it. For a managed
     /// group, this is EKS's own template, into which EKS copies the user's.
     pub launch_template: Option<Read<Arc<LaunchTemplate>>>,
+    pub unnamed_type: Option<UnnamedType>,
     /// The zones are in the order in which Auto Scaling gives them.
     pub zones: Vec<String>,
     /// The ids of the zones. Auto Scaling may leave them out.

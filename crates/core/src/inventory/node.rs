@@ -25,6 +25,8 @@ pub struct Node {
     /// The Ready condition's own timestamp. It is `None` for a node that is not Ready, is cordoned
     /// or is being deleted.
     pub ready_since: Option<Timestamp>,
+    /// Unlike `ready_since`, this also holds for a node that is cordoned or is being deleted.
+    pub is_ready: bool,
     pub labels: Pairs,
     /// One for each key, as [`strictest_taints`](super::taint::strictest_taints) picks them.
     pub taints: Vec<Taint>,
@@ -89,28 +91,38 @@ fn is_device(resource: &str) -> bool {
     resource.contains('/')
 }
 
-/// The cluster's nodes, by instance id.
+/// The cluster's nodes.
 ///
 /// A node is matched to its group by its instance, and not by its labels. Any kubelet can give
 /// itself a group's label, but none can put itself in an ASG.
 #[derive(Clone, Debug, Default)]
-pub struct Nodes(HashMap<Box<str>, Arc<Node>>);
+pub struct Nodes {
+    by_instance: HashMap<Box<str>, Arc<Node>>,
+    /// The nodes that name no instance, or one that a later node names too.
+    others: Vec<Arc<Node>>,
+}
 
 impl FromIterator<Arc<Node>> for Nodes {
-    fn from_iter<T: IntoIterator<Item = Arc<Node>>>(nodes: T) -> Self {
-        let mut by_instance = HashMap::new();
-        for node in nodes {
-            if let Some(id) = node.instance_id.clone() {
-                by_instance.insert(id, node);
-            }
+    fn from_iter<T: IntoIterator<Item = Arc<Node>>>(listed: T) -> Self {
+        let mut nodes = Self::default();
+        for node in listed {
+            let without_instance = match node.instance_id.clone() {
+                Some(id) => nodes.by_instance.insert(id, node),
+                None => Some(node),
+            };
+            nodes.others.extend(without_instance);
         }
-        Self(by_instance)
+        nodes
     }
 }
 
 impl Nodes {
-    pub(crate) fn count(&self) -> usize {
-        self.0.len()
+    /// Every node, in no particular order.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Node> {
+        self.by_instance
+            .values()
+            .chain(&self.others)
+            .map(Arc::as_ref)
     }
 
     /// The nodes that run on these instances. They are sorted by name, so that no result depends
@@ -118,7 +130,7 @@ impl Nodes {
     pub(crate) fn on(&self, instance_ids: &[String]) -> Vec<&Node> {
         let mut nodes: Vec<&Node> = instance_ids
             .iter()
-            .filter_map(|id| self.0.get(id.as_str()))
+            .filter_map(|id| self.by_instance.get(id.as_str()))
             .map(Arc::as_ref)
             .collect();
         nodes.sort_by_key(|node| &node.name);

@@ -56,6 +56,33 @@ impl Amount {
         if text.len() > limits::QUANTITY || !QUANTITY.is_match(text) {
             return None;
         }
+        let (amount, _) = Self::parse_valid(text)?;
+        Some(amount)
+    }
+
+    /// Accepts what the API server accepts in a pod, such as `+1`, `.5` or `1e003`. An amount
+    /// between two thousandths is rounded up, as the scheduler does.
+    pub fn parse_in_pod(text: &str) -> Option<Self> {
+        const MOST_DIGITS: usize = 20;
+        static QUANTITY: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"^\+?([0-9]*)(?:\.([0-9]*))?([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,4})?$")
+        });
+        let parts = QUANTITY.captures(text.trim())?;
+        let part = |index| parts.get(index).map_or("", |found| found.as_str());
+        if part(1).is_empty() && part(2).is_empty() {
+            return None;
+        }
+        let whole = part(1).trim_start_matches('0');
+        if whole.len() > MOST_DIGITS {
+            return Some(Self(u128::MAX));
+        }
+        let fraction = &part(2)[..part(2).len().min(12)];
+        let (amount, is_exact) = Self::parse_valid(&format!("0{whole}.{fraction}{}", part(3)))?;
+        Some(if is_exact { amount } else { Self(amount.0 + 1) })
+    }
+
+    /// Returns the amount rounded down, and whether that lost nothing.
+    fn parse_valid(text: &str) -> Option<(Self, bool)> {
         let suffix_start = text.find(char::is_alphabetic).unwrap_or(text.len());
         let (number, suffix) = text.split_at(suffix_start);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -69,9 +96,9 @@ impl Amount {
         }
         let factor = 10u128.saturating_pow(exponent.unsigned_abs());
         if exponent < 0 {
-            Some(Self(digits / factor))
+            Some((Self(digits / factor), digits.is_multiple_of(factor)))
         } else {
-            Some(Self(digits.saturating_mul(factor)))
+            Some((Self(digits.saturating_mul(factor)), true))
         }
     }
 

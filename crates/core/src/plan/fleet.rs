@@ -25,6 +25,26 @@ pub struct FleetPlan<'a> {
     pub similar_groups: &'a SimilarGroups,
 }
 
+/// Owns all that a [`FleetPlan`] borrows.
+#[derive(Clone, Debug)]
+pub struct KnownFleet {
+    pub policies: Arc<Policies>,
+    pub snapshot: Snapshot,
+    pub states: States,
+    pub similar_groups: SimilarGroups,
+}
+
+impl KnownFleet {
+    pub fn plan(&self) -> FleetPlan<'_> {
+        FleetPlan {
+            policies: &self.policies,
+            snapshot: &self.snapshot,
+            states: &self.states,
+            similar_groups: &self.similar_groups,
+        }
+    }
+}
+
 impl<'a> FleetPlan<'a> {
     /// The ASGs that can be planned, each with its position in the snapshot's groups. They are the
     /// ones that were read, and whose state is usable or absent.

@@ -34,7 +34,7 @@ pub(crate) use self::contested::{CONTESTED_AFTER, ContestedTags};
 pub use self::{
     also_tag::ResourceChanges,
     asg::{AsgPlan, Changes},
-    fleet::FleetPlan,
+    fleet::{FleetPlan, KnownFleet},
     gathered::GatheredFacts,
     hold::{Approval, Hold},
     priority::{PriorityChange, StrayLine},

@@ -89,6 +89,21 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// For example, `a, b and c`. Only a name that is not plain is quoted.
+pub fn listed<T: AsRef<str>>(names: &[T], conjunction: &str) -> String {
+    const SHOWN: usize = 8;
+    let shown = names.iter().take(SHOWN);
+    let mut items: Vec<_> = shown.map(|name| plain_or_quoted(name.as_ref())).collect();
+    if names.len() > SHOWN {
+        items.push(format!("{} more", names.len() - SHOWN));
+    }
+    match items.split_last() {
+        None => String::new(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} {conjunction} {last}", others.join(", ")),
+    }
+}
+
 /// For example, `tag "A"` or `tags "A", "B"`.
 pub fn named<T: AsRef<str>>(noun: &str, names: &[T]) -> String {
     format!("{noun}{} {}", plural_ending(names.len()), some_of(names))

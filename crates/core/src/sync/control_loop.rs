@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     inventory::{States, pod::PodNeeds},
-    plan::{Summary, summarise},
+    plan::{KnownFleet, Summary, summarise},
     policy::{Policies, StoredPolicy},
     report::{Problem, Report},
 };
@@ -125,8 +125,8 @@ pub struct ControlLoop {
     /// The nodes were listed after the last read began.
     has_new_nodes: bool,
     new_pods: NewPods,
-    /// A pod has asked for a label since the last read began.
-    has_a_label_request: bool,
+    /// Since the last read began, a pod has asked for a label, or needs more to be read.
+    wants_an_early_read: bool,
     background: BackgroundReads,
     needs_listing: bool,
     failure: Option<ReadFailure>,
@@ -156,7 +156,7 @@ impl ControlLoop {
             }),
             has_new_nodes: false,
             new_pods: NewPods::default(),
-            has_a_label_request: false,
+            wants_an_early_read: false,
             background: BackgroundReads::default(),
             needs_listing: true,
             failure: None,
@@ -207,6 +207,11 @@ impl ControlLoop {
     /// A pod has become unschedulable, and no other pending pod has the same needs.
     pub fn pod_became_pending(&mut self, kind: Arc<PodNeeds>, now: Instant) {
         self.new_pods.add(kind, now);
+    }
+
+    /// Starts a read before the next poll, because the caller wants more of the fleet in it.
+    pub fn read_early(&mut self) {
+        self.wants_an_early_read |= self.failure.is_none();
     }
 
     pub fn fleet_was_read(&mut self, read: FleetRead, now: Instant) {
@@ -274,7 +279,7 @@ impl ControlLoop {
         if let Some(pods) = self.new_pods.take_if_due(now)
             && self.failure.is_none()
         {
-            self.has_a_label_request |= self.fleet.wants_an_early_read(&pods, now);
+            self.wants_an_early_read |= self.fleet.wants_an_early_read(&pods, now);
         }
         let is_read_due = self.next_read_at().is_some_and(|at| now >= at);
         let is_publication_due = self.next_publication_at().is_some_and(|at| now >= at);
@@ -335,7 +340,7 @@ impl ControlLoop {
 
     fn has_late_news(&self) -> bool {
         self.background.has_news
-            || self.has_a_label_request
+            || self.wants_an_early_read
             || (self.has_new_nodes && self.polled_policies.need_nodes())
     }
 
@@ -400,7 +405,7 @@ impl ControlLoop {
             self.uncounted_since.get_or_insert(now);
         }
         self.has_new_nodes = false;
-        self.has_a_label_request = false;
+        self.wants_an_early_read = false;
         self.new_pods.read_began();
         self.phase = Phase::Reading { began: now, retry };
         ReadRequest {
@@ -415,6 +420,21 @@ impl ControlLoop {
     /// The report on each group, unless the last read failed.
     pub fn reports(&self) -> Option<Vec<&Report>> {
         self.failure.is_none().then(|| self.fleet.reports())
+    }
+
+    /// A copy of the fleet as it was last read, unless that read failed or another is under way.
+    pub fn known_fleet(&self) -> Option<KnownFleet> {
+        let is_whole = matches!(self.phase, Phase::BetweenReads { .. }) && self.failure.is_none();
+        is_whole.then(|| self.fleet.copy_of_last_read())?
+    }
+
+    /// Whether tags may have changed since the last read, or are about to.
+    pub fn is_writing(&self) -> bool {
+        self.calls_in_flight > 0
+            || self.edits.is_some()
+            || self.settles_at().is_some()
+            || self.new_pods.look_at().is_some()
+            || self.wants_an_early_read
     }
 
     /// What the policies would be told now. `None` until the first read has ended.

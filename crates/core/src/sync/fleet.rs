@@ -29,7 +29,7 @@ use crate::{
         AsgId, InstanceTypes, Observed, Priorities, PriorityLines, Snapshot, States, all_learned,
         asg_of_state, pod::PodNeeds,
     },
-    plan::{Approval, FleetPlan, RecentWrites},
+    plan::{Approval, FleetPlan, KnownFleet, RecentWrites},
     policy::Policies,
     report::Report,
 };
@@ -131,6 +131,17 @@ impl FleetSync {
     pub fn last_read(&self) -> Option<(&Arc<Policies>, &Snapshot)> {
         let inputs = self.inputs.as_ref()?;
         Some((&inputs.policies, &inputs.snapshot))
+    }
+
+    /// A copy of the last read, which can be used while the next one is taken in.
+    pub fn copy_of_last_read(&self) -> Option<KnownFleet> {
+        let inputs = self.inputs.as_ref()?;
+        Some(KnownFleet {
+            policies: inputs.policies.clone(),
+            snapshot: inputs.snapshot.clone(),
+            states: self.states.states.clone(),
+            similar_groups: inputs.similar_groups.clone(),
+        })
     }
 
     pub fn take_in(

@@ -32,7 +32,10 @@ use super::{
     place::{self, Place, WITHOUT},
 };
 use crate::{
-    kubernetes::{autoscaler, calls, nodes, pods, policies},
+    kubernetes::{
+        autoscaler::{self, Search},
+        calls, nodes, pods, policies,
+    },
     snapshot::{NodesAndPods, ReadScope, Reader, Sources},
 };
 
@@ -55,6 +58,8 @@ pub struct Fleet {
     pub states: States,
     similar_groups: SimilarGroups,
     pub notes: Vec<String>,
+    /// The client that the fleet was read with.
+    pub aws: Aws,
 }
 
 impl Fleet {
@@ -91,11 +96,11 @@ impl<'a> Connection<'a> {
     }
 
     pub async fn autoscaler(&self, fleet: &mut Fleet) -> AutoscalerSettings {
-        let namespace = &self.flags.target.autoscaler_namespace;
+        let search = Search::EverywhereOr(&self.flags.target.autoscaler_namespace);
         autoscaler::read(
             self.client.as_ref(),
             &fleet.snapshot.cluster.name,
-            namespace,
+            search,
             &mut fleet.notes,
         )
         .await
@@ -181,7 +186,9 @@ impl<'a> Connection<'a> {
                 notes.push(format!("Not all could be read: {problem}"));
             }
         }
+        drop(reader);
         Ok(Fleet {
+            aws,
             policies,
             snapshot,
             states,

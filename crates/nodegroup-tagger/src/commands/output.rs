@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind, Write},
     process::ExitCode,
 };
 
@@ -19,17 +19,58 @@ pub const WARNING: Style = AnsiColor::Magenta.on_default();
 
 /// Prints `text` and returns `code`. Colours are stripped unless the terminal wants them.
 pub fn print(text: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
-    match anstream::stdout().write_all(text.as_bytes()) {
-        Ok(()) => Ok(code),
-        // A reader may leave early, as `head` does.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(code),
-        Err(error) => Err(error.into()),
+    UntilReaderLeaves(anstream::stdout()).write_all(text.as_bytes())?;
+    Ok(code)
+}
+
+/// Prints the value as it is serialized, so that the whole text is never in memory.
+pub fn print_json(value: &impl Serialize, code: ExitCode) -> anyhow::Result<ExitCode> {
+    let stdout = UntilReaderLeaves(io::stdout().lock());
+    let mut output = PrintableJson(BufWriter::with_capacity(64 << 10, stdout));
+    serde_json::to_writer_pretty(&mut output, value)?;
+    output.write_all(b"\n")?;
+    output.flush()?;
+    Ok(code)
+}
+
+/// Escapes what could control a terminal. serde_json never splits a character between two writes.
+struct PrintableJson<W>(W);
+
+impl<W: Write> Write for PrintableJson<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // serde_json has escaped the other control characters of ASCII.
+        const DELETE: u8 = 0x7f;
+        if bytes.is_ascii() && !bytes.contains(&DELETE) {
+            self.0.write_all(bytes)?;
+        } else {
+            let escaped = printable_json(&String::from_utf8_lossy(bytes));
+            self.0.write_all(escaped.as_bytes())?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
-pub fn print_json(value: &impl Serialize, code: ExitCode) -> anyhow::Result<ExitCode> {
-    let json = serde_json::to_string_pretty(value)?;
-    print(&format!("{}\n", printable_json(&json)), code)
+/// A reader may leave early, as `head` does. The rest is then dropped, and the exit code stands.
+struct UntilReaderLeaves<W>(W);
+
+impl<W: Write> Write for UntilReaderLeaves<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write(bytes) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(bytes.len()),
+            written => written,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self.0.flush() {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            flushed => flushed,
+        }
+    }
 }
 
 /// Writes the notes below other text, after an empty line.

@@ -20,6 +20,7 @@ use tokio::{
 
 use super::{
     events::{self, PolicyChanges},
+    pod_events::PodEvents,
     process::Process,
     reading::{self, ReadEvent, ReadOrder},
     reconciler::Reconciler,
@@ -37,6 +38,7 @@ struct Driver<'a> {
     control_loop: ControlLoop,
     policies: LatestPolicies,
     watches: Option<Watches<'a>>,
+    pod_events: PodEvents<'a>,
     read_orders: mpsc::UnboundedSender<ReadOrder>,
     read_events: mpsc::UnboundedReceiver<ReadEvent>,
     calls: FuturesUnordered<LocalBoxFuture<'a, (Call, Outcome)>>,
@@ -63,6 +65,7 @@ pub async fn run(process: &Process, reconciler: &Reconciler, mut policies: Lates
         control_loop: ControlLoop::new(listed, process.timing, Instant::now()),
         policies,
         watches: None,
+        pod_events: PodEvents::new(process),
         read_orders,
         read_events,
         calls: FuturesUnordered::new(),
@@ -80,6 +83,8 @@ impl Driver<'_> {
     async fn run(mut self) {
         loop {
             self.start_or_stop_watches();
+            let waiting = self.watches.as_ref().and_then(Watches::waiting_pods);
+            self.pod_events.advance(waiting, &mut self.control_loop);
             for action in self.control_loop.next_actions(Instant::now()) {
                 self.start(action);
             }
@@ -99,8 +104,13 @@ impl Driver<'_> {
         match action {
             Action::Read(request) => {
                 let watched = self.watches.as_ref().map(Watches::read).unwrap_or_default();
+                let covers_every_group = self.pod_events.read_begins();
                 // The receiver lives as long as the driver does.
-                let _ = self.read_orders.send(ReadOrder { request, watched });
+                let _ = self.read_orders.send(ReadOrder {
+                    request,
+                    watched,
+                    covers_every_group,
+                });
             }
             Action::Call(call) => {
                 let making = writing::make(self.process, call, self.sent_sender.clone());
@@ -130,7 +140,10 @@ impl Driver<'_> {
                 WatchNews::NewKindOfPod(kind) => {
                     self.control_loop.pod_became_pending(kind, Instant::now());
                 }
+                // The pod's Event is seen to at the start of the next turn.
+                WatchNews::FirstPodIsWaiting => {}
             },
+            () = self.pod_events.work() => {}
             () = sleep_until_some(wake_at) => {}
         }
     }

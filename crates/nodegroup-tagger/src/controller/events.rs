@@ -1,4 +1,5 @@
-//! An Event on the policy, and a log line, for each change and each new problem.
+//! An Event on the policy, and a log line, for each change and each new problem. Also the Event on
+//! a pod that no node group would serve.
 //!
 //! kube's recorder is not used, because it merges Events that differ only in their note, as most of
 //! these do.
@@ -14,7 +15,8 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use nodegroup_tagger_core::{
     api::Drift,
-    report::{Change, Problem, Purpose, clip, counted, printable},
+    explain::UnservedPod,
+    report::{Change, Problem, Purpose, Read, clip, counted, printable},
     sync::MadeChanges,
 };
 
@@ -30,7 +32,7 @@ const PER_MINUTE: NonZeroU32 = NonZeroU32::new(30).unwrap();
 /// The API server refuses a note of more bytes.
 const LONGEST_NOTE: usize = 1024;
 
-pub struct PolicyEvent {
+pub struct EventDraft {
     is_warning: bool,
     reason: String,
     note: String,
@@ -39,11 +41,11 @@ pub struct PolicyEvent {
 /// One policy's share of the changes that a call made.
 pub struct PolicyChanges {
     pub policy: String,
-    pub event: PolicyEvent,
+    pub event: EventDraft,
     pub repairs: Vec<Drift>,
 }
 
-impl PolicyEvent {
+impl EventDraft {
     fn warning(problem: &Problem) -> Self {
         Self {
             is_warning: true,
@@ -52,14 +54,14 @@ impl PolicyEvent {
         }
     }
 
-    fn regarding(self, policy: &ObjectReference) -> Event {
+    fn regarding(self, object: &ObjectReference) -> Event {
         let kind = if self.is_warning { "Warning" } else { "Normal" };
         Event {
             metadata: ObjectMeta {
                 generate_name: Some(format!("{CONTROLLER}-")),
                 ..ObjectMeta::default()
             },
-            regarding: Some(policy.clone()),
+            regarding: Some(object.clone()),
             type_: Some(kind.to_owned()),
             action: Some("Reconcile".to_owned()),
             reason: Some(self.reason),
@@ -73,7 +75,7 @@ impl PolicyEvent {
 }
 
 /// Logs each of a policy's new problems, and returns the Events for them.
-pub fn log_problems(policy: &str, problems: &[Problem]) -> Vec<PolicyEvent> {
+pub fn log_problems(policy: &str, problems: &[Problem]) -> Vec<EventDraft> {
     for problem in problems {
         let reason = problem.reason;
         tracing::warn!(policy, %reason, problem = problem.message(), "found a problem");
@@ -82,9 +84,9 @@ pub fn log_problems(policy: &str, problems: &[Problem]) -> Vec<PolicyEvent> {
     for same_reason in problems.chunk_by(|one, next| one.reason == next.reason) {
         if same_reason.len() > MOST_OF_ONE_REASON {
             let prefix = format!("This and {} more like it", same_reason.len() - 1);
-            events.push(PolicyEvent::warning(&same_reason[0].prefixed(prefix)));
+            events.push(EventDraft::warning(&same_reason[0].prefixed(prefix)));
         } else {
-            events.extend(same_reason.iter().map(PolicyEvent::warning));
+            events.extend(same_reason.iter().map(EventDraft::warning));
         }
     }
     events
@@ -123,12 +125,37 @@ fn log_changes_of(policy: &str, changes: &[&Change], made: &MadeChanges) -> Poli
     let repairs = changes.iter().filter(|it| it.purpose == Purpose::Repair);
     PolicyChanges {
         policy: policy.to_owned(),
-        event: PolicyEvent {
+        event: EventDraft {
             is_warning: false,
             reason: reason.to_owned(),
             note: clip(&note, LONGEST_NOTE),
         },
         repairs: repairs.map(|it| it.as_drift(&made.node_group)).collect(),
+    }
+}
+
+pub async fn put_on_pod(client: &Client, unserved: &UnservedPod) -> Read<()> {
+    let pod = &unserved.pod.workload;
+    // `kubectl describe` shows only the Events that have the pod's uid.
+    let reference = ObjectReference {
+        api_version: Some("v1".to_owned()),
+        kind: Some("Pod".to_owned()),
+        namespace: Some(pod.namespace.clone()),
+        name: Some(pod.name.clone()),
+        uid: Some(unserved.pod.uid.clone()),
+        ..ObjectReference::default()
+    };
+    let draft = EventDraft {
+        is_warning: true,
+        reason: "NoNodeGroup".to_owned(),
+        note: unserved.note.to_string(),
+    };
+    let api = Api::namespaced(client.clone(), &pod.namespace);
+    match limited(api.create(&PostParams::default(), &draft.regarding(&reference))).await {
+        Ok(_) => Ok(()),
+        Err(failure) => {
+            Err(failure.problem_that_costs("write an Event", "pods are not told why no node comes"))
+        }
     }
 }
 
@@ -147,7 +174,7 @@ impl Events {
     }
 
     /// The status and the log hold the same facts, so an Event is never retried or waited for.
-    pub async fn publish(&self, policy: &ObjectReference, events: Vec<PolicyEvent>) {
+    pub async fn publish(&self, policy: &ObjectReference, events: Vec<EventDraft>) {
         for event in most_important(events) {
             if self.limit.check().is_err() {
                 return;
@@ -162,14 +189,14 @@ impl Events {
 }
 
 /// If there are too many Events, warnings go first and the last one says how many are left out.
-fn most_important(mut events: Vec<PolicyEvent>) -> Vec<PolicyEvent> {
+fn most_important(mut events: Vec<EventDraft>) -> Vec<EventDraft> {
     if events.len() <= MOST_AT_ONCE {
         return events;
     }
     events.sort_by_key(|event| !event.is_warning);
     let left_out = events.split_off(MOST_AT_ONCE - 1);
     let count = counted(left_out.len(), "more Event");
-    events.push(PolicyEvent {
+    events.push(EventDraft {
         is_warning: left_out[0].is_warning,
         reason: "MoreEvents".to_owned(),
         note: format!("{count} left out; the controller's log has them."),

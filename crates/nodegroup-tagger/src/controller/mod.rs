@@ -1,8 +1,10 @@
 //! The leader's work. It carries out what the core's control loop decides, and tells users through
-//! each policy's status, Events and finalizer.
+//! each policy's status, Events and finalizer. It also tells a pending pod why no node comes.
 
 mod driver;
 mod events;
+mod explaining;
+mod pod_events;
 mod process;
 mod reading;
 mod reconciler;
@@ -16,7 +18,7 @@ use self::reconciler::Reconciler;
 
 pub use self::process::Process;
 
-/// This spawns nothing, so dropping the future ends every write.
+/// This spawns nothing that writes, so dropping the future ends every write.
 pub async fn lead(process: &Process) {
     let (policies, latest_policies) = watch::channel(None);
     let (reconciler, reconciling) = Reconciler::start(process, policies);

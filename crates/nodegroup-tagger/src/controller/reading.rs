@@ -15,6 +15,8 @@ use crate::{
 pub struct ReadOrder {
     pub request: ReadRequest,
     pub watched: NodesAndPods,
+    /// Also read the groups that no policy selects, so that a pending pod can be tried on them.
+    pub covers_every_group: bool,
 }
 
 pub enum ReadEvent {
@@ -71,6 +73,7 @@ async fn read(
     send: &impl Fn(ReadEvent),
 ) -> Option<ReadFailure> {
     let _running = process.health.busy();
+    reader.read_every_node_model(order.covers_every_group);
     match reader.read(&order.request, order.watched).await {
         Ok(fleet) => send(ReadEvent::Fleet(Box::new(fleet))),
         Err(problem) => return Some(failure(process, &order.request, problem).await),

@@ -13,7 +13,7 @@ use nodegroup_tagger_core::{
     sync::Publication,
 };
 
-use super::events::{self, PolicyChanges, PolicyEvent};
+use super::events::{self, EventDraft, PolicyChanges};
 use crate::telemetry::logs::LoggedProblem;
 
 /// By the name of the policy.
@@ -27,7 +27,7 @@ pub struct PendingUpdate {
     handled_request: Option<String>,
     /// The repairs that are not yet in the status, oldest first.
     repairs: Vec<Repair>,
-    pub events: Vec<PolicyEvent>,
+    pub events: Vec<EventDraft>,
     /// Why the last write to the policy failed.
     pub write_problem: LoggedProblem,
 }

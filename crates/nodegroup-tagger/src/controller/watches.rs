@@ -3,7 +3,7 @@
 use std::{future::pending, sync::Arc};
 
 use futures::{FutureExt, future::LocalBoxFuture};
-use nodegroup_tagger_core::{inventory::pod::PodNeeds, report::OptionalRead};
+use nodegroup_tagger_core::{explain::WaitingPods, inventory::pod::PodNeeds, report::OptionalRead};
 use tokio::sync::watch;
 
 use super::process::Process;
@@ -19,6 +19,8 @@ pub enum WatchNews {
     /// Each watch has listed its objects or has failed to, and one of them has only just done so.
     Listed,
     NewKindOfPod(Arc<PodNeeds>),
+    /// A pod is waiting, and none was before.
+    FirstPodIsWaiting,
 }
 
 /// Dropping this ends the watches, and frees what they hold.
@@ -49,6 +51,12 @@ impl<'a> Watches<'a> {
         }
     }
 
+    /// Returns `None` unless pods are watched, and all of them have been listed.
+    pub fn waiting_pods(&self) -> Option<&WaitingPods> {
+        let pods = self.pods.as_ref().filter(|it| it.health.is_listed())?;
+        Some(&pods.waiting)
+    }
+
     /// Keeps the watches going until there is news. It is safe to cancel.
     pub async fn next_news(&mut self) -> WatchNews {
         loop {
@@ -56,11 +64,11 @@ impl<'a> Watches<'a> {
             tokio::select! {
                 () = &mut self.watching_nodes => {}
                 Ok(()) = self.nodes.changed() => {}
-                Some(news) = pod_news => {
-                    if let PodNews::NewKind(kind) = news {
-                        return WatchNews::NewKindOfPod(kind);
-                    }
-                }
+                Some(news) = pod_news => match news {
+                    PodNews::NewKind(kind) => return WatchNews::NewKindOfPod(kind),
+                    PodNews::FirstIsWaiting => return WatchNews::FirstPodIsWaiting,
+                    PodNews::Listed => {}
+                },
             }
             let pods_have_answered = self.pods.as_ref().is_none_or(|it| it.health.has_answer());
             if pods_have_answered && self.nodes.borrow().health.has_answer() {

@@ -1,4 +1,4 @@
-//! Finds Cluster Autoscaler's Deployment and its status. Only commands read these.
+//! Finds Cluster Autoscaler's Deployment and its status.
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -14,15 +14,27 @@ const SELECTORS: [&str; 2] = [
     "app=cluster-autoscaler",
     "app.kubernetes.io/name in (aws-cluster-autoscaler,cluster-autoscaler)",
 ];
-const STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
+
+/// Where to look for the Deployment.
+#[derive(Clone, Copy)]
+pub enum Search<'a> {
+    /// In the whole cluster, or in this namespace if that is not allowed.
+    EverywhereOr(&'a str),
+    OnlyIn(&'a str),
+}
+
+impl<'a> Search<'a> {
+    fn namespace(self) -> &'a str {
+        let (Self::EverywhereOr(namespace) | Self::OnlyIn(namespace)) = self;
+        namespace
+    }
+}
 
 /// Falls back on usual settings for what cannot be read, and adds a note for each such case.
-///
-/// `namespace` is where to look if the Deployments of the whole cluster may not be listed.
 pub async fn read(
     client: Option<&Client>,
     cluster: &str,
-    namespace: &str,
+    search: Search<'_>,
     notes: &mut Vec<String>,
 ) -> AutoscalerSettings {
     let Some(client) = client else {
@@ -30,7 +42,7 @@ pub async fn read(
     };
     let minor = kubernetes_minor(client).await;
     let minor = minor.unwrap_or(AutoscalerSettings::RECENT_MINOR);
-    let found = find_deployment(client, namespace).await;
+    let found = find_deployment(client, search).await;
     notes.extend(note_on_deployment(&found, minor));
 
     let deployment = found.ok().flatten();
@@ -39,9 +51,12 @@ pub async fn read(
         None => AutoscalerSettings::assumed(cluster, minor),
     };
 
+    settings.is_stopped = deployment.as_ref().is_some_and(is_stopped);
+
     let own_namespace = deployment.and_then(|deployment| deployment.namespace());
     let status_namespace = settings.namespace.clone().or(own_namespace);
-    match status(client, status_namespace.as_deref().unwrap_or(namespace)).await {
+    let status_namespace = status_namespace.as_deref().unwrap_or(search.namespace());
+    match status(client, status_namespace, &settings.status_config_map).await {
         Ok(Some(text)) => settings.read_status(&text),
         Ok(None) => {}
         Err(failure) => notes.push(format!(
@@ -60,12 +75,14 @@ async fn kubernetes_minor(client: &Client) -> Option<u32> {
 
 async fn find_deployment(
     client: &Client,
-    namespace: &str,
+    search: Search<'_>,
 ) -> Result<Option<Deployment>, ApiFailure> {
-    match find_in(Api::all(client.clone())).await {
-        Ok(found) => Ok(found),
-        Err(_) => find_in(Api::namespaced(client.clone(), namespace)).await,
+    if let Search::EverywhereOr(_) = search
+        && let Ok(found) = find_in(Api::all(client.clone())).await
+    {
+        return Ok(found);
     }
+    find_in(Api::namespaced(client.clone(), search.namespace())).await
 }
 
 /// Of several Deployments, one that runs is preferred.
@@ -79,8 +96,12 @@ async fn find_in(api: Api<Deployment>) -> Result<Option<Deployment>, ApiFailure>
 }
 
 fn is_stopped(deployment: &Deployment) -> bool {
-    let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas);
-    replicas == Some(0)
+    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas);
+    let ready = deployment
+        .status
+        .as_ref()
+        .and_then(|status| status.ready_replicas);
+    wanted == Some(0) || ready.unwrap_or_default() == 0
 }
 
 fn note_on_deployment(
@@ -90,7 +111,8 @@ fn note_on_deployment(
     let assumed = format!("so version 1.{minor} and discovery by the two usual tags are assumed.");
     let note = match found {
         Ok(Some(deployment)) if is_stopped(deployment) => {
-            "Cluster Autoscaler's Deployment has no replica, so no group scales up now.".to_owned()
+            "Cluster Autoscaler's Deployment has no ready replica, so no group scales up now."
+                .to_owned()
         }
         Ok(Some(_)) => return None,
         Ok(None) => format!("Cluster Autoscaler's Deployment was not found, {assumed}"),
@@ -114,8 +136,12 @@ fn has_autoscaler_image(container: &Container) -> bool {
     image.contains("autoscaler")
 }
 
-async fn status(client: &Client, namespace: &str) -> Result<Option<String>, ApiFailure> {
+async fn status(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<String>, ApiFailure> {
     let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
-    let config_map = limited(api.get_opt(STATUS_CONFIG_MAP)).await?;
+    let config_map = limited(api.get_opt(name)).await?;
     Ok(config_map.and_then(|map| map.data?.remove("status")))
 }

@@ -5,7 +5,7 @@ use std::{error::Error, fmt::Debug, time::Duration};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},
-    core::Status,
+    core::{NamespaceResourceScope, Status},
 };
 use nodegroup_tagger_core::report::{Problem, Reason, clip};
 use serde::de::DeserializeOwned;
@@ -16,6 +16,9 @@ pub const CONTROLLER: &str = "nodegroup-tagger";
 
 /// The number of objects in one page of a list. A whole page is in memory while it is parsed.
 pub const PAGE: u32 = 100;
+
+/// The same for objects that are small, or are cut down as they are parsed.
+pub const LARGE_PAGE: u32 = 500;
 
 /// The time limit of one call. kube's client has none, and retries some failures many times.
 pub const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -95,7 +98,10 @@ fn remedy(status: &Status) -> Option<&'static str> {
     let names_an_object = details.is_some_and(|details| !details.name.is_empty());
     match status.code {
         401 => Some("Renew the credentials."),
-        403 => Some("Grant it: the chart's RBAC has what is needed."),
+        403 => Some(
+            "Grant it. For the commands, the chart has the ClusterRole <release>-viewer, such as \
+             nodegroup-tagger-viewer, for you to bind. The controller gets its roles from the chart.",
+        ),
         404 if !names_an_object => {
             Some("Install the CRDs, with the chart or from manifests/crds.yaml.")
         }
@@ -123,6 +129,17 @@ pub async fn within<T>(
 /// deserialize cannot fail a whole list or watch.
 pub fn untyped<K: Resource<DynamicType = ()>>(client: &Client) -> Api<DynamicObject> {
     Api::all_with(client.clone(), &ApiResource::erase::<K>(&()))
+}
+
+/// An API for one namespace, or else for all.
+pub fn within_namespace<K>(client: &Client, namespace: Option<&str>) -> Api<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    }
 }
 
 /// Lists page by page. To save memory, it keeps only what `keep` makes of each object.

@@ -93,13 +93,19 @@ struct Condition {
 impl WireNode {
     fn cut_down(&self, texts: &mut Texts) -> Arc<Node> {
         let created = self.metadata.creation_timestamp.as_ref();
-        let ready_since = self.ready_since().map(str::parse::<Timestamp>);
+        let is_cordoned_or_deleted =
+            self.spec.unschedulable || self.metadata.deletion_timestamp.is_some();
+        let ready = self.ready_condition();
+        let usable = ready.filter(|_| !is_cordoned_or_deleted);
+        let ready_since = usable.and_then(|it| it.last_transition_time.as_deref());
+        let ready_since = ready_since.map(str::parse::<Timestamp>);
         Arc::new(Node {
             name: self.name_any().into(),
             instance_id: self.instance_id().map(Box::from),
             created: created.map(|time| time.0).unwrap_or_default(),
             has_invalid_ready_time: matches!(ready_since, Some(Err(_))),
             ready_since: ready_since.and_then(Result::ok),
+            is_ready: ready.is_some(),
             labels: texts.pairs(self.labels()),
             taints: self.taints(),
             allocatable: texts.pairs(&self.status.allocatable),
@@ -113,14 +119,9 @@ impl WireNode {
         path.rsplit('/').next()
     }
 
-    /// A node that is cordoned or being deleted does not count as Ready.
-    fn ready_since(&self) -> Option<&str> {
-        if self.spec.unschedulable || self.metadata.deletion_timestamp.is_some() {
-            return None;
-        }
+    fn ready_condition(&self) -> Option<&Condition> {
         let mut conditions = self.status.conditions.iter();
-        let ready = conditions.find(|it| it.r#type == "Ready" && it.status == "True")?;
-        ready.last_transition_time.as_deref()
+        conditions.find(|it| it.r#type == "Ready" && it.status == "True")
     }
 
     fn taints(&self) -> Vec<Taint> {

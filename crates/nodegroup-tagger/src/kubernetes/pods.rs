@@ -1,139 +1,48 @@
 //! The pods that the scheduler has found no node for.
-//!
-//! A pod's environment and commands may hold secrets. They are skipped as the pod is parsed, and
-//! only its scheduling needs are kept.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use futures::{StreamExt, stream::LocalBoxStream};
-use k8s_openapi::{
-    api::core::v1::{self, NodeAffinity, PodSpec, ResourceRequirements, Toleration},
-    apimachinery::pkg::api::resource::Quantity,
-};
 use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{ListParams, ObjectMeta},
+    Api, Client, ResourceExt,
+    api::ListParams,
     runtime::watcher::{Config, Event},
 };
 use nodegroup_tagger_core::{
+    explain::{WaitingPod, WaitingPods},
     inventory::pod::{PendingPodIndex, PendingPods, PodNeeds},
     report::{OptionalRead, Read},
 };
-use serde::Deserialize;
 
 use super::{
     calls::{self, ApiFailure},
     watching::{self, WatchHealth},
+    wire_pod::WirePod,
 };
 
 /// The API server reports a pod as deleted once it has a node.
 const WITHOUT_A_NODE: &str = "spec.nodeName=,status.phase=Pending";
 
-#[derive(Clone, Debug, Default, Deserialize, Resource)]
-#[resource(inherit = v1::Pod)]
-#[serde(default)]
-struct WirePod {
-    metadata: ObjectMeta,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_selector: Option<BTreeMap<String, String>>,
-    affinity: Affinity,
-    tolerations: Option<Vec<Toleration>>,
-    init_containers: Vec<Container>,
-    containers: Vec<Container>,
-    resources: Option<ResourceRequirements>,
-    overhead: Option<BTreeMap<String, Quantity>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Affinity {
-    node_affinity: Option<NodeAffinity>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    resources: Option<ResourceRequirements>,
-    restart_policy: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-}
-
-impl WirePod {
-    /// Whether the autoscaler would look for a node for this pod.
-    fn needs_a_new_node(&self) -> bool {
-        let is_unschedulable = |it: &Condition| {
-            it.r#type == "PodScheduled" && it.status == "False" && it.reason == "Unschedulable"
-        };
-        waits_for_new_node(&self.metadata) && self.status.conditions.iter().any(is_unschedulable)
+/// Returns the pod's kind if that is new.
+fn put_in(index: &mut PendingPodIndex, pod: &WaitingPod) -> Option<Arc<PodNeeds>> {
+    // A DaemonSet's pod is meant for a node that exists already, so it asks for no label.
+    if pod.workload.state.is_of_a_daemon_set {
+        index.remove(&pod.uid);
+        return None;
     }
-
-    /// Returns the pod's kind if that is new.
-    fn put_in(self, index: &mut PendingPodIndex) -> Option<Arc<PodNeeds>> {
-        let uid = self.uid().unwrap_or_default();
-        if !self.needs_a_new_node() {
-            index.remove(&uid);
-            return None;
-        }
-        index.put(uid, PodNeeds::of(&self.spec.into()))
-    }
-}
-
-/// A DaemonSet's pod is meant for a node that exists already.
-pub fn waits_for_new_node(pod: &ObjectMeta) -> bool {
-    let mut owners = pod.owner_references.iter().flatten();
-    pod.deletion_timestamp.is_none() && owners.all(|owner| owner.kind != "DaemonSet")
-}
-
-impl From<Spec> for PodSpec {
-    fn from(spec: Spec) -> Self {
-        let container = |it: Container| v1::Container {
-            resources: it.resources,
-            restart_policy: it.restart_policy,
-            ..v1::Container::default()
-        };
-        Self {
-            node_selector: spec.node_selector,
-            affinity: Some(v1::Affinity {
-                node_affinity: spec.affinity.node_affinity,
-                ..v1::Affinity::default()
-            }),
-            tolerations: spec.tolerations,
-            init_containers: Some(spec.init_containers.into_iter().map(container).collect()),
-            containers: spec.containers.into_iter().map(container).collect(),
-            resources: spec.resources,
-            overhead: spec.overhead,
-            ..Self::default()
-        }
-    }
+    index.put(pod.uid.clone(), pod.workload.spec.needs().clone())
 }
 
 pub async fn list(client: &Client) -> Result<PendingPods, ApiFailure> {
     let api = Api::<WirePod>::all(client.clone());
     let parameters = ListParams::default().fields(WITHOUT_A_NODE);
     let mut index = PendingPodIndex::default();
-    calls::list(&api, parameters, |pod| drop(pod.put_in(&mut index))).await?;
+    let keep = |pod: WirePod| {
+        if let Some(waiting) = pod.into_waiting() {
+            put_in(&mut index, &waiting);
+        }
+    };
+    calls::list(&api, parameters, keep).await?;
     Ok(index.kinds())
 }
 
@@ -142,12 +51,15 @@ pub enum PodNews {
     /// The first list has succeeded or failed, or has succeeded after failing.
     Listed,
     NewKind(Arc<PodNeeds>),
+    /// A pod is waiting, and none was before.
+    FirstIsWaiting,
 }
 
 /// Dropping this ends the watch.
 pub struct PodWatch {
     events: LocalBoxStream<'static, Read<Event<WirePod>>>,
     index: PendingPodIndex,
+    pub waiting: WaitingPods,
     /// The uids that the list in progress has had so far.
     listed: HashSet<String>,
     pub health: WatchHealth,
@@ -158,10 +70,11 @@ impl PodWatch {
     pub fn new(client: &Client) -> Self {
         let api = Api::<WirePod>::all(client.clone());
         let config = Config::default().fields(WITHOUT_A_NODE);
-        let cost = "labels that pending pods ask for get no tag";
+        let cost = "labels that pending pods ask for get no tag, and those pods get no Event";
         Self {
             events: watching::watch_if_allowed(api, config, "pods", cost).boxed_local(),
             index: PendingPodIndex::default(),
+            waiting: WaitingPods::default(),
             listed: HashSet::new(),
             health: WatchHealth::default(),
         }
@@ -180,12 +93,16 @@ impl PodWatch {
         loop {
             let event = self.events.next().await?;
             let before = (self.health.is_listed(), self.health.has_answer());
+            let had_none_waiting = self.waiting.is_empty();
             let new_kind = self.apply(event);
             if (self.health.is_listed(), self.health.has_answer()) != before {
                 return Some(PodNews::Listed);
             }
             if let Some(kind) = new_kind.filter(|_| self.health.is_listed()) {
                 return Some(PodNews::NewKind(kind));
+            }
+            if had_none_waiting && !self.waiting.is_empty() {
+                return Some(PodNews::FirstIsWaiting);
             }
         }
     }
@@ -195,17 +112,40 @@ impl PodWatch {
             Ok(Event::Init) => self.listed.clear(),
             Ok(Event::InitApply(pod)) => {
                 self.listed.extend(pod.uid());
-                return pod.put_in(&mut self.index);
+                return self.put(pod);
             }
             Ok(Event::InitDone) => {
                 let listed = std::mem::take(&mut self.listed);
                 self.index.retain(|uid| listed.contains(uid));
+                self.waiting.retain(|uid| listed.contains(uid));
                 self.health.list_was_completed();
             }
-            Ok(Event::Apply(pod)) => return pod.put_in(&mut self.index),
-            Ok(Event::Delete(pod)) => self.index.remove(&pod.uid().unwrap_or_default()),
+            Ok(Event::Apply(pod)) => return self.put(pod),
+            Ok(Event::Delete(pod)) => self.remove(&pod.uid().unwrap_or_default()),
             Err(problem) => self.health.failed(problem),
         }
         None
+    }
+
+    /// Returns the pod's kind if that is new.
+    fn put(&mut self, pod: WirePod) -> Option<Arc<PodNeeds>> {
+        let uid = pod.uid().unwrap_or_default();
+        let Some(pod) = pod.into_waiting() else {
+            self.remove(&uid);
+            return None;
+        };
+        let new_kind = put_in(&mut self.index, &pod);
+        if pod.workload.state.nominated_node.is_some() {
+            // The scheduler is making room for the pod, so there is nothing to warn of.
+            self.waiting.remove(&uid);
+        } else {
+            self.waiting.put(pod);
+        }
+        new_kind
+    }
+
+    fn remove(&mut self, uid: &str) {
+        self.index.remove(uid);
+        self.waiting.remove(uid);
     }
 }

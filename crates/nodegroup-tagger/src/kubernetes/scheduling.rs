@@ -1,129 +1,141 @@
-//! Pods that have no node, and the objects that bear on where they can run. Only `explain` reads
-//! these.
+//! The objects that bear on where pods can run: DaemonSets, storage and classes.
 
-use std::{collections::BTreeSet, convert::identity, fmt::Debug};
+use std::{collections::BTreeSet, fmt::Debug};
 
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
-    core::v1::{PersistentVolumeClaim, Pod, PodSpec},
+    core::v1::{PersistentVolume, PersistentVolumeClaim},
+    storage::v1::CSIDriver,
 };
-use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
 use nodegroup_tagger_core::{
-    explain::{Listed, SchedulingObjects, Workload},
-    report::{Problem, Read, Reason, near, some_of},
+    explain::{CsiDriver, DaemonSetPod, Listed, SchedulingObjects, Workload},
+    report::{Problem, Reason},
 };
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{
-    calls::{self, limited},
-    pods::waits_for_new_node,
-};
+use super::calls::{self, LARGE_PAGE};
 
-const PAGE_SIZE: u32 = 500;
-
-/// The pods that wait for a new node, in one namespace or else in all.
-pub async fn waiting_pods(client: &Client, namespace: Option<&str>) -> Read<Vec<Workload>> {
-    let api = match namespace {
-        Some(namespace) => Api::namespaced(client.clone(), namespace),
-        None => Api::all(client.clone()),
-    };
-    let parameters = ListParams::default()
-        .fields("spec.nodeName=,status.phase!=Succeeded,status.phase!=Failed")
-        .limit(PAGE_SIZE);
-    let keep = |pod: Pod| waits_for_new_node(&pod.metadata).then(|| workload(pod));
-    match calls::list(&api, parameters, keep).await {
-        Ok(pods) => Ok(pods.into_iter().flatten().collect()),
-        Err(failure) => Err(failure.problem("list pods")),
-    }
+/// k8s-openapi's type lacks the fields of later Kubernetes versions.
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = CSIDriver)]
+#[serde(default)]
+struct WireCsiDriver {
+    metadata: ObjectMeta,
+    spec: CsiDriver,
 }
 
-fn workload(pod: Pod) -> Workload {
-    Workload {
-        namespace: pod.namespace().unwrap_or_default(),
-        name: pod.name_any(),
-        spec: pod.spec.unwrap_or_default(),
-        ..Workload::default()
-    }
-}
-
-pub async fn pod(client: &Client, namespace: &str, name: &str) -> Read<Workload> {
-    let api = Api::<Pod>::namespaced(client.clone(), namespace);
-    match limited(api.get_opt(name)).await {
-        Ok(Some(pod)) => Ok(workload(pod)),
-        Ok(None) => {
-            let hint = hint_for_missing_pod(&api, name).await;
-            let message = format!("the namespace {namespace} has no pod {name:?}. {hint}");
-            Err(Problem::new(Reason::KubernetesError, message))
-        }
-        Err(failure) => Err(failure.problem("read the pod")),
-    }
-}
-
-async fn hint_for_missing_pod(api: &Api<Pod>, name: &str) -> String {
-    let listed = calls::list(api, ListParams::default(), |pod| pod.name_any()).await;
-    let names = listed.unwrap_or_default();
-    let candidates = near(name, names.iter().map(String::as_str));
-    if candidates.is_empty() {
-        "Name another namespace with -n.".to_owned()
-    } else {
-        format!("Did you mean {}?", some_of(candidates))
-    }
-}
-
-/// Adds to `objects` the kinds that these pods need, with one list for each kind. Returns notes on
-/// what could not be read.
+/// Adds to `objects` the kinds that these pods need, with one list for each kind. Returns what
+/// could not be read.
 pub async fn read_objects(
     client: Option<&Client>,
-    pods: &[Workload],
+    pods: &[&Workload],
     objects: &mut SchedulingObjects,
-) -> Vec<String> {
-    let has_claims = pods.iter().any(Workload::has_volume_claims);
-    let has_manifests = pods.iter().any(|pod| !pod.is_admitted());
-    let has_runtime_classes = pods
-        .iter()
-        .any(|pod| !pod.is_admitted() && pod.spec.runtime_class_name.is_some());
-
-    let for_claims = client.filter(|_| has_claims);
+) -> Vec<Problem> {
+    let has_manifests = pods.iter().any(|pod| !pod.spec.is_admitted());
+    let has_runtime_classes = pods.iter().any(|pod| pod.spec.awaits_runtime_class());
     let for_priorities = client.filter(|_| has_manifests);
     let for_runtimes = client.filter(|_| has_runtime_classes);
-    let claims_api = for_claims.map(|client| claims_api(client, pods));
-    let notes = tokio::join!(
-        fill(&mut objects.daemon_sets, all(client), pod_spec_of),
-        fill(&mut objects.claims, claims_api, identity),
-        fill(&mut objects.volumes, all(for_claims), identity),
-        fill(&mut objects.storage_classes, all(for_claims), identity),
-        fill(&mut objects.priority_classes, all(for_priorities), identity),
-        fill(&mut objects.runtime_classes, all(for_runtimes), identity),
+    let problems = tokio::join!(
+        fill(&mut objects.daemon_sets, all(client), pod_of),
+        fill(&mut objects.priority_classes, all(for_priorities), Some),
+        fill(&mut objects.runtime_classes, all(for_runtimes), Some),
     );
-    <[_; 6]>::from(notes).into_iter().flatten().collect()
+    let mut problems: Vec<_> = <[_; 3]>::from(problems).into_iter().flatten().collect();
+    problems.extend(read_storage(client, pods, objects).await);
+    problems
+}
+
+/// A cluster can have very many claims and volumes, so only those that the pods use are kept.
+async fn read_storage(
+    client: Option<&Client>,
+    pods: &[&Workload],
+    objects: &mut SchedulingObjects,
+) -> Vec<Problem> {
+    let mut used_claims = BTreeSet::new();
+    let mut namespaces = BTreeSet::new();
+    for pod in pods {
+        for name in pod.spec.claim_names() {
+            used_claims.insert(format!("{}/{name}", pod.namespace));
+            namespaces.insert(pod.namespace.as_str());
+        }
+    }
+    let client = client.filter(|_| !used_claims.is_empty());
+
+    // A developer may have rights in only one namespace, so no more is asked for than is needed.
+    let only_namespace = namespaces
+        .first()
+        .copied()
+        .filter(|_| namespaces.len() == 1);
+    let claims_api = client.map(|client| calls::within_namespace(client, only_namespace));
+    let keep_claim =
+        |claim: PersistentVolumeClaim| used_claims.contains(&key_of(&claim)).then_some(claim);
+    let first = tokio::join!(
+        fill(&mut objects.claims, claims_api, keep_claim),
+        fill(&mut objects.storage_classes, all(client), Some),
+        fill(
+            &mut objects.csi_drivers,
+            all(client),
+            |it: WireCsiDriver| Some(it.spec)
+        ),
+    );
+
+    let claims = objects.claims.by_name.values();
+    let bound: BTreeSet<_> = claims
+        .filter_map(|it| it.spec.as_ref()?.volume_name.clone())
+        .collect();
+    let keep_volume =
+        |volume: PersistentVolume| bound.contains(&volume.name_any()).then_some(volume);
+    let reports_room = objects
+        .csi_drivers
+        .by_name
+        .values()
+        .any(|it| it.storage_capacity);
+    let second = tokio::join!(
+        fill(&mut objects.volumes, all(client), keep_volume),
+        fill(
+            &mut objects.storage_capacities,
+            all(client.filter(|_| reports_room)),
+            Some
+        ),
+    );
+    <[_; 3]>::from(first)
+        .into_iter()
+        .chain(<[_; 2]>::from(second))
+        .flatten()
+        .collect()
 }
 
 fn all<K: Resource<DynamicType = ()>>(client: Option<&Client>) -> Option<Api<K>> {
     Some(Api::all(client?.clone()))
 }
 
-/// A developer may have rights in only one namespace, so no more is asked for than is needed.
-fn claims_api(client: &Client, pods: &[Workload]) -> Api<PersistentVolumeClaim> {
-    let with_claims = pods.iter().filter(|pod| pod.has_volume_claims());
-    let namespaces: BTreeSet<_> = with_claims.map(|pod| &pod.namespace).collect();
-    match namespaces.first() {
-        Some(namespace) if namespaces.len() == 1 => Api::namespaced(client.clone(), namespace),
-        _ => Api::all(client.clone()),
-    }
+fn pod_of(daemon_set: DaemonSet) -> Option<DaemonSetPod> {
+    let namespace = daemon_set.namespace()?;
+    let name = daemon_set.name_any();
+    let template = daemon_set.spec?.template;
+    let labels = template
+        .metadata
+        .and_then(|it| it.labels)
+        .unwrap_or_default();
+    Some(DaemonSetPod::new(
+        &namespace,
+        &name,
+        labels,
+        &template.spec?,
+    ))
 }
 
-fn pod_spec_of(daemon_set: DaemonSet) -> PodSpec {
-    let pod_spec = daemon_set.spec.and_then(|spec| spec.template.spec);
-    pod_spec.unwrap_or_default()
-}
-
-/// Lists one kind into `listed`, and returns a note if that fails. Without an `api`, the kind is
-/// marked as not read.
+/// Lists one kind into `listed`, and returns the problem if that fails. Without an `api`, the kind
+/// is marked as not read.
 async fn fill<K, T>(
     listed: &mut Listed<T>,
     api: Option<Api<K>>,
-    keep: impl Fn(K) -> T,
-) -> Option<String>
+    keep: impl Fn(K) -> Option<T>,
+) -> Option<Problem>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
@@ -132,12 +144,19 @@ where
         listed.add_read(Err(problem));
         return None;
     };
-    let parameters = ListParams::default().limit(PAGE_SIZE);
-    let read = calls::list(&api, parameters, |object| (key_of(&object), keep(object))).await;
+    let mut kept = Vec::new();
+    let parameters = ListParams::default().limit(LARGE_PAGE);
+    let keep_with_key = |object| {
+        let key = key_of(&object);
+        kept.extend(keep(object).map(|value| (key, value)));
+    };
+    let read = calls::list(&api, parameters, keep_with_key).await;
     let doing = format!("list {}", K::plural(&()));
-    listed.add_read(read.map_err(|failure| failure.problem(&doing)));
-    let problem = listed.problem.as_ref()?;
-    Some(format!("Some verdicts may be Unknown: {problem}"))
+    listed.add_read(
+        read.map(|_| kept)
+            .map_err(|failure| failure.problem(&doing)),
+    );
+    listed.problem.clone()
 }
 
 /// The object's key in a [`Listed`].

@@ -7,6 +7,7 @@
 //! `reader` puts the two together. `cached` keeps answers between passes, and `in_flight` decides
 //! how long an answer is waited for.
 
+pub mod activities;
 mod asgs;
 mod cached;
 mod cluster;

@@ -91,6 +91,11 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Sets whether the next reads cover the node of every group, whatever the policies select.
+    pub fn read_every_node_model(&mut self, is_wanted: bool) {
+        self.scope.node_models = is_wanted;
+    }
+
     /// Returns once the lists and the ASGs are read. The groups that still wait for their details
     /// then come from [`Self::next_groups`].
     ///

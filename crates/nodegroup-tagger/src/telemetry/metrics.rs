@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use nodegroup_tagger_aws::Action;
 use nodegroup_tagger_core::{
     api::GroupState,
+    explain::CauseReason,
     plan::Summary,
     report::{Reason, Report},
 };
@@ -33,12 +34,13 @@ pub struct Metrics {
     policies: Family<Labels<1>, Gauge>,
     held_policies: Family<[(&'static str, String); 1], Gauge>,
     drift: Family<Labels<1>, Gauge>,
+    pending_pods: Family<Labels<1>, Gauge>,
     repairs: Counter,
     aws_calls: Family<Labels<2>, Counter>,
     pass_duration: Histogram,
     last_good_pass: Gauge,
-    /// The lock keeps a scrape from seeing these gauges, or those of held policies, while they are
-    /// being replaced.
+    /// The lock keeps a scrape from seeing these gauges, or those of held policies or pending
+    /// pods, while they are being replaced.
     by_group: Mutex<GroupGauges>,
 }
 
@@ -67,6 +69,10 @@ impl Metrics {
         let help = "Wanted changes that are not made, by the policy's mode";
         registry.register("drift", help, drift.clone());
 
+        let pending_pods = Family::default();
+        let help = "Pods that no node group would serve, by the closest group's first cause";
+        registry.register("pending_pods", help, pending_pods.clone());
+
         let repairs = Counter::default();
         let help = "Tags that someone else changed and that were restored";
         registry.register("repairs", help, repairs.clone());
@@ -92,6 +98,7 @@ impl Metrics {
             policies,
             held_policies,
             drift,
+            pending_pods,
             repairs,
             aws_calls,
             pass_duration,
@@ -124,6 +131,7 @@ impl Metrics {
         self.policies.clear();
         self.held_policies.clear();
         self.drift.clear();
+        self.pending_pods.clear();
     }
 
     pub fn aws_call(&self, action: Action, failure: Option<Reason>) {
@@ -157,6 +165,15 @@ impl Metrics {
                 let labels = [("policy", name.clone())];
                 self.held_policies.get_or_create(&labels).set(1);
             }
+        }
+    }
+
+    pub fn pods_were_explained(&self, pods_by_reason: &BTreeMap<CauseReason, usize>) {
+        let _lock = self.lock_group_gauges();
+        self.pending_pods.clear();
+        for (reason, pods) in pods_by_reason {
+            let labels = [("cause", reason.into())];
+            self.pending_pods.get_or_create(&labels).set(*pods as i64);
         }
     }
 

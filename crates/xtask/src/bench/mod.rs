@@ -35,7 +35,7 @@ pub enum Part {
     Conflicts,
     /// Memory with 1,000 groups of 45 long tags
     LongTags,
-    /// The time that `explain` takes on 500 pods
+    /// What it costs `explain` and the controller to explain 5,000 pods
     Explain,
     /// What pending pods cost, and how soon one gets its label's tag
     Pods,

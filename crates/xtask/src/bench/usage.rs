@@ -26,6 +26,12 @@ impl Usage {
     }
 }
 
+/// Returns `None` once the process has ended.
+pub fn peak_mib_of(pid: u32) -> Option<f64> {
+    let status = read_to_string(format!("/proc/{pid}/status")).ok()?;
+    mebibytes(&status, "VmHWM:").ok()
+}
+
 fn read_proc_file(controller: &Controller, file: &str) -> Result<String> {
     let path = format!("/proc/{}/{file}", controller.pid());
     read_to_string(path).context("the benchmark needs Linux's /proc")

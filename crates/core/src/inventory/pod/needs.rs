@@ -1,4 +1,4 @@
-//! All that the controller keeps of a pod.
+//! What a pod asks of a node's labels, taints and resources.
 
 use k8s_openapi::api::core::v1::PodSpec;
 
@@ -9,7 +9,7 @@ use super::{
 };
 
 /// About what one name or value takes in memory, besides its text.
-const BYTES_PER_ITEM: usize = 64;
+pub(super) const BYTES_PER_ITEM: usize = 64;
 /// A toleration has a key of at most 317 characters, a value and an effect.
 const BYTES_PER_TOLERATION: usize = 512;
 
@@ -28,6 +28,11 @@ impl PodNeeds {
             tolerations: Tolerations::of(spec),
             requests: requests::of_pod(spec),
         }
+    }
+
+    /// Whether a node's labels suit the pod. `label` gives the node's value for a label's name.
+    pub(crate) fn accepts_labels<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.constraints.iter().all(|it| it.holds(&label))
     }
 
     fn requirements(&self) -> impl Iterator<Item = &Requirement> {

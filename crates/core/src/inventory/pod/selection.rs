@@ -8,7 +8,7 @@ use strum::{Display, EnumString};
 use crate::report::{clip, plain_or_quoted};
 
 /// The field by which `matchFields` asks for a node's name. It is never among a node's labels.
-const NAME_FIELD: &str = "metadata.name";
+pub(crate) const NAME_FIELD: &str = "metadata.name";
 
 const MOST_SHOWN_BYTES: usize = 200;
 
@@ -42,12 +42,32 @@ impl Requirement {
         }
     }
 
-    fn of_expression(expression: &NodeSelectorRequirement) -> Self {
-        let operator = expression.operator.parse();
+    pub fn exists(name: &str) -> Self {
+        Self::new(name, "Exists", None)
+    }
+
+    pub(super) fn new(name: &str, operator: &str, values: Option<Vec<String>>) -> Self {
+        let operator = operator.parse();
         Self {
-            name: expression.key.clone(),
+            name: name.to_owned(),
             operator: operator.expect("any text is an operator, if only an unknown one"),
-            values: expression.values.clone().unwrap_or_default(),
+            values: values.unwrap_or_default(),
+        }
+    }
+
+    fn of_expression(expression: &NodeSelectorRequirement) -> Self {
+        Self::new(
+            &expression.key,
+            &expression.operator,
+            expression.values.clone(),
+        )
+    }
+
+    /// The same requirement for another label.
+    pub fn renamed(&self, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ..self.clone()
         }
     }
 

@@ -24,6 +24,19 @@ impl Tolerations {
         Self(tolerations.filter_map(Toleration::new).collect())
     }
 
+    pub fn extend(&mut self, others: &[v1::Toleration]) {
+        self.0.extend(others.iter().filter_map(Toleration::new));
+    }
+
+    /// Adds the toleration that EKS gives a pod for a device that it asks for.
+    pub fn add_for_device(&mut self, resource: &str) {
+        self.0.push(Toleration {
+            key: Some(resource.to_owned()),
+            value: None,
+            effect: Some(effect_name(Effect::NoSchedule).to_owned()),
+        });
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }

@@ -92,7 +92,11 @@ impl Node {
 
     /// The member with this key, if it is text.
     pub fn text(&self, key: &str) -> Option<&str> {
-        match &self.child(key)?.content {
+        self.child(key)?.as_text()
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.content {
             Content::Scalar(Scalar::Text(text)) => Some(text),
             _ => None,
         }
@@ -110,36 +114,58 @@ impl Node {
         node.line
     }
 
-    /// Leaves out the null members of maps, as the API server does.
+    /// Leaves out the null members of maps, as the API server does. A key may be set only once.
     pub fn to_json(&self) -> Result<Value, Unreadable> {
+        self.convert(RepeatedKeys::AreRefused)
+    }
+
+    /// The same, except that the last of a key's values counts, as it does in kubectl.
+    pub fn to_json_like_kubectl(&self) -> Result<Value, Unreadable> {
+        self.convert(RepeatedKeys::LastCounts)
+    }
+
+    fn convert(&self, repeated: RepeatedKeys) -> Result<Value, Unreadable> {
         match &self.content {
             Content::Scalar(scalar) => scalar.to_json().map_err(Unreadable::new),
             Content::List(items) => {
                 let mut list = Vec::with_capacity(items.len());
                 for (index, item) in items.iter().enumerate() {
-                    list.push(item.to_json().map_err(|error| error.inside(index))?);
+                    list.push(
+                        item.convert(repeated)
+                            .map_err(|error| error.inside(index))?,
+                    );
                 }
                 Ok(Value::Array(list))
             }
-            Content::Map(members) => map_to_json(members),
+            Content::Map(members) => map_to_json(members, repeated),
         }
     }
 }
 
-fn map_to_json(members: &[Member]) -> Result<Value, Unreadable> {
+#[derive(Clone, Copy, PartialEq)]
+enum RepeatedKeys {
+    AreRefused,
+    LastCounts,
+}
+
+fn map_to_json(members: &[Member], repeated: RepeatedKeys) -> Result<Value, Unreadable> {
     let mut map = Map::new();
     let mut line_of_key = HashMap::new();
     for member in members {
         let key = &*member.key;
         let line = member.value.line;
         // kubectl drops the earlier value without a word, which is never what the author meant.
-        if !member.is_merged
+        if repeated == RepeatedKeys::AreRefused
+            && !member.is_merged
             && let Some(earlier) = line_of_key.insert(key, line)
         {
             let reason = format!("is set on line {earlier} and again on line {line}: keep one");
             return Err(Unreadable::new(reason).inside(key));
         }
-        let value = member.value.to_json().map_err(|error| error.inside(key))?;
+        let value = member
+            .value
+            .convert(repeated)
+            .map_err(|error| error.inside(key))?;
         if value.is_null() {
             map.remove(key);
         } else {

@@ -33,7 +33,7 @@ fn simulate<T: Debug>(histories: impl Strategy<Value = T>, check: impl Fn(T)) {
 }
 
 /// For a test whose histories each take as long as `cost` ordinary ones.
-fn simulate_fewer<T: Debug>(cost: u32, histories: impl Strategy<Value = T>, check: impl Fn(T)) {
+pub fn simulate_fewer<T: Debug>(cost: u32, histories: impl Strategy<Value = T>, check: impl Fn(T)) {
     let count = setting("SIMULATION_HISTORIES", 300);
     let seed = setting("SIMULATION_SEED", 1);
     let config = Config {

@@ -8,15 +8,14 @@ use std::collections::BTreeMap;
 
 use nodegroup_tagger_core::{
     api::Effect,
-    autoscaler::AutoscalerSettings,
-    explain::{SchedulingObjects, Verdict, Workload, explain},
+    explain::Verdict,
     inventory::{TemplateTagKind, Texts},
 };
 use proptest::{bool::weighted as chance, collection::vec, prelude::*, sample::select};
 use serde_json::{Value, json};
 
 use super::simulate_fewer;
-use crate::world::{TYPE, World, pod_spec, taint, usual};
+use crate::world::{Question, TYPE, World, taint, usual};
 
 type Labels = BTreeMap<String, String>;
 
@@ -203,14 +202,7 @@ impl Pod {
     }
 
     fn verdict(&self, world: &World) -> Verdict {
-        let pod = Workload {
-            spec: pod_spec(&self.spec()),
-            ..Workload::default()
-        };
-        let objects = SchedulingObjects::default();
-        let settings = AutoscalerSettings::assumed("prod", 31);
-        let explanation = world.plan(|plan| explain(plan, &[pod], &objects, &settings));
-        explanation.pods[0].node_groups[0].verdict
+        Question::new().ask(world, &self.spec()).verdict
     }
 }
 

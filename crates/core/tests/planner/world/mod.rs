@@ -6,6 +6,7 @@ mod controller;
 mod instance_types;
 mod nodes;
 mod pods;
+mod question;
 mod reads;
 mod site;
 
@@ -34,6 +35,7 @@ pub use self::{
     controller::LATENCY,
     nodes::*,
     pods::*,
+    question::*,
     site::*,
 };
 

@@ -98,6 +98,7 @@ impl World {
         self.nodes.push_mut(Node {
             created,
             ready_since: Some(created),
+            is_ready: true,
             labels,
             allocatable: pairs(allocatable),
             ..Node::default()

@@ -1,26 +1,36 @@
 //! The `explain` command: why no node comes for a pod.
 
+mod json;
 mod text;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use kube::Client;
-use nodegroup_tagger_core::explain::{
-    GroupVerdict, PodVerdicts, SchedulingObjects, Workload, explain,
+use nodegroup_tagger_core::{
+    explain::{Activities, Question, SchedulingObjects, Workload},
+    report::{Problem, Reason},
 };
-use serde::Serialize;
 
-use self::text::Answer;
+use self::text::Answers;
 use super::{
     flags::{ReadFlags, TextOrJson},
     fleet::{Connection, Scope},
-    input::{files, workloads},
-    output::{print, print_json},
+    input::{
+        files,
+        workloads::{self, Manifests},
+    },
+    output::print,
     values,
 };
-use crate::kubernetes::scheduling;
+use crate::{
+    kubernetes::{self, placed_pods, refusals::Refusals, scheduling},
+    snapshot::activities,
+};
+
+/// This many ASGs' activities are read at a time.
+const CALLS_AT_ONCE: usize = 16;
 
 pub const EXAMPLES: &str = "\
 Only reads. Exits with 0 if each pod would get a node that takes it, 1 if not, and 2 for an error.
@@ -64,48 +74,58 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         Some(namespace) => namespace,
         None => client.map_or("default", Client::default_namespace),
     };
-    let (pods, mut objects) = if options.files.is_empty() {
-        let pods = pods_from_cluster(&options, client, namespace).await?;
-        (pods, SchedulingObjects::default())
+    let Manifests {
+        pods,
+        mut objects,
+        mut notes,
+    } = if options.files.is_empty() {
+        pods_from_cluster(&options, client, namespace).await?
     } else {
         workloads::read(files::read(&options.files), namespace)?
     };
+    notes.extend(notes_on_placed_pods(&pods));
 
     let (fleet, notes_on_objects) = tokio::join!(
         connection.read(Scope::Survey),
-        scheduling::read_objects(client, &pods, &mut objects)
+        read_objects(client, &pods, &mut objects)
     );
-    let mut fleet = fleet?;
+    let mut fleet = fleet.map_err(point_to_the_event)?;
     let settings = connection.autoscaler(&mut fleet).await;
-    let explanation = explain(fleet.plan(), &pods, &objects, &settings);
-
-    let mut notes = notes_on_placed_pods(&pods);
-    notes.extend(explanation.notes);
+    let mut activities = Activities::new();
+    if !pods.is_empty() {
+        activities = activities::read(&fleet.aws, &fleet.snapshot, CALLS_AT_ONCE).await;
+    }
     notes.extend(notes_on_objects);
-    notes.extend(fleet.notes);
+    notes.append(&mut fleet.notes);
+    if let Some(problem) = activities::first_problem(&activities) {
+        notes.push(format!(
+            "A launch that failed looks like one that is under way: {problem}"
+        ));
+    }
 
-    let code = if explanation.pods.iter().all(PodVerdicts::is_served) {
+    let question = Question {
+        plan: fleet.plan(),
+        objects: &objects,
+        settings: &settings,
+        activities: &activities,
+    };
+    question.with_judge(|judge| match options.output {
+        TextOrJson::Json => Ok(exit_code(json::print(judge, &pods, notes)?)),
+        TextOrJson::Text => {
+            // The pods of a manifest are few, and each is to be seen by its name.
+            let mut answers = Answers::new(judge, &pods, options.files.is_empty());
+            answers.notes.extend(notes);
+            answers.namespace = (!options.all_namespaces).then_some(namespace);
+            print(&answers.to_string(), exit_code(answers.are_all_served()))
+        }
+    })
+}
+
+fn exit_code(are_all_served: bool) -> ExitCode {
+    if are_all_served {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
-    };
-    match options.output {
-        TextOrJson::Text => {
-            let answer = Answer {
-                pods: &explanation.pods,
-                notes: &notes,
-                namespace: (!options.all_namespaces).then_some(namespace),
-            };
-            print(&answer.to_string(), code)
-        }
-        TextOrJson::Json => {
-            let view = View {
-                format_version: 1,
-                notes: &notes,
-                pods: explanation.pods.iter().map(PodView::new).collect(),
-            };
-            print_json(&view, code)
-        }
     }
 }
 
@@ -113,48 +133,69 @@ async fn pods_from_cluster(
     options: &Options,
     client: Option<&Client>,
     namespace: &str,
-) -> Result<Vec<Workload>> {
+) -> Result<Manifests> {
     let client = client.context("with --no-cluster, --filename is required")?;
-    if let Some(name) = &options.pod {
-        return Ok(vec![scheduling::pod(client, namespace, name).await?]);
+    let searched = (!options.all_namespaces).then_some(namespace);
+    let mut found = Manifests::default();
+    let refusals = Refusals::read(client, searched)
+        .await
+        .unwrap_or_else(|problem| {
+            found.notes.push(format!(
+                "Whether the autoscaler has refused a pod is not known: {problem}"
+            ));
+            Refusals::default()
+        });
+    found.pods = match &options.pod {
+        Some(name) => vec![kubernetes::workloads::named(client, namespace, name, &refusals).await?],
+        None => kubernetes::workloads::waiting(client, searched, &refusals).await?,
+    };
+    Ok(found)
+}
+
+/// Returns notes on what could not be read.
+async fn read_objects(
+    client: Option<&Client>,
+    pods: &[Workload],
+    objects: &mut SchedulingObjects,
+) -> Vec<String> {
+    if pods.is_empty() {
+        return Vec::new();
     }
-    let namespace = (!options.all_namespaces).then_some(namespace);
-    Ok(scheduling::waiting_pods(client, namespace).await?)
+    let pods: Vec<_> = pods.iter().collect();
+    let mut problems = scheduling::read_objects(client, &pods, objects).await;
+    if let Some(client) = client {
+        objects.placed_pods = placed_pods::read_all(client, &pods).await;
+        problems.extend(objects.placed_pods.problem().cloned());
+    }
+    let notes = problems
+        .iter()
+        .map(|problem| format!("Some verdicts may be Unknown: {problem}"));
+    notes.collect()
+}
+
+/// The person whose pod is pending often has no access to AWS.
+fn point_to_the_event(error: anyhow::Error) -> anyhow::Error {
+    let reason = error
+        .downcast_ref::<Problem>()
+        .map(|problem| problem.reason);
+    if !matches!(
+        reason,
+        Some(Reason::NoCredentials | Reason::NoRegion | Reason::AccessDenied)
+    ) {
+        return error;
+    }
+    anyhow!(
+        "{error:#} Without access to AWS, run kubectl describe pod. If no node group would serve \
+         the pod, the controller's answer is there, in the Event NoNodeGroup."
+    )
 }
 
 fn notes_on_placed_pods(pods: &[Workload]) -> Vec<String> {
     let mut notes = Vec::new();
     for pod in pods {
-        if let Some(node) = &pod.spec.node_name {
+        if let Some(node) = &pod.state.node {
             notes.push(format!("{} is on the node {node} already.", pod.name));
         }
     }
     notes
-}
-
-/// This is `-o json`, whose fields keep their names and meaning.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct View<'a> {
-    format_version: u32,
-    notes: &'a [String],
-    pods: Vec<PodView<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct PodView<'a> {
-    namespace: &'a str,
-    name: &'a str,
-    node_groups: &'a [GroupVerdict],
-}
-
-impl<'a> PodView<'a> {
-    fn new(pod: &'a PodVerdicts) -> Self {
-        Self {
-            namespace: &pod.namespace,
-            name: &pod.name,
-            node_groups: &pod.node_groups,
-        }
-    }
 }

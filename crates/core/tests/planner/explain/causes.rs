@@ -1,177 +1,17 @@
-//! What `explain` says. The end-to-end tests compare its verdicts with the real autoscaler's.
+//! The causes that lie in labels, taints, resources and volumes.
 
-use k8s_openapi::api::core::v1::Container;
 use nodegroup_tagger_core::{
     api::Effect,
-    autoscaler::AutoscalerSettings,
-    explain::{
-        AtFault, Cause, CauseReason, Explanation, GroupVerdict, SchedulingObjects, Verdict,
-        Workload, explain,
-    },
+    explain::{AtFault, CauseReason, Verdict},
     inventory::GroupStatus,
     plan::FleetPlan,
     report::{OptionalRead, Reason},
 };
-use serde::de::DeserializeOwned;
 
-use crate::world::{GPU, STORAGE, USUAL, World, map, node_config, problem, taint, usual};
-
-fn yaml<T: DeserializeOwned>(members: &str) -> T {
-    serde_saphyr::from_str(&format!("{{{members}}}")).unwrap()
-}
-
-fn asking(requests: &str) -> String {
-    format!("containers: [{{name: c, resources: {{requests: {{{requests}}}}}}}]")
-}
-
-struct Question {
-    objects: SchedulingObjects,
-    settings: AutoscalerSettings,
-}
-
-impl Question {
-    fn new() -> Self {
-        Self {
-            objects: SchedulingObjects::default(),
-            settings: AutoscalerSettings::assumed("prod", 31),
-        }
-    }
-
-    fn with_flags(image: &str, flags: &str) -> Self {
-        let container = Container {
-            image: Some(image.to_owned()),
-            args: Some(vec![flags.to_owned()]),
-            ..Container::default()
-        };
-        Self {
-            settings: AutoscalerSettings::of_container(&container, 34),
-            ..Self::new()
-        }
-    }
-
-    fn explain(&self, world: &World, spec: &str) -> Explanation {
-        let pod = Workload {
-            namespace: "ml".to_owned(),
-            name: "train".to_owned(),
-            spec: yaml(spec),
-            ..Workload::default()
-        };
-        world.plan(|plan| explain(plan, &[pod], &self.objects, &self.settings))
-    }
-
-    fn ask(&self, world: &World, spec: &str) -> GroupVerdict {
-        self.explain(world, spec).pods[0]
-            .node_groups
-            .iter()
-            .find(|group| group.name == "web")
-            .unwrap()
-            .clone()
-    }
-}
-
-fn ask(world: &World, spec: &str) -> GroupVerdict {
-    Question::new().ask(world, spec)
-}
-
-#[track_caller]
-fn assert_cause(verdict: &GroupVerdict, reason: CauseReason, at_fault: AtFault, words: &[&str]) {
-    let [cause] = &verdict.causes[..] else {
-        panic!("not one cause: {verdict:#?}")
-    };
-    assert_eq!(
-        (cause.reason, cause.at_fault),
-        (reason, at_fault),
-        "{cause:#?}"
-    );
-    let text = format!("{} {}", cause.message, cause.remedy);
-    for words in words {
-        assert!(text.contains(words), "{words:?} is not in: {text}");
-    }
-}
-
-#[test]
-fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_group_scale_up() {
-    type Setup = fn(&mut World) -> &mut World;
-    let cases: [(Setup, String, &str); 11] = [
-        (
-            |it| it.of_types(&["g5.xlarge"]).tagged(GPU, "0"),
-            asking("nvidia.com/gpu: '1'"),
-            "a g5.xlarge has 1",
-        ),
-        (
-            |it| it,
-            asking("ephemeral-storage: 10Gi"),
-            "A tag is missing",
-        ),
-        (
-            |it| it.tagged(STORAGE, "1Gi"),
-            asking("ephemeral-storage: 10Gi"),
-            "That tag is false",
-        ),
-        (
-            |it| it.of_types(&["inf2.xlarge"]),
-            asking("aws.amazon.com/neuron: '1'"),
-            "a inf2.xlarge has 1",
-        ),
-        (
-            |it| it,
-            asking("example.com/device: '2'"),
-            "not known until",
-        ),
-        (
-            |it| {
-                it.apply("zero", USUAL)
-                    .node_with(5, [("rack", "a")], [])
-                    .at_zero()
-            },
-            "nodeSelector: {rack: a}".into(),
-            "learn: {labels: [\"rack\"]}",
-        ),
-        (|it| it, "nodeSelector: {rack: a}".into(), "not known until"),
-        (
-            |it| it.with_user_data(&node_config("kubelet: {flags: [--node-labels=a=b]}")),
-            "nodeSelector: {a: b}".into(),
-            "A tag is missing",
-        ),
-        (
-            |it| it.tagged("…/label/kubernetes.io/arch", "arm64"),
-            "nodeSelector: {kubernetes.io/arch: amd64}".into(),
-            "That tag is false",
-        ),
-        (
-            |it| it.tagged("…/taint/use", "ci:NoSchedule"),
-            String::new(),
-            "That tag is false",
-        ),
-        (
-            |it| it.untagged("k8s.io/cluster-autoscaler/enabled"),
-            String::new(),
-            "lacks the tag",
-        ),
-    ];
-    for (setup, pod, words) in cases {
-        let mut world = World::new();
-        let before = ask(setup(&mut world), &pod);
-        let Cause {
-            message, remedy, ..
-        } = &before.causes[0];
-        assert!(
-            before.verdict == Verdict::WouldNotWake
-                && format!("{message} {remedy}").contains(words),
-            "{before:#?}"
-        );
-        let remedy = remedy.to_string();
-        let lines = remedy
-            .lines()
-            .find_map(|line| {
-                line.strip_prefix("    ")
-                    .filter(|it| it.starts_with("autoscaler:"))
-            })
-            .unwrap();
-        let after = ask(world.apply("zero", lines).settle(), &pod);
-        assert!(after.serves(), "after {lines}: {after:#?}");
-    }
-}
+use super::yaml;
+use crate::world::{
+    GPU, Question, USUAL, World, ask, asking, assert_cause, map, problem, taint, usual, workload,
+};
 
 #[test]
 fn a_false_tag_comes_with_prune_and_with_the_command() {
@@ -185,7 +25,7 @@ fn a_false_tag_comes_with_prune_and_with_the_command() {
         CauseReason::Resource,
         AtFault::Autoscaler,
         &[
-            "add to the policy \"zero\"",
+            "add this to the policy \"zero\"",
             "prune: true",
             "aws autoscaling delete-tags",
         ],
@@ -200,7 +40,7 @@ fn a_slip_in_a_selector_gets_the_near_value() {
         &ask(&world, "nodeSelector: {tier: bacth}"),
         CauseReason::Label,
         AtFault::Pod,
-        &["No group is known to have", "Did you mean \"batch\"?"],
+        &["no node group is known to have", "Did you mean \"batch\"?"],
     );
 }
 
@@ -322,12 +162,12 @@ fn a_node_that_would_not_take_the_pod_is_a_wasted_scale_up() {
 #[test]
 fn every_cause_is_given_and_what_is_not_modelled_or_not_read_is_unknown() {
     let mut world = World::new();
-    let ports = "containers: [{name: c, ports: [{containerPort: 1, hostPort: 1}]}]";
+    let claims = "resourceClaims: [{name: device}]";
     assert_cause(
-        &ask(&world, ports),
+        &ask(&world, claims),
         CauseReason::NotModelled,
         AtFault::NotKnown,
-        &["host ports"],
+        &["resource claims"],
     );
     world.instance_types_problem = Some(problem(Reason::AccessDenied));
     assert_eq!(
@@ -340,7 +180,7 @@ fn every_cause_is_given_and_what_is_not_modelled_or_not_read_is_unknown() {
     world.asg.max_size = 0;
     let causes = ask(
         &world,
-        &format!("{ports}, schedulingGates: [{{name: a}}], nodeSelector: {{a: b}}"),
+        &format!("{claims}, schedulingGates: [{{name: a}}], nodeSelector: {{a: b}}"),
     )
     .causes;
     assert_eq!(
@@ -441,7 +281,6 @@ fn a_running_group_is_unknown_if_its_nodes_were_not_read() {
     let mut world = World::new();
     world.asg.desired_size = 1;
     let question = Question::new();
-    let pods = [Workload::default()];
 
     let explanation = world.plan(|plan| {
         let mut snapshot = plan.snapshot.clone();
@@ -450,11 +289,11 @@ fn a_running_group_is_unknown_if_its_nodes_were_not_read() {
             snapshot: &snapshot,
             ..plan
         };
-        explain(plan, &pods, &question.objects, &question.settings)
+        question.explain_with(plan, &workload(""))
     });
 
     assert_cause(
-        &explanation.pods[0].node_groups[0],
+        explanation.of("web"),
         CauseReason::Unreadable,
         AtFault::NotKnown,
         &["running nodes"],
@@ -468,7 +307,7 @@ fn a_manifests_pod_is_served_by_a_label_on_request_only_if_the_controller_watche
     let mut world = usual();
     world.node_with(60, [("rack", "a")], []).at_zero();
     let unwatched = question.explain(&world, pod);
-    let cause = &unwatched.pods[0].node_groups[0].causes[0];
+    let cause = &unwatched.of("web").causes[0];
     assert!(cause.remedy.to_string().contains("watchPods"), "{cause:?}");
 
     world
@@ -478,7 +317,7 @@ fn a_manifests_pod_is_served_by_a_label_on_request_only_if_the_controller_watche
         .unwrap()
         .reports_watching_pods = Some(true);
     let watched = question.explain(&world, pod);
-    assert!(watched.pods[0].is_served());
+    assert!(watched.answer().is_served);
     assert_eq!(watched.notes.len(), 1);
     assert!(watched.notes[0].contains("once the pod exists"));
 
@@ -486,11 +325,16 @@ fn a_manifests_pod_is_served_by_a_label_on_request_only_if_the_controller_watche
     assert!(
         !question
             .explain(&world, &format!("priority: 0, {pod}"))
-            .pods[0]
-            .is_served()
+            .answer()
+            .is_served
     );
     let free = 50 - world.asg.tags.len();
-    assert!(!question.explain(world.with_foreign_tags(free), pod).pods[0].is_served());
+    assert!(
+        !question
+            .explain(world.with_foreign_tags(free), pod)
+            .answer()
+            .is_served
+    );
 }
 
 /// The group's last node had the labels `label-0` to `label-10`, and the controller watches pods.
