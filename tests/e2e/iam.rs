@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, process::Command};
 use sandbox::{Sandbox, binary, output, wait_for_equal, wait_until};
 use serde_json::{Value, json};
 
-use crate::{TEAM, assert_mentions, ec2_model::botocore, plan::plan};
+use crate::{TEAM, assert_mentions, ec2_model::botocore, explain, plan::plan};
 
 pub const STATIC_KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 
@@ -72,6 +72,10 @@ fn the_policy_allows_the_calls_that_are_made_and_no_others() {
             plan(&it, &[("all", &spec)]).output().unwrap().status.code(),
             Some(1)
         );
+        // The group's instance has no node, so a pending pod leads to the ASG's activities.
+        it.kube.add_pod("app", json!({}));
+        it.kube.mark_long_unschedulable("default", "app");
+        output(&mut explain::command(&it, "explain"));
         assert_eq!(
             called(&it),
             allowed(&format!("{flags} --read-only")),
@@ -82,6 +86,9 @@ fn the_policy_allows_the_calls_that_are_made_and_no_others() {
         it.kube.apply("all", &spec);
         let _controller = it.controller();
         it.kube.wait_for_reason("all", "InSync");
+        wait_until("the activities to be read", || {
+            it.aws.count("DescribeScalingActivities") > 0
+        });
         it.kube.delete_policy("all");
         wait_for_equal(|| it.kube.policy("all"), None);
         assert_eq!(called(&it), allowed(flags), "{flags}");

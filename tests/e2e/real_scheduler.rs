@@ -170,19 +170,23 @@ impl Dice {
     }
 
     fn pod_spec(&mut self) -> Value {
-        let mut container = self.container("c", &["100m", "100m", "500m", "900m", "1800m"], 60);
+        let mut container = self.container(
+            "c",
+            &["100m", "100m", "100m", "100m", "400m", "900m", "1800m"],
+            60,
+        );
         if self.percent(10) {
             container["resources"]["limits"] = json!({DEVICE: self.pick(&[1, 2])});
         }
-        let mut init = self.container("init", &["0", "0", "400m", "1900m"], 0);
+        let mut init = self.container("init", &["0", "0", "0", "0", "0", "400m", "1900m"], 0);
         if self.percent(30) {
             init["restartPolicy"] = json!("Always");
         }
         let mut spreads = Vec::new();
         for (key, chance) in [
-            (ZONE.to_owned(), 30),
+            (ZONE.to_owned(), 50),
             (HOSTNAME.to_owned(), 10),
-            (self.rack(), 20),
+            (self.rack(), 35),
         ] {
             if self.percent(chance) {
                 spreads.push(self.spread(&key));
@@ -286,7 +290,7 @@ impl Pair {
         let zone = dice.pick(&ZONES);
         let labels = dice.node_labels();
         let taints = dice.taints();
-        let allocatable = json!({"cpu": "2", "pods": dice.pick(&["2", "29", "29", "29", "29"]), DEVICE: dice.pick(&["0", "1"])});
+        let allocatable = json!({"cpu": "2", "pods": dice.pick(&["2", "3", "29", "29", "29", "29"]), DEVICE: dice.pick(&["0", "1"])});
         let mut tags = json!({});
         for (name, value) in &labels {
             tags[format!("{TEMPLATE}/label/{name}")] = json!(value);

@@ -241,6 +241,7 @@ impl Kubernetes {
             Self::EVENTS,
             Self::LEASES,
             Self::NODES,
+            Self::PODS,
         ] {
             self.delete(all);
         }

@@ -73,13 +73,20 @@ fn a_released_role_lacks_only_the_actions_of_later_features() {
         ("iam-policy-read-only.json", "--read-only"),
     ] {
         let actions = new_actions(&RELEASE_755F55D, file, flags);
-        assert_eq!(actions, [""; 0], "{file}");
+        assert_eq!(actions, ["autoscaling:DescribeScalingActivities"], "{file}");
     }
     for (file, flags) in [
         ("iam-policy.json", ""),
         ("iam-policy-self-managed.json", "--self-managed"),
     ] {
         let actions = new_actions(&RELEASE_2C5D66F, file, flags);
-        assert_eq!(actions, ["ec2:DescribeInstanceTypes"], "{file}");
+        assert_eq!(
+            actions,
+            [
+                "autoscaling:DescribeScalingActivities",
+                "ec2:DescribeInstanceTypes"
+            ],
+            "{file}"
+        );
     }
 }

@@ -30,6 +30,7 @@ mod real_amounts;
 mod remedy;
 mod requested_nodes;
 mod resources;
+mod rounds;
 mod storage;
 mod taints;
 mod verdict;
@@ -46,6 +47,7 @@ pub use self::{
     pod_events::{PodEventSchedule, UnservedPod},
     remedy::Remedy,
     requested_nodes::{Activities, asgs_waiting_for_a_node},
+    rounds::{RoundStep, Rounds},
     verdict::GroupVerdict,
     waiting_pods::{WaitingPod, WaitingPods},
     workload::{PodState, Workload},

@@ -7,10 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 use nodegroup_tagger_core::explain::{
-    CauseReason, PodEventSchedule, UnservedPod, WaitingPod, WaitingPods,
+    CauseReason, PodEventSchedule, RoundStep, Rounds, UnservedPod, WaitingPod, WaitingPods,
 };
 
-use crate::world::{Ailment, Question, World, asking, workload};
+use crate::world::{Ailment, POLL, Question, World, asking, workload};
 
 fn waiting(owner: &str, number: usize, spec: &str) -> WaitingPod {
     WaitingPod {
@@ -151,4 +151,45 @@ fn the_waiting_pods_are_bounded_and_their_room_is_freed() {
     pods.retain(|_| false);
     pods.put(copy(29_999));
     assert!(pods.contains("29999"));
+}
+
+#[test]
+fn no_answer_is_told_until_a_read_has_covered_every_group() {
+    let now = Instant::now();
+    let pods = [Arc::new(waiting("a", 0, ""))];
+    let mut rounds = Rounds::default();
+    assert!(!rounds.read_begins());
+    assert_eq!(rounds.next_step(&pods, false, now), RoundStep::Begin);
+    rounds.round_began(&pods, now);
+    assert!(!rounds.round_ended(false, POLL, now));
+
+    assert_eq!(rounds.next_step(&pods, false, now), RoundStep::ReadEarly);
+    assert!(rounds.read_begins());
+    assert_eq!(rounds.next_step(&pods, false, now), RoundStep::Begin);
+    rounds.round_began(&pods, now);
+    assert!(rounds.round_ended(false, POLL, now));
+
+    assert_eq!(rounds.next_step(&[], false, now), RoundStep::Wait);
+    assert!(!rounds.read_begins());
+}
+
+#[test]
+fn the_next_round_waits_for_a_poll_or_a_new_pod_and_for_ten_times_the_last_round() {
+    let start = Instant::now();
+    let at = |second| start + Duration::from_secs(second);
+    let pods = [0, 1].map(|number| Arc::new(waiting("a", number, "")));
+    for (took, pods_then, is_writing, next_round_at) in [
+        (0, 1, false, 30),
+        (0, 2, false, 3),
+        (0, 2, true, 33),
+        (5, 2, false, 55),
+    ] {
+        let mut rounds = Rounds::default();
+        rounds.round_began(&pods[..1], start);
+        assert!(rounds.round_ended(true, POLL, at(took)));
+        let begins = |second: &u64| {
+            rounds.next_step(&pods[..pods_then], is_writing, at(*second)) == RoundStep::Begin
+        };
+        assert_eq!((took..100).find(begins), Some(next_round_at));
+    }
 }
