@@ -110,6 +110,13 @@ kind: SparkApplication
 metadata: {name: pi}
 spec: {driver: {cores: 1}}
 ---
+apiVersion: serving.kserve.io/v1beta1
+kind: InferenceService
+metadata: {name: llm}
+spec:
+  predictor: {model: {resources: {limits: {nvidia.com/gpu: 8}}}}
+  transformer: {containers: [{name: c}]}
+---
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
 metadata: {name: limits}
@@ -147,6 +154,7 @@ fn every_nested_pod_template_is_judged_and_a_resource_without_one_is_named() {
         ("flink (spec.taskManager.podTemplate)", false),
         ("volcano (spec.tasks[0].template)", true),
         ("template", true),
+        ("llm (spec.transformer)", true),
     ];
     assert_eq!((code, verdicts), (1, expected.to_vec()));
 
@@ -158,6 +166,7 @@ fn every_nested_pod_template_is_judged_and_a_resource_without_one_is_named() {
             r#"SparkApplication "pi""#,
             r#"ClusterPolicy "limits""#,
             "odd (spec.worker) was not judged",
+            r#"at "spec.predictor.model". That was not judged"#,
         ],
     );
 }

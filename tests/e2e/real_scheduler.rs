@@ -125,7 +125,7 @@ impl Dice {
             1 => term["namespaceSelector"] = json!({}),
             2 => {
                 term["namespaceSelector"] =
-                    json!({"matchLabels": {"kubernetes.io/metadata.name": "ml"}})
+                    json!({"matchLabels": {"kubernetes.io/metadata.name": "ml"}});
             }
             3 if !term["labelSelector"].is_null() => term["matchLabelKeys"] = json!(["version"]),
             4 if !term["labelSelector"].is_null() => term["mismatchLabelKeys"] = json!(["version"]),

@@ -34,3 +34,16 @@ pub(crate) fn delete_group_tag(cluster: &Cluster, group: &Group, key: &str) -> S
         &printable_json(&json!([key]).to_string()),
     ])
 }
+
+pub(crate) fn resume_launches(cluster: &Cluster, asg: &Asg) -> ShellCommand {
+    ShellCommand::new([
+        "aws",
+        "autoscaling",
+        "resume-processes",
+        "--region",
+        cluster.region(),
+        &format!("--auto-scaling-group-name={}", asg.name),
+        "--scaling-processes",
+        "Launch",
+    ])
+}

@@ -116,6 +116,15 @@ impl<'a> RealNode<'a> {
         self.taints.best_of_each().map(|fact| &fact.value)
     }
 
+    /// The taints that the user data sets, and that no node has shown to stay or to go.
+    pub(crate) fn unconfirmed_taints(&self) -> impl Iterator<Item = &Taint> {
+        let user_data = self.facts.own_user_data().into_iter();
+        let taints = user_data.flat_map(|it| it.taints.iter().chain(&it.script_taints));
+        taints.filter(|taint| {
+            self.taint(&taint.key).is_none() && !is_removed_at_startup(self.facts, taint)
+        })
+    }
+
     /// Whether the configuration is sure to name every taint that a node would have. That needs
     /// proof that no node has been seen, since a node could have shown a taint from elsewhere.
     pub(super) fn has_only_configured_taints(&self) -> bool {

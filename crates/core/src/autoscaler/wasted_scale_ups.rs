@@ -1,13 +1,8 @@
 //! Findings about what makes the autoscaler start a node that no pod can use.
 
 use super::{
-    contradictions::is_contradicted,
-    fact::Known,
-    findings::Finding,
-    names::ACCELERATOR,
-    real_node::{RealNode, is_removed_at_startup},
-    rules,
-    template_tags::declared_amount,
+    contradictions::is_contradicted, fact::Known, findings::Finding, names::ACCELERATOR,
+    real_node::RealNode, rules, template_tags::declared_amount,
 };
 use crate::{
     api::{Effect, Taint},
@@ -49,15 +44,11 @@ fn untagged_taints<'a>(node: &'a RealNode, is_wanted: &dyn Fn(&str) -> bool) -> 
         let remedy = "If every node keeps it, list it under autoscaler.nodeTemplate.learn.taints.";
         findings.push(finding(taint, "nodes kept", remedy));
     }
-    let user_data = facts.own_user_data().into_iter();
-    let in_user_data = user_data.flat_map(|it| it.taints.iter().chain(&it.script_taints));
-    for taint in in_user_data.filter(lacks_its_tag) {
-        if node.taint(&taint.key).is_none() && !is_removed_at_startup(facts, taint) {
-            let remedy = "It gets its tag once a node has kept it. If you know that nodes keep it, \
-                          declare it under autoscaler.nodeTemplate.taints, in a policy that \
-                          selects only this group.";
-            findings.push(finding(taint, "user data sets", remedy));
-        }
+    for taint in node.unconfirmed_taints().filter(lacks_its_tag) {
+        let remedy = "It gets its tag once a node has kept it. If you know that nodes keep it, \
+                      declare it under autoscaler.nodeTemplate.taints, in a policy that selects \
+                      only this group.";
+        findings.push(finding(taint, "user data sets", remedy));
     }
     findings
 }

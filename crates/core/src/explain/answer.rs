@@ -145,11 +145,13 @@ impl Answer {
         let all = [closest].into_iter().chain(others.iter().copied());
         let (fitting, ruled_out): (Vec<_>, Vec<_>) =
             all.filter(may_have_it).partition(fits_otherwise);
-        if !fitting.is_empty() && !ruled_out.is_empty() {
+        if !fitting.is_empty()
+            && !ruled_out.is_empty()
+            && let Some(last) = self.sections.last_mut().and_then(|it| it.causes.last_mut())
+        {
             let fitting = names(&fitting, "and");
-            self.asides.push(format!(
-                "Of the groups that may have it, the pod's other needs leave {fitting}."
-            ));
+            last.sentences
+                .push(format!("Apart from that, the pod fits only {fitting}."));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Remedies that change a group's tags, so that the autoscaler assumes the right node.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{group::GroupModel, policy_remedies::Declaration, remedy::Remedy};
 use crate::{
@@ -44,7 +44,7 @@ impl GroupModel<'_> {
             return remedy;
         }
         match mistake.true_value {
-            Some(value) => {
+            Some(value) if mistake.tag_kind != TemplateTagKind::Taint => {
                 let declaration = Declaration {
                     tag_kind: mistake.tag_kind,
                     name: mistake.name,
@@ -52,7 +52,7 @@ impl GroupModel<'_> {
                 };
                 self.declaration_remedy("To set the right value", declaration)
             }
-            None => Remedy::new(format!("See why no policy corrects the tag {key}:"))
+            _ => Remedy::new(format!("See why no policy corrects the tag {key}:"))
                 .with_command(&ShellCommand::new(["kubectl", "describe", "ngtp"])),
         }
     }
@@ -71,7 +71,7 @@ impl GroupModel<'_> {
         let evidence = self.evidence_against_tag(mistake.tag_kind, mistake.name);
         if entry.is_none() && evidence.is_some() {
             let prune =
-                self.own_evidence_remedy("To remove wrong tags", &self.prune_members(mistake));
+                self.own_evidence_remedy("To remove wrong tags", self.prune_members(mistake));
             return Some(prune.followed_by(Remedy::new("Or run:").with_command(&delete)));
         }
         if mistake.true_value.is_none() {
@@ -81,14 +81,14 @@ impl GroupModel<'_> {
     }
 
     /// Removing a wrong tag is not enough if the right one is written only for a listed label.
-    fn prune_members(&self, mistake: Mistake) -> String {
+    fn prune_members(&self, mistake: Mistake) -> Value {
         if mistake.tag_kind == TemplateTagKind::Label
             && let Known::Present(label) = self.real.label(mistake.name)
             && label.source == FactSource::Learned
         {
-            return format!("prune: true, {}", self.learn_list_with(mistake));
+            return json!({"prune": true, "learn": {"labels": [mistake.name]}});
         }
-        "prune: true".to_owned()
+        json!({"prune": true})
     }
 
     fn correct_declaration(&self, name: &str) -> Remedy {
@@ -120,33 +120,31 @@ impl GroupModel<'_> {
                 ));
             }
         }
-        let needs_only_a_policy =
-            match mistake.tag_kind {
-                TemplateTagKind::Label => match self.real.label(name) {
-                    Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
-                    Known::Present(label) if label.source == FactSource::Learned => {
-                        return Some(self.have_learned_label_written(mistake));
-                    }
-                    _ => false,
-                },
-                TemplateTagKind::Taint => match self.real.taint(name) {
-                    Some(taint) if taint.source == FactSource::Learned => {
-                        return Some(self.own_evidence_remedy(
-                            TO_HAVE_IT_WRITTEN,
-                            &self.learn_list_with(mistake),
-                        ));
-                    }
-                    taint => taint.is_some(),
-                },
-                TemplateTagKind::Resource => matches!(self.real.amount(name), Known::Present(_)),
-            };
+        let needs_only_a_policy = match mistake.tag_kind {
+            TemplateTagKind::Label => match self.real.label(name) {
+                Known::Present(label) if is_tagged_by_default(&self.real, &label) => true,
+                Known::Present(label) if label.source == FactSource::Learned => {
+                    return Some(self.have_learned_label_written(mistake));
+                }
+                _ => false,
+            },
+            TemplateTagKind::Taint => match self.real.taint(name) {
+                Some(taint) if taint.source == FactSource::Learned => {
+                    let members = json!({"learn": {"taints": [name]}});
+                    return Some(self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, members));
+                }
+                taint => taint.is_some(),
+            },
+            TemplateTagKind::Resource => matches!(self.real.amount(name), Known::Present(_)),
+        };
         let lacks_policy = self.enforcing_template_policy.is_none();
         (needs_only_a_policy && lacks_policy)
-            .then(|| self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, ""))
+            .then(|| self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, json!({})))
     }
 
     fn have_learned_label_written(&self, mistake: Mistake) -> Remedy {
-        let listing = self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, &self.learn_list_with(mistake));
+        let members = json!({"learn": {"labels": [mistake.name]}});
+        let listing = self.own_evidence_remedy(TO_HAVE_IT_WRITTEN, members);
         if self.takes_label_requests {
             return listing;
         }
@@ -173,23 +171,6 @@ impl GroupModel<'_> {
              autoscaler.nodeTemplate.exclude there.",
             policy.name
         )))
-    }
-
-    /// A list replaces the one in the policy, so it must keep the names that are there.
-    fn learn_list_with(&self, mistake: Mistake) -> String {
-        let template = self
-            .enforcing_template_policy
-            .and_then(|it| it.node_template.as_ref());
-        let learn = template.map(|it| it.spec.learn.clone()).unwrap_or_default();
-        let (field, mut names) = match mistake.tag_kind {
-            TemplateTagKind::Label => ("labels", learn.labels),
-            TemplateTagKind::Taint => ("taints", learn.taints),
-            TemplateTagKind::Resource => ("resources", learn.resources),
-        };
-        if !names.iter().any(|listed| listed == mistake.name) {
-            names.push(mistake.name.to_owned());
-        }
-        format!("learn: {{{field}: {}}}", json!(names))
     }
 
     /// The remedy if a policy already wants to change the tag, and it is safe to let it.

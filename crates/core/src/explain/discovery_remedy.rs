@@ -1,13 +1,12 @@
 //! How to let the autoscaler find one group, and no other that it does not find today.
 
-use super::{group::GroupModel, remedy::Remedy};
+use super::{group::GroupModel, remedy::Remedy, setting::Setting};
 use crate::{
     api::{Discovery, Source},
     autoscaler::DiscoveryTag,
     policy::Policy,
 };
 
-const ENABLED: &str = "autoscaler: {discovery: Enabled}";
 const TO_HAVE_IT_FOUND: &str = "To let the autoscaler find the group";
 
 impl GroupModel<'_> {
@@ -31,7 +30,7 @@ impl GroupModel<'_> {
                 return self.setting_for_this_group(
                     TO_HAVE_IT_FOUND,
                     "discovery",
-                    ENABLED.to_owned(),
+                    Setting::discovery_enabled(),
                     0,
                 );
             }
@@ -90,6 +89,11 @@ impl GroupModel<'_> {
              group alone"
         );
         let precedence = policy.spec.precedence.saturating_add(1);
-        Some(self.setting_for_this_group(&purpose, "discovery", ENABLED.to_owned(), precedence))
+        Some(self.setting_for_this_group(
+            &purpose,
+            "discovery",
+            Setting::discovery_enabled(),
+            precedence,
+        ))
     }
 }

@@ -17,13 +17,11 @@ use super::{
 use crate::{
     autoscaler::{HOSTNAME, History, Known, ZONE_ID, ZONE_LABELS, misleads_autoscaler},
     inventory::{
-        Amount, INSTANCE_TYPE_LABELS, TemplateTagKind,
+        Amount, INSTANCE_TYPE_LABELS, TemplateTagKind, keys,
         pod::selection::{NAME_FIELD, Requirement},
     },
     report::{listed, near, plain_or_quoted, some_of},
 };
-
-const IF_ONE_HAS_IT: &str = "If you know that one does, put its name in this policy and apply it:";
 
 /// A pod is tried on one group after another, so only the latest few answers are worth keeping.
 const MOST_REMEMBERED: usize = 64;
@@ -102,8 +100,31 @@ impl<'a> FleetWide<'a> {
                 .advising("Make room on that node, or let the pod run on others too.");
         }
 
+        let lack = match wanted.values[..] {
+            [] => format!("{subject} needs the label {}", plain_or_quoted(name)),
+            _ => format!("{subject} needs the label {wanted}"),
+        };
+        let cause = cause
+            .saying(format!("{lack}, and no node group is known to have it."))
+            .saying_if_any(of_claim);
+        if name.starts_with("karpenter.sh/") || name.starts_with("karpenter.k8s.aws/") {
+            return cause
+                .saying(
+                    "Karpenter gives that label to its own nodes, which belong to no node group.",
+                )
+                .advising(
+                    "If Karpenter should serve the pod, see its Events. Otherwise drop the label.",
+                );
+        }
+        let cause = cause.saying_if_any(self.hint(wanted));
+        if is_given_by_platform(name) {
+            return cause.advising("Correct the selector, or add a node group of that kind.");
+        }
+
         let may_have_it = |group: &&GroupModel| {
-            group.real.label(name) == Known::Unknown && !misleads_autoscaler(name)
+            group.real.label(name) == Known::Unknown
+                && group.could_have(name)
+                && !misleads_autoscaler(name)
         };
         let candidates: Vec<_> = self.groups.iter().filter(may_have_it).collect();
         let value = match wanted.values.first() {
@@ -115,14 +136,15 @@ impl<'a> FleetWide<'a> {
             name,
             value,
         };
+        let advice = match value {
+            "VALUE" => {
+                "If you know that one does, put its name and the VALUE in this policy and apply it:"
+            }
+            _ => "If you know that one does, put its name in this policy and apply it:",
+        };
         cause
-            .saying(format!(
-                "{subject} needs the label {wanted}, and no node group is known to have it."
-            ))
-            .saying_if_any(of_claim)
-            .saying_if_any(self.hint(wanted))
             .saying_if_any(list_candidates(&candidates))
-            .with_remedy(declaration.for_a_group_to_be_named(IF_ONE_HAS_IT, &candidates))
+            .with_remedy(declaration.for_a_group_to_be_named(advice, &candidates))
             .with_remedy(otherwise(
                 &candidates,
                 "correct the selector, or add the label to a node group.",
@@ -136,8 +158,11 @@ impl<'a> FleetWide<'a> {
         if values.is_empty() {
             meant = near(&wanted.name, self.label_values.keys().copied());
         }
-        for typed in &wanted.values {
-            meant.extend(near(typed, values.iter().copied()));
+        // The names of instance types are all alike, so nearness says nothing there.
+        if !INSTANCE_TYPE_LABELS.contains(&wanted.name.as_str()) {
+            for typed in &wanted.values {
+                meant.extend(near(typed, values.iter().copied()));
+            }
         }
         if !meant.is_empty() {
             return Some(format!("Did you mean {}?", some_of(meant)));
@@ -154,7 +179,11 @@ impl<'a> FleetWide<'a> {
     }
 
     fn describe_missing_resource(&self, name: &str, wanted: Amount) -> Cause {
-        let candidates: Vec<_> = self.groups.iter().filter(|it| it.may_have(name)).collect();
+        let candidates: Vec<_> = self
+            .groups
+            .iter()
+            .filter(|it| it.could_have(name) && it.real_amount(name).is_none())
+            .collect();
         let value = &wanted.show(name);
         let declaration = Declaration {
             tag_kind: TemplateTagKind::Resource,
@@ -202,6 +231,14 @@ fn labels_of<'a>(group: &'a GroupModel<'a>) -> Vec<(&'a str, &'a str)> {
             labels.extend(values.iter().map(|value| (*name, value.as_str())));
         }
     }
+    // The copy of a new node can lack a label that is declared, and that an operator has yet to add.
+    if group.template.copy_of.is_some() {
+        for (key, tag) in group.facts.tags.iter() {
+            if let Some((TemplateTagKind::Label, name)) = TemplateTagKind::of(key) {
+                labels.push((name, &tag.value));
+            }
+        }
+    }
     for (key, change) in &group.planned_changes {
         if let Some((TemplateTagKind::Label, name)) = TemplateTagKind::of(key)
             && let Some(value) = &change.value
@@ -210,6 +247,16 @@ fn labels_of<'a>(group: &'a GroupModel<'a>) -> Vec<(&'a str, &'a str)> {
         }
     }
     labels
+}
+
+/// Whether the label follows from the machine or from EKS, so that no group could be given another.
+fn is_given_by_platform(label: &str) -> bool {
+    let is_of_the_machine =
+        label.ends_with("kubernetes.io/os") || label.ends_with("kubernetes.io/arch");
+    is_of_the_machine
+        || INSTANCE_TYPE_LABELS.contains(&label)
+        || label == keys::NODE_GROUP_LABEL
+        || label == keys::CAPACITY_TYPE_LABEL
 }
 
 fn list_candidates(groups: &[&GroupModel]) -> Option<String> {

@@ -3,9 +3,10 @@
 use super::{
     cause::{AtFault, Cause, CauseReason, Scope},
     group::GroupModel,
+    remedy::Remedy,
 };
 use crate::{
-    autoscaler::{AutoscalerSettings, CPU, MEMORY, UnknownType},
+    autoscaler::{AutoscalerSettings, CPU, MEMORY, UnknownType, commands},
     inventory::{Amount, GroupStatus, Nodes},
     report::named,
 };
@@ -207,10 +208,13 @@ impl GroupModel<'_> {
             ));
         }
         if let Some(words) = &asg.launch_suspended {
-            causes.push(unhealthy(
-                format!("The group's ASG has the process Launch suspended: {words}"),
-                "Resume that process.",
-            ));
+            let why = (!words.is_empty()).then(|| format!("AWS says: {words}"));
+            let resume = commands::resume_launches(&self.facts.snapshot.cluster, asg);
+            let remedy = Remedy::new("Unless that is intended, run:").with_command(&resume);
+            let cause = self
+                .cause_in_group(CauseReason::Unhealthy)
+                .saying("The group's ASG has the process Launch suspended.");
+            causes.push(cause.saying_if_any(why).with_remedy(remedy));
         }
         if let Some(words) = settings.status.troubled_asgs.get(&asg.name) {
             causes.push(unhealthy(

@@ -87,6 +87,7 @@ impl Question<'_> {
             pods_kept,
             relying_on_eks: BTreeSet::new(),
             requested: BTreeMap::new(),
+            doubtful_taints: BTreeSet::new(),
         })
     }
 }
@@ -106,6 +107,8 @@ pub struct Judge<'a> {
     relying_on_eks: BTreeSet<&'a str>,
     /// The labels that a manifest's pod would ask for, each with the groups that would get its tag.
     requested: BTreeMap<String, BTreeSet<&'a str>>,
+    /// Each group that would serve some pod unless its nodes keep a taint, with that taint's key.
+    doubtful_taints: BTreeSet<(&'a str, &'a str)>,
 }
 
 impl Judge<'_> {
@@ -170,6 +173,15 @@ impl Judge<'_> {
             {
                 self.relying_on_eks.insert(group.name());
             }
+            if verdict.serves() && group.template.copy_of.is_none() {
+                for taint in group.real.unconfirmed_taints() {
+                    if !needs.own.tolerations.allow(taint)
+                        && !self.settings.ignores_taint(&taint.key)
+                    {
+                        self.doubtful_taints.insert((group.name(), &taint.key));
+                    }
+                }
+            }
             for label in written {
                 self.requested
                     .entry(label)
@@ -185,6 +197,12 @@ impl Judge<'_> {
     /// What the verdicts so far take for granted.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
+        for (group, key) in &self.doubtful_taints {
+            notes.push(format!(
+                "The user data of the group {group:?} sets the taint {key:?}, which a pod above does \
+                 not tolerate. Unless nodes remove it at start-up, that scale-up will be wasted."
+            ));
+        }
         for (label, groups) in &self.requested {
             let groups: Vec<_> = groups.iter().collect();
             notes.push(format!(
@@ -197,7 +215,8 @@ impl Judge<'_> {
             let groups: Vec<_> = self.relying_on_eks.iter().collect();
             notes.push(format!(
                 "The {} would scale up only if the autoscaler can read labels from EKS, for which its \
-                 role needs eks:DescribeNodegroup. A policy with nodeTemplate: {{}} removes that need.",
+                 role needs eks:DescribeNodegroup. That need ends once the controller has acted on \
+                 a policy with nodeTemplate: {{}}.",
                 named("group", &groups)
             ));
         }

@@ -1,5 +1,7 @@
 //! Causes that lie in a node's labels, its zone among them.
 
+use jiff::SignedDuration;
+
 use super::{
     cause::{AtFault, Cause},
     corrections::Mistake,
@@ -84,6 +86,12 @@ impl GroupModel<'_> {
             Diagnosis::NotKnown => AtFault::NotKnown,
         };
 
+        if let Some(node) = self.new_node_that_lacks_tagged_label(wanted) {
+            let cause = start(AtFault::NodeGroup)
+                .saying(format!("The ASG's tag says otherwise, but the autoscaler prefers the new node {node}, which lacks the label so far."))
+                .advising("Wait for whatever adds the label to that node.");
+            return Some(cause);
+        }
         let cause = start(at_fault);
         if let Some(remedy) = self.planned_fix(&deciding) {
             return Some(cause.with_remedy(remedy).at_distance(1));
@@ -109,6 +117,21 @@ impl GroupModel<'_> {
                 .saying_if_any(doubt)
                 .advising(advice),
         )
+    }
+
+    /// The node that the autoscaler has copied, if it is so new that an operator may yet add a label
+    /// which the ASG's tag promises.
+    fn new_node_that_lacks_tagged_label(&self, wanted: &Requirement) -> Option<&str> {
+        const LABELLED_WITHIN: SignedDuration = SignedDuration::from_mins(15);
+        let name = self.template.copy_of.as_deref()?;
+        let tag = self
+            .facts
+            .tags
+            .get(&TemplateTagKind::Label.key(&wanted.name))?;
+        let node = self.facts.nodes?.iter().find(|node| *node.name == *name)?;
+        let is_awaited = node.labels.get(&wanted.name).is_none() && wanted.holds(Some(&tag.value));
+        (is_awaited && !node.has_been_ready(LABELLED_WITHIN, self.facts.snapshot.now))
+            .then_some(name)
     }
 
     /// The remedy if a policy wants to give the label a value that meets the requirement.

@@ -31,6 +31,7 @@ mod remedy;
 mod requested_nodes;
 mod resources;
 mod rounds;
+mod setting;
 mod storage;
 mod taints;
 mod verdict;

@@ -3,9 +3,9 @@
 //! A declaration is true of one group, and would give every other group that its policy selects a
 //! false tag. So it goes only into a policy that selects that group by name, and no other.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{group::GroupModel, remedy::Remedy};
+use super::{group::GroupModel, remedy::Remedy, setting::Setting};
 use crate::{
     api::GroupKind,
     inventory::{Observed, TemplateTagKind, keys, short_hash},
@@ -24,17 +24,13 @@ pub(super) struct Declaration<'a> {
 }
 
 impl Declaration<'_> {
-    fn as_setting(self) -> String {
-        let field = match self.tag_kind {
-            TemplateTagKind::Label => "labels",
-            TemplateTagKind::Taint => "taints",
-            TemplateTagKind::Resource => "resources",
+    fn as_setting(self) -> Setting {
+        let field = if self.tag_kind == TemplateTagKind::Label {
+            "labels"
+        } else {
+            "resources"
         };
-        in_node_template(&format!(
-            "{field}: {{{}: {}}}",
-            json!(self.name),
-            json!(self.value)
-        ))
+        Setting::node_template(json!({field: {self.name: self.value}}))
     }
 
     /// A policy in which the user fills in the group. `groups` are those that it may be.
@@ -59,10 +55,6 @@ impl Declaration<'_> {
     }
 }
 
-fn in_node_template(members: &str) -> String {
-    format!("autoscaler: {{nodeTemplate: {{{members}}}}}")
-}
-
 /// A whole policy for one group.
 struct NewPolicy<'a> {
     /// `None` leaves the name to the user.
@@ -72,8 +64,7 @@ struct NewPolicy<'a> {
     precedence: i32,
     /// What the policy is about, for its name.
     topic: &'a str,
-    /// The member `autoscaler` of its spec.
-    setting: String,
+    setting: Setting,
 }
 
 impl NewPolicy<'_> {
@@ -89,7 +80,11 @@ impl NewPolicy<'_> {
             members.push(format!("precedence: {}", self.precedence));
         }
         let name = self.unused_name(existing);
-        members.push(self.setting);
+        if self.group.is_none() {
+            // The user may have guessed wrong, and deleting the policy must then take the tag away.
+            members.push("deletionPolicy: Delete".to_owned());
+        }
+        members.push(self.setting.to_string());
         advice.with_policy(name, &members)
     }
 
@@ -144,7 +139,7 @@ impl GroupModel<'_> {
         &self,
         purpose: &str,
         topic: &str,
-        setting: String,
+        setting: Setting,
         precedence: i32,
     ) -> Remedy {
         let is_own = |policy: &&Policy| {
@@ -162,8 +157,8 @@ impl GroupModel<'_> {
 
     /// `members` go into a `nodeTemplate`. They must act on each group's own evidence, as `prune`
     /// and `learn` do, because the policy may select other groups too.
-    pub(super) fn own_evidence_remedy(&self, purpose: &str, members: &str) -> Remedy {
-        let setting = in_node_template(members);
+    pub(super) fn own_evidence_remedy(&self, purpose: &str, members: Value) -> Remedy {
+        let setting = Setting::node_template(members);
         match self.enforcing_template_policy {
             Some(policy) => add_to_policy(purpose, policy, &setting),
             None => self.setting_for_this_group(
@@ -175,7 +170,7 @@ impl GroupModel<'_> {
         }
     }
 
-    fn new_policy(&self, purpose: &str, topic: &str, setting: String, precedence: i32) -> Remedy {
+    fn new_policy(&self, purpose: &str, topic: &str, setting: Setting, precedence: i32) -> Remedy {
         let kind = self.facts.group.kind;
         let is_name_unique = self.is_name_unique();
         let new = NewPolicy {
@@ -255,10 +250,13 @@ impl GroupModel<'_> {
     }
 }
 
-fn add_to_policy(purpose: &str, policy: &Policy, setting: &str) -> Remedy {
-    Remedy::new(format!(
-        "{purpose}, add this to the policy {:?}:",
-        policy.name
-    ))
-    .with_snippet(setting)
+fn add_to_policy(purpose: &str, policy: &Policy, setting: &Setting) -> Remedy {
+    let name = &policy.name;
+    let whole = setting.added_to(policy);
+    let advice = if whole == *setting {
+        format!("{purpose}, add this to the policy {name:?}:")
+    } else {
+        format!("{purpose}, put this in place of autoscaler in the policy {name:?}:")
+    };
+    Remedy::new(advice).with_snippet(&whole.to_string())
 }

@@ -3,7 +3,7 @@
 use super::group::GroupModel;
 use crate::{
     autoscaler::{FactSource, Known},
-    inventory::{Amount, TemplateTagKind},
+    inventory::{Amount, NVIDIA_GPU, TemplateTagKind},
 };
 
 pub(super) struct RealAmount {
@@ -59,8 +59,10 @@ impl GroupModel<'_> {
             || planned.is_some_and(|change| change.value.is_some())
     }
 
-    /// Whether only a node could tell if the group has the resource.
-    pub(super) fn may_have(&self, resource: &str) -> bool {
-        self.template.copy_of.is_none() && self.real_amount(resource).is_none()
+    /// Whether a label or resource that is not known could be on the group's nodes all the same.
+    pub(super) fn could_have(&self, name: &str) -> bool {
+        let lacks_the_hardware =
+            name.starts_with("nvidia.com/") && self.real.accelerator_count(NVIDIA_GPU) == Some(0);
+        self.template.copy_of.is_none() && !lacks_the_hardware
     }
 }

@@ -109,6 +109,10 @@ impl GroupModel<'_> {
                     real.evidence
                 ))
                 .advising(ASK_FOR_LESS),
+            Some(real) if origin != Origin::NodeGroupTag => with_origin(AtFault::NotKnown)
+                .saying(format!("The pod asks for too many: {}, unless its device plugin shares each among several pods.", real.evidence))
+                .advising(ASK_FOR_LESS)
+                .advising("If the plugin does share them, run one node of the group, so that the amount is learned."),
             // Without a tag, the autoscaler already assumes more than a node has.
             None if !is_from_tag && is_of_the_size(name) => {
                 start(AtFault::Pod).advising(ASK_FOR_LESS)

@@ -1,6 +1,7 @@
 //! What a volume's CSI driver asks of a new node.
 
 use k8s_openapi::api::storage::v1::{CSIStorageCapacity, StorageClass};
+use serde_json::json;
 
 use super::{
     cause::{AtFault, Cause, CauseReason},
@@ -124,7 +125,7 @@ impl GroupModel<'_> {
         }
         if listed.is_empty() && self.enforcing_template_policy.is_none() {
             return Some(
-                cause.with_remedy(self.own_evidence_remedy("To have the tag written", "")),
+                cause.with_remedy(self.own_evidence_remedy("To have the tag written", json!({}))),
             );
         }
         Some(cause.advising(format!("Add the driver to the tag {}.", keys::CSI_DRIVER)))

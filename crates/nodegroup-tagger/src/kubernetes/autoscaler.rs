@@ -110,12 +110,11 @@ fn note_on_deployment(
 ) -> Option<String> {
     let assumed = format!("so version 1.{minor} and discovery by the two usual tags are assumed.");
     let note = match found {
-        Ok(Some(deployment)) if is_stopped(deployment) => {
-            "Cluster Autoscaler's Deployment has no ready replica, so no group scales up now."
-                .to_owned()
-        }
         Ok(Some(_)) => return None,
-        Ok(None) => format!("Cluster Autoscaler's Deployment was not found, {assumed}"),
+        Ok(None) => format!(
+            "Cluster Autoscaler's Deployment was not found, {assumed} If the cluster has no \
+             autoscaler, no group scales up."
+        ),
         Err(failure) => format!(
             "Cluster Autoscaler's flags are not known, {assumed} The cause: {}",
             failure.problem("list Deployments")

@@ -40,23 +40,13 @@ pub fn paste(world: &mut World, remedy: &Remedy, group: &str) -> bool {
         let name = lines[start - 1].rsplit('"').nth(1).unwrap();
         let policy = world.policies.0[name].policy.as_ref().unwrap();
         let mut spec = serde_json::to_value(&policy.spec).unwrap();
-        merge(&mut spec, &pasted);
+        // Appended to a file, the line replaces the one that is there.
+        spec["autoscaler"] = pasted["autoscaler"].clone();
         (name, spec)
     };
     let spec = spec.to_string();
     world.apply(name, &spec[1..spec.len() - 1]);
     true
-}
-
-fn merge(into: &mut Value, added: &Value) {
-    match added.as_object() {
-        Some(members) if into.is_object() => {
-            for (name, member) in members {
-                merge(&mut into[name], member);
-            }
-        }
-        _ => *into = added.clone(),
-    }
 }
 
 #[test]
@@ -359,4 +349,80 @@ fn a_new_policy_does_not_escape_the_exclude_list_of_one_that_is_there() {
     assert!(paste(&mut world, &verdict.causes[0].remedy, "web"));
     assert!(ask(world.settle(), "nodeSelector: {rack: a}").serves());
     assert!(!world.asg.tags.keys().any(|key| key.ends_with("/secret")));
+}
+
+#[test]
+fn a_line_for_a_policy_holds_all_that_it_replaces() {
+    let mut world = World::new();
+    let template = r#"{exclude: [x], labels: {"on": "1"}, taints: [{key: t, effect: PreferNoSchedule}], learn: {labels: [a], resources: []}}"#;
+    world.apply(
+        "zero",
+        &format!(
+            "autoscaler: {{discovery: Enabled, expanderPriority: 5, nodeTemplate: {template}}}"
+        ),
+    );
+    world.node_with(60, [("rack", "a")], []).at_zero();
+    let spec_of = |world: &World| {
+        world.policies.0["zero"]
+            .policy
+            .as_ref()
+            .unwrap()
+            .spec
+            .clone()
+    };
+    let mut expected = spec_of(&world);
+    let template = expected.autoscaler.as_mut().unwrap().node_template.as_mut();
+    template.unwrap().learn.labels.push("rack".to_owned());
+
+    let remedy = &ask(&world, "nodeSelector: {rack: a}").causes[0].remedy;
+    assert_has(&remedy.to_string(), &["in place of autoscaler"]);
+    assert!(paste(&mut world, remedy, ""));
+    assert_eq!(spec_of(&world), expected);
+}
+
+#[test]
+fn nothing_is_offered_for_declaring_that_the_group_cannot_have() {
+    let mut world = World::new();
+    for (pod, words) in [
+        (
+            "nodeSelector: {karpenter.sh/capacity-type: spot}",
+            "Karpenter gives that label",
+        ),
+        (
+            "nodeSelector: {node.kubernetes.io/instance-type: m5.xlarge}",
+            "add a node group of that kind",
+        ),
+        (
+            "nodeSelector: {nvidia.com/gpu.product: A10G}",
+            "no node group is known",
+        ),
+        (
+            &asking("nvidia.com/mig-1g.5gb: '1'"),
+            "no node group is known",
+        ),
+    ] {
+        let text = Question::new().explain(&world, pod).text();
+        assert!(
+            text.contains(words) && !text.contains("apiVersion"),
+            "{text}"
+        );
+    }
+    let text = Question::new()
+        .explain(world.with_gpus(), &asking("nvidia.com/gpu: '4'"))
+        .text();
+    assert!(
+        text.contains("a g5.xlarge has 1") && !text.contains("apiVersion"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_guess_that_was_filled_in_goes_with_its_policy() {
+    let mut world = World::new();
+    let before = world.asg.tags.clone();
+    let verdict = ask(&world, "nodeSelector: {rack: a}");
+    assert!(paste(&mut world, &verdict.causes[0].remedy, "web"));
+    let name = world.settle().policies.0.keys().next().unwrap().clone();
+    assert_ne!(world.asg.tags, before);
+    assert_eq!(world.delete(&name).settle().asg.tags, before);
 }

@@ -139,3 +139,45 @@ fn on_one_line_what_is_to_be_pasted_is_whole_or_absent() {
         );
     }
 }
+
+#[test]
+fn the_groups_that_may_have_a_label_are_narrowed_down_by_the_pods_other_needs() {
+    let mut world = World::with_groups(3);
+    let pod = format!(
+        "nodeSelector: {{rack: a}}, {}",
+        asking("nvidia.com/gpu: '1'")
+    );
+    let answer = Question::new().explain(world.with_gpus(), &pod).answer();
+    assert_has(
+        &answer.on_one_line(1024),
+        &["the pod fits only web. If you know that one does"],
+    );
+}
+
+#[test]
+fn a_taint_in_user_data_that_no_node_has_shown_is_a_note() {
+    let mut world = World::new();
+    world.with_user_data("#!/bin/sh\nbootstrap.sh --register-with-taints=ci=true:NoSchedule");
+    let notes = |pod| Question::new().explain(&world, pod).notes;
+    assert_has(&notes("")[0], &["sets the taint \"ci\"", "wasted"]);
+    assert_eq!(notes("tolerations: [{operator: Exists}]"), [""; 0]);
+}
+
+#[test]
+fn a_new_node_that_has_yet_to_get_a_declared_label_is_waited_for() {
+    for (minutes, is_waited_for) in [(1, true), (60, false)] {
+        let mut world = World::new();
+        world
+            .tagged("…/label/rack", "a")
+            .node(minutes, [("pods", "29")]);
+        let text = Question::new()
+            .explain(&world, "nodeSelector: {rack: a}")
+            .text();
+        assert_eq!(
+            text.contains("Wait for whatever adds the label"),
+            is_waited_for,
+            "{text}"
+        );
+        assert!(!text.contains("apiVersion"), "{text}");
+    }
+}

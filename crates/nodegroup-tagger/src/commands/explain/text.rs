@@ -77,7 +77,15 @@ impl fmt::Display for Answers<'_> {
             if position > 0 {
                 writeln!(f)?;
             }
-            write!(f, "{BOLD}{}:{BOLD:#} {answer}", set.title())?;
+            write!(f, "{BOLD}{}:{BOLD:#} ", set.title())?;
+            if let Some(node) = &set.first.state.node {
+                write!(
+                    f,
+                    "it is on the node {} already. If it needed a new node: ",
+                    printable(node)
+                )?;
+            }
+            write!(f, "{answer}")?;
         }
         write_notes(f, &self.notes)
     }

@@ -49,9 +49,17 @@ impl<'a> PodTemplate<'a> {
     }
 }
 
-/// The templates are in the order in which the object has them.
-pub fn find(object: &Node) -> Vec<PodTemplate<'_>> {
-    let mut found = Vec::new();
+/// What an object has that bears on pods, in the order in which it has them.
+#[derive(Default)]
+pub struct Found<'a> {
+    pub templates: Vec<PodTemplate<'a>>,
+    /// The places outside those templates that ask for resources or choose nodes. An operator puts
+    /// these into its pods in some way of its own.
+    pub loose_settings: Vec<Field>,
+}
+
+pub fn find(object: &Node) -> Found<'_> {
+    let mut found = Found::default();
     for (key, member) in object.members() {
         // A status may repeat a template, and makes no pod.
         if key != "metadata" && key != "status" {
@@ -61,19 +69,17 @@ pub fn find(object: &Node) -> Vec<PodTemplate<'_>> {
     found
 }
 
-fn search<'a>(
-    node: &'a Node,
-    parent: &'a Node,
-    path: &mut Vec<String>,
-    found: &mut Vec<PodTemplate<'a>>,
-) {
+fn search<'a>(node: &'a Node, parent: &'a Node, path: &mut Vec<String>, found: &mut Found<'a>) {
     if has_containers(node) || is_template_without_containers(node, path) {
-        found.push(PodTemplate {
+        found.templates.push(PodTemplate {
             field: Field(path.clone()),
             spec: node,
             parent,
         });
         return;
+    }
+    if chooses_nodes(node) || asks_for_resources(node) {
+        found.loose_settings.push(Field(path.clone()));
     }
     let items = node.items().unwrap_or_default().iter().enumerate();
     let steps = items.map(|(index, item)| (index.to_string(), item));
@@ -82,6 +88,19 @@ fn search<'a>(
         search(child, node, path, found);
         path.pop();
     }
+}
+
+fn chooses_nodes(node: &Node) -> bool {
+    PLACEMENT_FIELDS
+        .iter()
+        .any(|field| node.child(field).is_some())
+}
+
+/// A volume claim has `resources` too, with only `storage` in them.
+fn asks_for_resources(node: &Node) -> bool {
+    let amounts = ["requests", "limits"].map(|field| node.descendant(&["resources", field]));
+    let mut members = amounts.into_iter().flatten().flat_map(Node::members);
+    members.any(|(name, _)| name != "storage")
 }
 
 fn has_containers(node: &Node) -> bool {
@@ -101,9 +120,5 @@ fn is_template_without_containers(node: &Node, path: &[String]) -> bool {
     let [.., parent_key, key] = path else {
         return false;
     };
-    key == "spec"
-        && parent_key.to_lowercase().ends_with("template")
-        && PLACEMENT_FIELDS
-            .iter()
-            .any(|field| node.child(field).is_some())
+    key == "spec" && parent_key.to_lowercase().ends_with("template") && chooses_nodes(node)
 }

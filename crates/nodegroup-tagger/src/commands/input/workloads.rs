@@ -9,14 +9,14 @@ use nodegroup_tagger_core::{
     explain::{DaemonSetPod, SchedulingObjects, Workload},
     inventory::{pod::Labels, yaml::Node},
     policy::{Field, Invalid},
-    report::printable,
+    report::{printable, some_of},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     files::Text,
     objects::{self, Object},
-    pod_templates::{self, PodTemplate},
+    pod_templates::{self, Found, PodTemplate},
     scheduling_fields,
 };
 use crate::kubernetes::wire_pod::WireSpec;
@@ -117,7 +117,7 @@ impl<'a> Collector<'a> {
                 _ = others
                     .claims
                     .by_name
-                    .insert(namespaced_name, parse(object)?)
+                    .insert(namespaced_name, parse(object)?);
             }
             "PersistentVolume" => _ = others.volumes.by_name.insert(name, parse(object)?),
             "RuntimeClass" => _ = others.runtime_classes.by_name.insert(name, parse(object)?),
@@ -125,7 +125,7 @@ impl<'a> Collector<'a> {
             "PriorityClass" => _ = others.priority_classes.by_name.insert(name, parse(object)?),
             kind => {
                 let Some(path) = path_to_pod_spec(kind) else {
-                    return self.add_templates(object, pod_templates::find(object.node));
+                    return self.add_templates(object, pod_templates::find(object.node).templates);
                 };
                 let Some(template) = PodTemplate::at(object.node, path) else {
                     let field = Field(path.iter().map(ToString::to_string).collect());
@@ -139,7 +139,19 @@ impl<'a> Collector<'a> {
     }
 
     fn add_custom(&mut self, object: &Object) -> Result<(), Invalid> {
-        let templates = pod_templates::find(object.node);
+        let Found {
+            templates,
+            loose_settings,
+        } = pod_templates::find(object.node);
+        if !templates.is_empty() && !loose_settings.is_empty() {
+            let places = some_of(loose_settings.iter().map(ToString::to_string));
+            self.found.notes.push(format!(
+                "The {} {:?} also asks for resources or chooses nodes outside its pod templates, at \
+                 {places}. That was not judged: ask again once its pods exist.",
+                object.kind,
+                name_of(object)
+            ));
+        }
         if templates.is_empty() && object.kind != "NodeGroupTagPolicy" {
             self.without_templates
                 .push(format!("the {} {:?}", object.kind, name_of(object)));

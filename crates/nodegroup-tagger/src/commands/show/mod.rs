@@ -44,6 +44,11 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let connection = Connection::open(&options.read).await?;
     let mut fleet = connection.read(Scope::Survey).await?;
     let settings = connection.autoscaler(&mut fleet).await;
+    if settings.is_stopped {
+        let note =
+            "Cluster Autoscaler's Deployment has no ready replica, so no group scales up now.";
+        fleet.notes.push(note.to_owned());
+    }
 
     let knows_policies = connection.client.is_some();
     let mut node_groups = Vec::new();
