@@ -1,6 +1,6 @@
 """Control verbs that make, change and delete clusters and groups, as EKS and other tools would."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
 from aws import asgs, node_groups, templates
@@ -121,7 +121,7 @@ class GroupVerbs:
                 "AutoScalingGroupName": name,
                 "Description": "Launching a new EC2 instance" + (f": {instance}" if instance else "."),
                 "Cause": "The desired capacity was raised.",
-                "StartTime": datetime.now(UTC) - timedelta(minutes=minutes_ago),
+                "StartTime": datetime.now(timezone.utc) - timedelta(minutes=minutes_ago),
                 "StatusCode": status,
                 "StatusMessage": message,
             }

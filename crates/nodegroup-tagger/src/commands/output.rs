@@ -26,14 +26,15 @@ pub fn print(text: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
 /// Prints the value as it is serialized, so that the whole text is never in memory.
 pub fn print_json(value: &impl Serialize, code: ExitCode) -> anyhow::Result<ExitCode> {
     let stdout = UntilReaderLeaves(io::stdout().lock());
-    let mut output = PrintableJson(BufWriter::with_capacity(64 << 10, stdout));
+    let mut output = BufWriter::with_capacity(64 << 10, PrintableJson(stdout));
     serde_json::to_writer_pretty(&mut output, value)?;
     output.write_all(b"\n")?;
     output.flush()?;
     Ok(code)
 }
 
-/// Escapes what could control a terminal. serde_json never splits a character between two writes.
+/// Escapes what could control a terminal. Neither serde_json nor `BufWriter` splits a character
+/// between two writes.
 struct PrintableJson<W>(W);
 
 impl<W: Write> Write for PrintableJson<W> {
