@@ -2,6 +2,8 @@
 ARG BUILD_IMAGE=docker.io/library/rust:1.95-trixie
 # glibc and CA roots, with no shell. Keep both on one Debian release, so that this glibc is the one linked against.
 ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
+# The binary does not say which crates it has, so an SBOM takes them from Cargo.lock.
+ARG BUILDKIT_SBOM_SCAN_CONTEXT=true
 
 # The workspace with every source file emptied. It changes only when a dependency does.
 FROM --platform=$BUILDPLATFORM ${BUILD_IMAGE} AS outline

@@ -324,9 +324,20 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
+          args: [run]
+          ports:
+            - name: http
+              containerPort: 8080
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 30
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
           image: "nodegroup-tagger:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [run]
           env:
             - name: NODEGROUP_TAGGER_CLUSTER_NAME
               value: "SET-YOUR-CLUSTER-NAME"
@@ -359,17 +370,6 @@ spec:
             # Without this, a pod that lacks a role of its own would use the node's.
             - name: AWS_EC2_METADATA_DISABLED
               value: "true"
-          ports:
-            - name: http
-              containerPort: 8080
-          livenessProbe:
-            httpGet: {path: /healthz, port: http}
-            periodSeconds: 30
-            timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
-            periodSeconds: 5
-            timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             limits:

@@ -50,6 +50,11 @@ autoscalerNamespace: kube-system
 # Holds the Lease. The release's namespace if empty.
 leaseNamespace: ""
 
+# `helm test` runs `nodegroup-tagger check` as the controller's service account.
+check:
+  # Its flags, such as [--also-tag, --try-write=web].
+  args: []
+
 # docs/performance.md has the figures behind these.
 resources:
   requests:

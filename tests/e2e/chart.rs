@@ -1,6 +1,6 @@
 //! The Helm chart and the kustomize base, with the real tools.
 
-use std::{collections::BTreeSet, process::Command};
+use std::{collections::BTreeSet, ffi::OsString, process::Command};
 
 use nodegroup_tagger_core::report::{Reason, Severity};
 use sandbox::{
@@ -61,46 +61,54 @@ pub fn install(it: &Sandbox, values: &str) -> Value {
     deployment.unwrap()["spec"]["template"]["spec"].take()
 }
 
-/// Runs the binary as the kubelet and EKS's webhook would run this pod.
-pub fn replica<'a>(it: &'a Sandbox, pod: &Value, name: &str) -> (Controller, Proxy<'a>) {
-    let (container, account) = (
-        &pod["containers"][0],
-        pod["serviceAccountName"].as_str().unwrap(),
-    );
+/// The variables that the kubelet and EKS's webhook would give this pod. `server` is another way to
+/// the API server.
+pub fn environment(
+    it: &Sandbox,
+    pod: &Value,
+    name: &str,
+    server: Option<&str>,
+) -> Vec<(String, OsString)> {
+    let account = pod["serviceAccountName"].as_str().unwrap();
     let account = format!("/api/v1/namespaces/ops/serviceaccounts/{account}");
     let token = |audiences| {
-        it.kube.send(
-            "POST",
-            &format!("{account}/token"),
-            &json!({"spec": {"audiences": audiences}}),
-        )["status"]["token"]
-            .take()
+        let request = json!({"spec": {"audiences": audiences}});
+        it.kube.send("POST", &format!("{account}/token"), &request)["status"]["token"].take()
     };
     let role =
         it.kube.get(&account).unwrap()["metadata"]["annotations"]["eks.amazonaws.com/role-arn"]
             .take();
+    let kubeconfig = it.kubeconfig_for(server, token(json!([])).as_str(), "not-used");
+    let web_identity = it.file(token(json!(["sts.amazonaws.com"])).as_str().unwrap());
 
-    let proxy = Proxy::new(it);
-    let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
-    let mut launch = Launch::of(it, &binary(), arguments)
-        .without(&STATIC_KEYS)
-        .without(&["AWS_REGION"])
-        .env(
-            "KUBECONFIG",
-            it.kubeconfig_for(Some(&proxy.server), token(json!([])).as_str(), "not-used"),
-        )
-        .env("AWS_ROLE_ARN", role.as_str().unwrap())
-        .env(
-            "AWS_WEB_IDENTITY_TOKEN_FILE",
-            it.file(token(json!(["sts.amazonaws.com"])).as_str().unwrap()),
-        );
-    for variable in container["env"].as_array().unwrap() {
+    let mut variables: Vec<(String, OsString)> = vec![
+        ("KUBECONFIG".into(), kubeconfig.into()),
+        ("AWS_ROLE_ARN".into(), role.as_str().unwrap().into()),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE".into(), web_identity.into()),
+    ];
+    for variable in pod["containers"][0]["env"].as_array().unwrap() {
         let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
             Some("metadata.name") => name,
             Some("metadata.namespace") => "ops",
             _ => variable["value"].as_str().unwrap(),
         };
-        launch = launch.env(variable["name"].as_str().unwrap(), value);
+        variables.push((variable["name"].as_str().unwrap().into(), value.into()));
+    }
+    variables
+}
+
+pub fn arguments(pod: &Value) -> Vec<String> {
+    serde_json::from_value(pod["containers"][0]["args"].clone()).unwrap()
+}
+
+/// Runs the controller as the kubelet would run this pod.
+pub fn replica<'a>(it: &'a Sandbox, pod: &Value, name: &str) -> (Controller, Proxy<'a>) {
+    let proxy = Proxy::new(it);
+    let mut launch = Launch::of(it, &binary(), arguments(pod))
+        .without(&STATIC_KEYS)
+        .without(&["AWS_REGION"]);
+    for (variable, value) in environment(it, pod, name, Some(&proxy.server)) {
+        launch = launch.env(&variable, value);
     }
     // A pod has an address of its own; these share one.
     (launch.set("HTTP_ADDRESS", "127.0.0.1:0").start(), proxy)

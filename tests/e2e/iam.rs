@@ -259,3 +259,27 @@ fn pod_identity_gives_the_credentials() {
         "{calls:?}"
     );
 }
+
+#[test]
+fn keys_that_grant_access_are_denied_for_every_write_that_the_role_has() {
+    let policy = iam_policy("us-east-1", "--also-tag --deny-keys=access-*,Project");
+    let denial = policy["Statement"].as_array().unwrap().last().unwrap();
+    assert_eq!(
+        *denial,
+        json!({
+            "Sid": "KeepTheTagsThatGrantAccess",
+            "Effect": "Deny",
+            "Action": ["autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags", "ec2:CreateTags"],
+            "Resource": ["*"],
+            "Condition": {"ForAnyValue:StringLike": {"aws:TagKeys": ["access-*", "Project"]}},
+        })
+    );
+
+    for globs in ["a,,b", "${aws:username}"] {
+        let mut command = Command::new(binary());
+        command
+            .env_clear()
+            .args(["iam-policy", "--cluster-name=prod", "--deny-keys", globs]);
+        assert_eq!(command.output().unwrap().status.code(), Some(2), "{globs}");
+    }
+}

@@ -112,3 +112,31 @@ fn init_takes_no_installed_policys_name_or_value_and_copes_with_no_groups() {
         &["name: cost-tags-2", "mode: Audit"],
     );
 }
+
+#[test]
+fn init_requires_only_the_keys_that_half_of_the_groups_have_and_leaves_out_those_of_eksctl() {
+    let it = Sandbox::shared();
+    for number in 0..20 {
+        let mut tags = json!({"alpha.eksctl.io/eksctl-version": "0.200.0"});
+        if number < 10 {
+            tags["Team"] = json!("ml");
+        }
+        if number == 0 {
+            tags["Owner"] = json!("ops");
+        }
+        it.aws
+            .put_group(json!({"name": format!("group-{number}"), "tags": tags}));
+    }
+    let (_, drafted, _) = ran(&mut command(&it, "init"));
+    assert_mentions(
+        &drafted,
+        &["\n    - key: \"Team\"", "\n    # - key: \"Owner\""],
+    );
+
+    let (_, plan, _) = ran(command(&it, "plan").arg("-f").arg(it.file(drafted)));
+    assert_mentions(&plan, &["+ Team", "+ Owner"]);
+    assert!(
+        !plan.contains("eksctl") && !plan.contains("tag \"Owner\""),
+        "{plan}"
+    );
+}

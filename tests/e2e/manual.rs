@@ -17,7 +17,7 @@ fn files(folder: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
-    files("docs").chain([repository().join("README.md")])
+    files("docs").chain(["README.md", "SECURITY.md"].map(|name| repository().join(name)))
 }
 
 fn page(name: &str) -> String {

@@ -208,8 +208,11 @@ fn a_long_comment_is_folded_and_cut_and_no_value_ends_its_fence() {
         &text,
         &["is cut to fit a comment", "<details>", "</details>"],
     );
-    assert_eq!(
-        text.lines().filter(|line| line.starts_with("```")).count(),
-        2
-    );
+    // One block holds the summary, and one the diff.
+    let fences: Vec<_> = text
+        .lines()
+        .filter(|line| line.starts_with("```"))
+        .collect();
+    assert_eq!(fences.len(), 4);
+    assert!(fences.iter().all(|fence| fence.starts_with("`````")));
 }

@@ -30,9 +30,10 @@ def become_python(*arguments: str) -> NoReturn:
     os.execve(python, [python, *arguments], environment)
 
 
-def up(kubernetes: str, issuer: str) -> NoReturn:
+def up(kubernetes: str, issuer: str, region: str) -> NoReturn:
     # Read before installing: the parent may die meanwhile.
     parent = os.getppid()
+    os.environ["SANDBOX_REGION"] = region
     become_python(str(HERE / "up.py"), program(ETCD), program(API_SERVERS[kubernetes]), str(parent), issuer)
 
 
@@ -43,6 +44,7 @@ def lint() -> int:
 
 
 def selftest() -> NoReturn:
+    os.environ.pop("SANDBOX_REGION", None)
     # The tests start a sandbox, and could not install behind a proxy once its settings are gone.
     program(ETCD)
     program(API_SERVERS["current"])
@@ -55,13 +57,14 @@ def main() -> int:
     start = commands.add_parser("up", help="run etcd, kube-apiserver and the AWS stand-in until stdin closes")
     start.add_argument("--kubernetes", choices=API_SERVERS, default="current")
     start.add_argument("--issuer", default="https://kubernetes.default.svc", help="of service account tokens")
+    start.add_argument("--region", default="us-east-1", help="the one AWS region that it serves")
     commands.add_parser("tool", help="print the path of a pinned program").add_argument("name", choices=TOOLS)
     commands.add_parser("lint", help="check the repository's Python with ruff and mypy")
     commands.add_parser("selftest", help="test the sandbox itself")
     arguments = parser.parse_args()
 
     if arguments.command == "up":
-        up(arguments.kubernetes, arguments.issuer)
+        up(arguments.kubernetes, arguments.issuer, arguments.region)
     if arguments.command == "selftest":
         selftest()
     if arguments.command == "lint":

@@ -44,9 +44,14 @@ pub(crate) struct Place {
 impl Sandbox {
     /// With nothing installed. `kubernetes` is `current` or `oldest`.
     pub fn bare(kubernetes: &str) -> Self {
+        Self::bare_in("us-east-1", kubernetes)
+    }
+
+    /// As [`Self::bare`], with its AWS account in this region.
+    pub fn bare_in(region: &str, kubernetes: &str) -> Self {
         let mut command = launcher();
         let keeper = command
-            .args(["up", "--kubernetes", kubernetes])
+            .args(["up", "--kubernetes", kubernetes, "--region", region])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn();

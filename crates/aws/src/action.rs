@@ -1,4 +1,4 @@
-//! Every AWS call that the controller makes.
+//! Every AWS call that the controller or a command makes.
 
 use std::{fmt, time::Duration};
 
@@ -20,6 +20,7 @@ pub enum Action {
     DescribeInstances,
     DescribeTags,
     CreateTags,
+    GetCallerIdentity,
 }
 
 impl Action {
@@ -35,7 +36,16 @@ impl Action {
             | Self::DescribeInstances
             | Self::DescribeTags
             | Self::CreateTags => "ec2",
+            Self::GetCallerIdentity => "sts",
         }
+    }
+
+    /// Whether `iam-policy` allows this only with `--also-tag`.
+    pub(crate) fn is_for_resources(self) -> bool {
+        matches!(
+            self,
+            Self::DescribeInstances | Self::DescribeTags | Self::CreateTags
+        )
     }
 
     fn is_write(self) -> bool {

@@ -1,6 +1,6 @@
 //! What a failed call means, and what to do about it.
 
-use std::error::Error;
+use std::{error::Error, fmt};
 
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
@@ -28,10 +28,7 @@ pub enum Fault {
          Renew them, and check the clock and region."
     )]
     BadCredentials(String),
-    #[error(
-        "was denied ({0}). \
-         Allow it in the IAM role: `nodegroup-tagger iam-policy` prints what is needed."
-    )]
+    #[error("was denied ({0}).")]
     Denied(String),
     #[error(
         "was throttled, and will be tried again. \
@@ -161,10 +158,27 @@ pub fn causes(error: &(dyn Error + 'static)) -> String {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{action} {fault}")]
 pub struct CallError {
     pub action: Action,
     pub fault: Fault,
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.action, self.fault)?;
+        if let Fault::Denied(_) = self.fault {
+            let flag = if self.action.is_for_resources() {
+                " --also-tag"
+            } else {
+                ""
+            };
+            write!(
+                f,
+                " Allow it in the IAM role: `nodegroup-tagger iam-policy{flag}` prints what is needed."
+            )?;
+        }
+        Ok(())
+    }
 }
 
 impl From<CallError> for Problem {

@@ -12,6 +12,7 @@ mod error;
 mod gate;
 pub mod iam;
 mod settings;
+mod sts;
 
 use aws_config::{identity::IdentityCache, retry::RetryConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
@@ -22,16 +23,22 @@ use crate::{credentials::CachedCredentials, gate::Gate};
 pub use crate::{
     action::Action,
     autoscaling::{ASGS_PER_PAGE, AsgDescription, AutoScaling},
-    ec2::{Ec2, ResourcesByAsg, TYPES_PER_CALL, TemplateVersion, default_endpoint as ec2_endpoint},
+    ec2::{
+        AsgResources, Ec2, ResourcesByAsg, TYPES_PER_CALL, TemplateVersion,
+        default_endpoint as ec2_endpoint,
+    },
     eks::{Eks, GroupDescription},
     gate::{Observer, RateLimit},
     settings::{Hints, Settings},
+    sts::Sts,
 };
 
 pub struct Aws {
     pub eks: Eks,
     pub autoscaling: AutoScaling,
     pub ec2: Ec2,
+    pub sts: Sts,
+    pub region: String,
 }
 
 impl Aws {
@@ -73,8 +80,13 @@ impl Aws {
             eks: Eks {
                 client: aws_sdk_eks::Client::new(&config),
                 gate: new_gate(),
-                region,
+                region: region.clone(),
             },
+            sts: Sts {
+                config: config.clone(),
+                gate: new_gate(),
+            },
+            region,
         })
     }
 }

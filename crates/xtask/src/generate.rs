@@ -48,6 +48,7 @@ fn rendered_chart() -> String {
         "nodegroup-tagger",
         "charts/nodegroup-tagger",
         "--namespace=nodegroup-tagger",
+        "--no-hooks",
         "--set=crds.install=false",
         "--set=clusterName=SET-YOUR-CLUSTER-NAME",
     ]);

@@ -23,7 +23,7 @@ from aws.templates import Data
 from verbs import Misuse
 
 ACCOUNT_ID = "123456789012"
-REGION = "us-east-1"
+REGION = os.environ.get("SANDBOX_REGION", "us-east-1")
 DEFAULT_CLUSTER = "prod"
 KUBERNETES_VERSION = "1.34"
 ROLE = f"arn:aws:iam::{ACCOUNT_ID}:role/sandbox"

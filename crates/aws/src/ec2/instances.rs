@@ -1,4 +1,5 @@
-//! Finds the instances of ASGs, and the volumes and network interfaces that are deleted with them.
+//! Finds the instances of ASGs, their volumes, and the network interfaces that are deleted with
+//! them.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
@@ -31,6 +32,8 @@ pub const ASGS_PER_CALL: usize = FILTER_VALUES - LIVE_STATES.len();
 pub struct FoundResource {
     pub asg: String,
     pub kind: ResourceKind,
+    /// A volume that outlives its instance, as those of the EBS CSI driver do. It is never tagged.
+    pub is_persistent: bool,
     /// Only an instance has its tags. Those of a volume or a network interface are not read yet.
     pub resource: Resource,
 }
@@ -117,7 +120,7 @@ impl Ec2 {
 }
 
 impl Instance {
-    /// Returns the instance itself, and everything that is deleted with it.
+    /// Returns the instance itself, and what is attached to it.
     fn into_resources(self, texts: &mut Texts) -> Vec<FoundResource> {
         let tags: BTreeMap<String, String> = items(self.tag_set)
             .map(|tag| (tag.key, tag.value))
@@ -129,6 +132,7 @@ impl Instance {
         let mut found = vec![FoundResource {
             asg: asg.clone(),
             kind: ResourceKind::Instances,
+            is_persistent: false,
             resource: Resource {
                 id: self.instance_id,
                 tags: texts.pairs(&tags),
@@ -136,10 +140,12 @@ impl Instance {
         }];
         for device in items(self.block_device_mapping) {
             if let Some(attachment) = device.ebs
-                && attachment.delete_on_termination
                 && let Some(id) = attachment.volume_id
             {
-                found.push(FoundResource::attachment(asg, ResourceKind::Volumes, id));
+                found.push(FoundResource {
+                    is_persistent: !attachment.delete_on_termination,
+                    ..FoundResource::attachment(asg, ResourceKind::Volumes, id)
+                });
             }
         }
         for interface in items(self.network_interface_set) {
@@ -161,6 +167,7 @@ impl FoundResource {
         Self {
             asg: asg.to_owned(),
             kind,
+            is_persistent: false,
             resource: Resource { id, tags },
         }
     }

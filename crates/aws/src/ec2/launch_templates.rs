@@ -40,7 +40,7 @@ impl TemplateVersion {
         !self.version.starts_with('$')
     }
 
-    fn request(&self) -> Form {
+    pub(super) fn request(&self) -> Form {
         vec![
             (self.parameter.to_owned(), self.template.clone()),
             ("LaunchTemplateVersion.1".to_owned(), self.version.clone()),

@@ -2,16 +2,18 @@
 //!
 //! They are signed and parsed here, because aws-sdk-ec2 takes over 8 GB of memory to build.
 
+mod asg_resources;
 mod client;
 mod endpoint;
 mod instance_types;
 mod instances;
 mod launch_templates;
+mod probes;
 mod resources;
 mod tagging;
 mod wire;
 
 pub use self::{
-    client::Ec2, endpoint::default_endpoint, instance_types::TYPES_PER_CALL,
-    launch_templates::TemplateVersion, resources::ResourcesByAsg,
+    asg_resources::AsgResources, client::Ec2, endpoint::default_endpoint,
+    instance_types::TYPES_PER_CALL, launch_templates::TemplateVersion, resources::ResourcesByAsg,
 };

@@ -125,7 +125,7 @@ impl Ec2 {
         };
         for found in all_found {
             let kinds = wanted.get(&found.asg);
-            if kinds.is_some_and(|kinds| kinds.contains(&found.kind)) {
+            if !found.is_persistent && kinds.is_some_and(|kinds| kinds.contains(&found.kind)) {
                 let key = (found.asg, found.kind);
                 batch.resources.entry(key).or_default().push(found.resource);
             }
@@ -137,7 +137,7 @@ impl Ec2 {
     }
 
     /// Makes several calls at a time, and stops at the first that fails.
-    async fn fill_in_tags(
+    pub(super) async fn fill_in_tags(
         &self,
         mut resources: Vec<&mut Resource>,
         texts: &RefCell<Texts>,

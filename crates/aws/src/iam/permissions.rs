@@ -1,6 +1,7 @@
 //! The permissions policy: the least that the controller needs.
 
 use nodegroup_tagger_core::api::ResourceKind;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
@@ -17,6 +18,8 @@ pub struct Uses {
     pub tag_keys: Vec<String>,
     /// The only VPC whose network interfaces may be tagged. `None` allows any VPC.
     pub vpc: Option<String>,
+    /// Globs over the keys that the role may never write or delete.
+    pub denied_keys: Vec<String>,
     pub self_managed: bool,
     pub read_only: bool,
 }
@@ -48,7 +51,20 @@ impl Place {
         if !uses.read_only {
             statements.extend(self.writes_to_groups_and_instances(uses));
             statements.extend(self.writes_to_attachments(uses));
-            statements.push(protect_cluster_tags(uses));
+            // The other statements depend on the tags that name a cluster.
+            let cluster_keys = ["eks:*", "kubernetes.io/cluster/*"];
+            statements.push(deny_keys(
+                "KeepTheTagsThatScopeThisRole",
+                &cluster_keys,
+                uses,
+            ));
+            if !uses.denied_keys.is_empty() {
+                statements.push(deny_keys(
+                    "KeepTheTagsThatGrantAccess",
+                    &uses.denied_keys,
+                    uses,
+                ));
+            }
         }
         document(&statements)
     }
@@ -158,14 +174,11 @@ fn allow_tag_keys(id: &str, resources: Vec<String>, uses: &Uses) -> Statement {
     statement.when("ForAllValues:StringEquals", "aws:TagKeys", &uses.tag_keys)
 }
 
-/// The other statements depend on the tags that name a cluster, so the role must not change those.
-fn protect_cluster_tags(uses: &Uses) -> Statement {
+fn deny_keys(id: &str, globs: &[impl Serialize], uses: &Uses) -> Statement {
     let mut actions = vec![Action::CreateOrUpdateTags, Action::DeleteTags];
     if !uses.also_tag.is_empty() {
         actions.push(Action::CreateTags);
     }
-    let id = "KeepTheTagsThatScopeThisRole";
-    let keys = ["eks:*", "kubernetes.io/cluster/*"];
     let statement = Statement::deny(id, &actions, vec!["*".to_owned()]);
-    statement.when("ForAnyValue:StringLike", "aws:TagKeys", keys)
+    statement.when("ForAnyValue:StringLike", "aws:TagKeys", globs)
 }

@@ -9,13 +9,17 @@ use crate::{
 };
 
 pub(crate) fn delete_asg_tag(cluster: &Cluster, asg: &Asg, key: &str) -> ShellCommand {
-    let tags = json!([{"ResourceId": asg.name, "ResourceType": "auto-scaling-group", "Key": key}]);
+    delete_asg_tag_in(cluster.region(), &asg.name, key)
+}
+
+pub fn delete_asg_tag_in(region: &str, asg: &str, key: &str) -> ShellCommand {
+    let tags = json!([{"ResourceId": asg, "ResourceType": "auto-scaling-group", "Key": key}]);
     ShellCommand::new([
         "aws",
         "autoscaling",
         "delete-tags",
         "--region",
-        cluster.region(),
+        region,
         "--tags",
         &printable_json(&tags.to_string()),
     ])

@@ -10,7 +10,7 @@
 //! A tag that promises too much costs one wasted scale-up. A tag that promises too little leaves
 //! the group stuck at zero for good. So an estimate is a ceiling, and in doubt there is no tag.
 
-pub(crate) mod commands;
+pub mod commands;
 mod contradictions;
 mod csi_drivers;
 mod derived_amounts;

@@ -54,6 +54,10 @@ impl Cluster {
     pub fn region(&self) -> &str {
         self.arn.split(':').nth(3).unwrap_or_default()
     }
+
+    pub fn account(&self) -> &str {
+        self.arn.split(':').nth(4).unwrap_or_default()
+    }
 }
 
 /// What a pass knows of one group. Only `Read` can be planned, so a failed read cannot look like

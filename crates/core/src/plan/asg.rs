@@ -254,8 +254,9 @@ impl AsgPlanner<'_> {
             facts,
             policies: &roles.competing,
         };
+        let resources = recent.resources.unwrap_or(&facts.asg.resources);
         for policy in &roles.competing {
-            tags::report_compliance(policy, search, &winners.claims, &mut report);
+            tags::report_compliance(policy, search, &winners.claims, resources, &mut report);
         }
 
         let state = StateSpec {

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::summary::{ComplianceSummary, GroupProblem, Summary, changes_not_made};
 use crate::{
-    api::{GroupState, PolicyStatus, limits},
+    api::{GroupState, PolicyStatus, ResourceKind, limits},
     report::{Problem, Reason, counted},
 };
 
@@ -153,16 +153,52 @@ impl Summary {
 
     fn compliant(&self, compliance: &ComplianceSummary) -> Answer {
         match compliance.worst_reason {
-            Some(reason) => {
-                let message = format!(
-                    "A required tag is missing or not allowed on {}. \
-                     To list them, run: nodegroup-tagger report",
-                    counted(compliance.groups_not_complying, "node group")
-                );
-                Answer::new(false, reason, message)
+            Some(reason) => Answer::new(false, reason, describe_violations(compliance)),
+            None if compliance.all_were_checked => {
+                Answer::new(true, "RequiredTagsPresent", describe_coverage(compliance))
             }
-            None if compliance.all_were_checked => Answer::new(true, "RequiredTagsPresent", ""),
             None => self.unknown(),
         }
     }
+}
+
+fn describe_violations(compliance: &ComplianceSummary) -> String {
+    let groups = counted(compliance.groups_not_complying, "node group");
+    if compliance.resources_not_complying == 0 {
+        return format!(
+            "A required tag is missing or not allowed on {groups}. \
+             To list them, run: nodegroup-tagger report"
+        );
+    }
+    let mut places = counted(compliance.resources_not_complying, "resource");
+    if compliance.groups_not_complying > 0 {
+        places = format!("{groups} and on {places}");
+    }
+    format!(
+        "A required tag is missing or not allowed on {places} that alsoTag names. To tag those, \
+         the controller needs a role from `nodegroup-tagger iam-policy --also-tag`. \
+         To list instances and volumes, run: nodegroup-tagger report --resources"
+    )
+}
+
+fn describe_coverage(compliance: &ComplianceSummary) -> String {
+    let mut covered = Vec::new();
+    for kind in &compliance.also_covers {
+        covered.push(match kind {
+            ResourceKind::Instances => "their instances",
+            ResourceKind::Volumes => "the instances' own volumes",
+            ResourceKind::NetworkInterfaces => "the instances' network interfaces",
+        });
+    }
+    let coverage = match covered.split_last() {
+        None => "Only the ASGs were checked, and they".to_owned(),
+        Some((last, others)) => {
+            let others: String = others.iter().map(|kind| format!(", {kind}")).collect();
+            format!("The ASGs{others} and {last} were checked, and")
+        }
+    };
+    format!(
+        "{coverage} have the required tags. To check every instance and volume, \
+         run: nodegroup-tagger report --resources"
+    )
 }

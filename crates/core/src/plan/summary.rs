@@ -1,12 +1,12 @@
 //! Sums up the reports of all groups for each policy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::hold::Approval;
 use crate::{
-    api::{Drift, Finding, GroupState, limits::REPORTED},
+    api::{Drift, Finding, GroupState, ResourceKind, limits::REPORTED},
     inventory::Snapshot,
-    policy::{Policies, StoredPolicy},
+    policy::{Policies, Policy, StoredPolicy},
     report::{PolicyPart, Problem, Reason, Report, Severity, counted, some_of},
 };
 
@@ -55,7 +55,11 @@ impl GroupProblem {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct ComplianceSummary {
     pub worst_reason: Option<Reason>,
+    /// The groups whose ASG does not comply.
     pub groups_not_complying: usize,
+    pub resources_not_complying: usize,
+    /// The kinds of resource that were checked besides the ASGs.
+    pub also_covers: BTreeSet<ResourceKind>,
     pub all_were_checked: bool,
 }
 
@@ -116,7 +120,7 @@ fn summarise_policy(
     };
 
     let mut summary = Summary::of_groups(stored, parts, all_reports);
-    summary.compliance = requires_tags.then(|| compliance(parts));
+    summary.compliance = requires_tags.then(|| compliance(policy, parts));
     if policy.node_template.is_some() {
         summary.is_watching_pods = Some(snapshot.pending_pods.value().is_some());
     }
@@ -230,27 +234,40 @@ fn count_groups_by_state(parts: &[GroupPart]) -> BTreeMap<GroupState, usize> {
     counts
 }
 
-fn compliance(parts: &[GroupPart]) -> ComplianceSummary {
-    let mut reasons = Vec::new();
-    let mut all_were_checked = true;
+fn compliance(policy: &Policy, parts: &[GroupPart]) -> ComplianceSummary {
+    let mut summary = ComplianceSummary {
+        all_were_checked: true,
+        also_covers: policy.spec.also_tag.iter().copied().collect(),
+        ..ComplianceSummary::default()
+    };
+    let mut reasons = BTreeSet::new();
     for GroupPart { part, .. } in parts {
-        let worst_of_group = part
+        let worst_of_asg = part
             .problems
             .iter()
             .map(|problem| problem.reason)
             .filter(|it| matches!(it, Reason::ValueNotAllowed | Reason::RequiredTagMissing))
             .min();
-        reasons.extend(worst_of_group);
+        reasons.extend(worst_of_asg);
+        summary.groups_not_complying += usize::from(worst_of_asg.is_some());
+
+        let resources = part.on_resources;
+        summary.resources_not_complying += resources.not_complying;
+        if resources.has_a_refused_value {
+            reasons.insert(Reason::ValueNotAllowed);
+        } else if resources.not_complying > 0 {
+            reasons.insert(Reason::RequiredTagMissing);
+        }
+
         // A group that has no ASG yet has nothing to check.
-        if part.matched && part.required.is_empty() && part.state() != GroupState::Pending {
-            all_were_checked = false;
+        let was_not_judged =
+            part.matched && part.required.is_empty() && part.state() != GroupState::Pending;
+        if was_not_judged || resources.some_were_not_read {
+            summary.all_were_checked = false;
         }
     }
-    ComplianceSummary {
-        worst_reason: reasons.iter().min().copied(),
-        groups_not_complying: reasons.len(),
-        all_were_checked,
-    }
+    summary.worst_reason = reasons.first().copied();
+    summary
 }
 
 /// The worst of the problems that keep the policy from being Ready.

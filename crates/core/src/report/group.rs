@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     change::Change,
-    compliance::Judgement,
+    compliance::{Judgement, ResourceCompliance},
     problem::Problem,
     reason::{Reason, Severity},
 };
@@ -40,6 +40,7 @@ pub struct PolicyPart {
     pub problems: Vec<Problem>,
     /// It is empty if the policy requires no tag, or the group could not be judged.
     pub required: Vec<Judgement>,
+    pub on_resources: ResourceCompliance,
 }
 
 impl PolicyPart {

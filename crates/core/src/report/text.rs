@@ -118,6 +118,18 @@ fn plural_ending(count: usize) -> &'static str {
     if count == 1 { "" } else { "s" }
 }
 
+/// A sentence that names what someone who wrote `typed` may have meant, or else some of `names`.
+pub fn suggestion(typed: &str, names: &[&str]) -> String {
+    let meant = near(typed, names.iter().copied());
+    if !meant.is_empty() {
+        format!("Did you mean {}?", some_of(meant))
+    } else if names.is_empty() {
+        "There is none.".to_owned()
+    } else {
+        format!("The names are {}.", some_of(names))
+    }
+}
+
 /// The few of `names` that someone who wrote `typed` may have meant, the nearest first.
 pub fn near<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     const SHOWN: usize = 5;

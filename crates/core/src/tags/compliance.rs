@@ -1,12 +1,13 @@
-//! Judges whether an ASG has the tags that a policy requires, and says what is wrong if not.
+//! Judges whether an ASG and its resources have the tags that a policy requires, and says what is
+//! wrong if not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::required_value::{ValueSearch, default_value, in_launch_template, on_node_group};
 use crate::{
-    inventory::GroupFacts,
+    inventory::{GroupFacts, Pairs, Resources},
     policy::{Claim, Policy, RequiredTag, Want, is_required},
-    report::{Compliance, Judgement, Problem, Reason, Report},
+    report::{Compliance, Judgement, Problem, Reason, Report, ResourceCompliance},
 };
 
 /// `winners` holds the claim that won each key.
@@ -14,6 +15,7 @@ pub(crate) fn report_compliance(
     policy: &Policy,
     search: ValueSearch,
     winners: &BTreeMap<String, Claim>,
+    resources: &Resources,
     report: &mut Report,
 ) {
     for required in &policy.required_tags {
@@ -27,6 +29,49 @@ pub(crate) fn report_compliance(
             report.add_finding(&policy.name, problem);
         }
         report.part(&policy.name).required.push(judgement);
+    }
+    if !policy.required_tags.is_empty() && !policy.spec.also_tag.is_empty() {
+        report.part(&policy.name).on_resources = judge_resources(policy, resources);
+    }
+}
+
+fn judge_resources(policy: &Policy, resources: &Resources) -> ResourceCompliance {
+    let mut compliance = ResourceCompliance::default();
+    for kind in BTreeSet::from_iter(&policy.spec.also_tag) {
+        let Some(Ok(resources)) = resources.by_kind.get(kind) else {
+            compliance.some_were_not_read = true;
+            continue;
+        };
+        for resource in resources.iter() {
+            let required = policy.required_tags.iter();
+            let verdicts = required.map(|it| judge_value(it, resource.tags.get(&it.key), None));
+            if let Some(worst) = verdicts.min().filter(|verdict| !verdict.is_met()) {
+                compliance.not_complying += 1;
+                compliance.has_a_refused_value |= worst == Compliance::NotAllowed;
+            }
+        }
+    }
+    compliance
+}
+
+/// How an instance or a volume does on a key. `on_asg` is the policy's judgement of its ASG.
+pub fn judge_resource(policy: &Policy, on_asg: &Judgement, tags: &Pairs) -> Compliance {
+    let mut required = policy.required_tags.iter();
+    let required = required
+        .find(|it| it.key == on_asg.key)
+        .expect("the judgement is this policy's");
+    judge_value(required, tags.get(&on_asg.key), on_asg.default.as_deref())
+}
+
+fn judge_value(required: &RequiredTag, value: Option<&str>, default: Option<&str>) -> Compliance {
+    if is_refused(required, value) {
+        Compliance::NotAllowed
+    } else if value.is_none_or(str::is_empty) {
+        Compliance::Missing
+    } else if value == default {
+        Compliance::Defaulted
+    } else {
+        Compliance::Ok
     }
 }
 
@@ -54,15 +99,11 @@ pub(crate) fn judge(
     let (want, source) = wanted.unzip();
     let value = facts.tags.get(&required.key).map(|tag| tag.value.clone());
 
-    let verdict = if is_refused(required, want.as_deref()) || is_refused(required, value.as_deref())
-    {
+    let default = default_value(required, facts);
+    let verdict = if is_refused(required, want.as_deref()) {
         Compliance::NotAllowed
-    } else if value.as_ref().is_none_or(String::is_empty) {
-        Compliance::Missing
-    } else if value == default_value(required, facts) {
-        Compliance::Defaulted
     } else {
-        Compliance::Ok
+        judge_value(required, value.as_deref(), default.as_deref())
     };
     Some(Judgement {
         key: required.key.clone(),
@@ -70,6 +111,7 @@ pub(crate) fn judge(
         value,
         want,
         source,
+        default,
     })
 }
 
@@ -95,16 +137,12 @@ fn violation(required: &RequiredTag, judgement: &Judgement) -> Option<Problem> {
             };
             Some(Problem::new(Reason::ValueNotAllowed, message))
         }
+        Compliance::Missing if want.is_some() => judgement.not_written_yet(),
         Compliance::Missing => {
-            let message = match want {
-                Some(want) => {
-                    format!("tag {key:?} is not on the ASG yet. Its value will be {want:?}.")
-                }
-                None => format!(
-                    "no value was found for tag {key:?}. \
-                     Tag the node group, or give the key an alias or a default."
-                ),
-            };
+            let message = format!(
+                "no value was found for tag {key:?}. \
+                 Tag the node group, or give the key an alias or a default."
+            );
             Some(Problem::new(Reason::RequiredTagMissing, message))
         }
         Compliance::Defaulted | Compliance::Ok => None,

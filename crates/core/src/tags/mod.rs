@@ -24,3 +24,5 @@ pub(crate) fn wants(policy: &Policy, search: ValueSearch, report: &mut Report) -
     wants.extend(inherited::wants(policy, facts));
     wants
 }
+
+pub use self::compliance::judge_resource;

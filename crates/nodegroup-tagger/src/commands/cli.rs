@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use nodegroup_tagger_core::report::printable;
 
 use super::{
-    explain, iam_policy, init,
+    check, explain, iam_policy, init,
     output::{ERROR, print},
     plan, report, run, show, validate,
 };
@@ -49,9 +49,13 @@ enum Command {
     #[command(after_help = show::EXAMPLES)]
     Show(show::Options),
 
-    /// List each node group's required tags, those that are missing or not allowed first
+    /// List the required tags of ASGs, instances and volumes, those that are missing or not allowed first
     #[command(after_help = report::EXAMPLES)]
     Report(report::Options),
+
+    /// Check whether this identity may do the controller's work, in AWS and in Kubernetes
+    #[command(after_help = check::EXAMPLES)]
+    Check(check::Options),
 
     /// Print the least IAM policy for the controller's role, or the role's trust policy
     #[command(after_help = iam_policy::EXAMPLES)]
@@ -81,6 +85,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Explain(options) => block_on(explain::run(options)),
         Command::Report(options) => block_on(report::run(options)),
         Command::Show(options) => block_on(show::run(options)),
+        Command::Check(options) => block_on(check::run(options)),
         Command::IamPolicy(options) => iam_policy::run(options),
         Command::Completions { shell } => print(&completion_script(shell), ExitCode::SUCCESS),
     }

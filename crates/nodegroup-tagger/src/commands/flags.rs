@@ -2,10 +2,13 @@
 
 use std::{num::NonZeroU32, path::PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::{ArgAction, Args, ValueEnum};
 use nodegroup_tagger_aws::RateLimit;
+use nodegroup_tagger_core::api::ResourceKind;
 
 use super::values;
+
+pub const CLUSTER_NAME_VARIABLE: &str = "NODEGROUP_TAGGER_CLUSTER_NAME";
 
 /// The flags of both the controller and the commands that only read.
 #[derive(Args)]
@@ -59,13 +62,14 @@ pub struct ReadFlags {
     /// The EKS cluster's name [default: that of the kubeconfig context]
     #[arg(
         long,
-        env = "NODEGROUP_TAGGER_CLUSTER_NAME",
+        env = CLUSTER_NAME_VARIABLE,
         value_name = "NAME",
         value_parser = values::cluster_name
     )]
     pub cluster_name: Option<String>,
 
-    /// The AWS region [default: as the AWS CLI finds it, else that of the context]
+    /// The AWS region [default: that of the context, if the cluster's name is from there; else as
+    /// the AWS CLI finds it]
     #[arg(long, value_parser = values::region)]
     pub region: Option<String>,
 
@@ -78,8 +82,9 @@ pub struct ReadFlags {
     pub kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
+    // Only `report` lets this be given several times.
+    #[arg(long = "context", value_name = "NAME", action = ArgAction::Set)]
+    pub contexts: Vec<String>,
 
     /// Read only AWS and any files, not Kubernetes
     #[arg(long)]
@@ -97,4 +102,23 @@ pub struct ReadFlags {
 pub enum TextOrJson {
     Text,
     Json,
+}
+
+/// A [`ResourceKind`] as `--also-tag` takes it. The API crate does not depend on clap.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+pub enum Kind {
+    Instances,
+    Volumes,
+    NetworkInterfaces,
+}
+
+impl From<Kind> for ResourceKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Instances => Self::Instances,
+            Kind::Volumes => Self::Volumes,
+            Kind::NetworkInterfaces => Self::NetworkInterfaces,
+        }
+    }
 }

@@ -21,7 +21,7 @@ use nodegroup_tagger_core::{
     inventory::{Nodes, Observed, Snapshot, States, all_learned, pod::PendingPods},
     plan::FleetPlan,
     policy::{Globs, Policies, StoredPolicy},
-    report::{OptionalRead, Problem, Reason, counted, some_of},
+    report::{OptionalRead, Problem, Reason, counted, suggestion},
     sync::{FleetRead, ReadRequest},
 };
 use tokio::time::sleep;
@@ -51,6 +51,11 @@ pub enum Scope {
     /// Kubernetes refuses a read, that is only a note.
     Survey,
 }
+
+/// `--node-group` leaves out every group. The text suggests other names.
+#[derive(Debug, thiserror::Error)]
+#[error("--node-group matches no node group. {0}")]
+pub struct NoGroupMatches(String);
 
 pub struct Fleet {
     pub policies: Policies,
@@ -82,17 +87,21 @@ pub struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     pub async fn open(flags: &'a ReadFlags) -> Result<Self> {
+        Ok(Self::to(place::find(flags).await?, flags))
+    }
+
+    pub fn to(place: Place, flags: &'a ReadFlags) -> Self {
         let Place {
             cluster_name,
             aws,
             client,
-        } = place::find(flags).await?;
-        Ok(Self {
+        } = place;
+        Self {
             flags,
             cluster_name,
             aws,
             client,
-        })
+        }
     }
 
     pub async fn autoscaler(&self, fleet: &mut Fleet) -> AutoscalerSettings {
@@ -126,7 +135,7 @@ impl<'a> Connection<'a> {
         }
     }
 
-    async fn read_quietly(&self, scope: Scope, observer: Observer) -> Result<Fleet> {
+    pub async fn read_quietly(&self, scope: Scope, observer: Observer) -> Result<Fleet> {
         let target = &self.flags.target;
         let aws = Aws::new(self.aws.clone(), target.rate_limit(), observer).await?;
         let is_survey = matches!(scope, Scope::Survey);
@@ -178,7 +187,11 @@ impl<'a> Connection<'a> {
         // A group can learn from a similar one that --node-group leaves out.
         let similar_groups = SimilarGroups::new(all_learned(&states));
         if !read_scope.node_groups.is_empty() {
-            notes.extend(note_on_left_out(&reader.left_out(), &snapshot)?);
+            notes.extend(note_on_left_out(
+                &reader.left_out(),
+                &self.flags.node_groups,
+                &snapshot,
+            )?);
             drop_states_of_left_out(&mut states, &snapshot, &read_scope);
         }
         if is_survey {
@@ -324,10 +337,14 @@ async fn read_fleet(
 }
 
 /// Says how many groups `--node-group` leaves out, and fails if it leaves out all of them.
-fn note_on_left_out(left_out: &[String], snapshot: &Snapshot) -> Result<Option<String>> {
+fn note_on_left_out(
+    left_out: &[String],
+    globs: &[String],
+    snapshot: &Snapshot,
+) -> Result<Option<String>> {
     if snapshot.groups.is_empty() {
-        let names = some_of(left_out.iter().map(String::as_str));
-        bail!("--node-group matches no node group. The cluster has: {names}");
+        let names: Vec<_> = left_out.iter().map(String::as_str).collect();
+        bail!(NoGroupMatches(suggestion(&globs[0], &names)));
     }
     if left_out.is_empty() {
         return Ok(None);

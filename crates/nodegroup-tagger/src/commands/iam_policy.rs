@@ -3,12 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args};
 use nodegroup_tagger_aws::iam::{Place, Uses};
-use nodegroup_tagger_core::api::ResourceKind;
 use serde_json::Value;
 
-use super::{output::print, values};
+use super::{flags::Kind, output::print, values};
 use crate::kubernetes::calls::CONTROLLER;
 
 pub const EXAMPLES: &str = "\
@@ -54,6 +53,10 @@ pub struct Options {
     /// Allow tagging only the network interfaces in this VPC
     #[arg(long, value_name = "ID", value_parser = values::vpc_id, requires = "also_tag")]
     vpc_id: Option<String>,
+
+    /// Deny writing and deleting these keys, for tags that grant access. * and ? are wildcards
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',', value_parser = values::key_glob)]
+    deny_keys: Vec<String>,
 
     /// Allow tagging self-managed groups
     #[arg(long)]
@@ -101,25 +104,6 @@ pub struct Options {
     service_account: String,
 }
 
-/// A [`ResourceKind`] as `--also-tag` takes it. The API crate does not depend on clap.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-#[value(rename_all = "PascalCase")]
-enum Kind {
-    Instances,
-    Volumes,
-    NetworkInterfaces,
-}
-
-impl From<Kind> for ResourceKind {
-    fn from(kind: Kind) -> Self {
-        match kind {
-            Kind::Instances => Self::Instances,
-            Kind::Volumes => Self::Volumes,
-            Kind::NetworkInterfaces => Self::NetworkInterfaces,
-        }
-    }
-}
-
 pub fn run(options: Options) -> Result<ExitCode> {
     let document = document(options);
     print(&format!("{document:#}\n"), ExitCode::SUCCESS)
@@ -143,6 +127,7 @@ fn document(options: Options) -> Value {
         also_tag: options.also_tag.into_iter().map(Kind::into).collect(),
         tag_keys: options.tag_keys,
         vpc: options.vpc_id,
+        denied_keys: options.deny_keys,
         self_managed: options.self_managed,
         read_only: options.read_only,
     })

@@ -1,6 +1,7 @@
 //! One file or folder for each command, and what they share:
 //! flags, input files, the read of the fleet, and output.
 
+mod check;
 pub mod cli;
 mod explain;
 mod flags;

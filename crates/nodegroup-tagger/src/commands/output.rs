@@ -92,6 +92,11 @@ pub fn print_notes_to_stderr(notes: &[String]) {
     }
 }
 
-fn note_line(note: &str) -> String {
+/// A note, if there is one, to end an error's message with.
+pub fn after_a_full_stop(note: Option<&str>) -> String {
+    note.map(|note| format!(". {note}")).unwrap_or_default()
+}
+
+pub fn note_line(note: &str) -> String {
     format!("{DIM}Note: {}{DIM:#}", printable(note))
 }

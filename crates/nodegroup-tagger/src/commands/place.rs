@@ -6,6 +6,8 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use nodegroup_tagger_aws::{Hints, Settings};
+use nodegroup_tagger_core::report::suggestion;
+use tokio::task::spawn_blocking;
 
 use super::{flags::ReadFlags, values};
 use crate::kubernetes::context::{self, EksContext};
@@ -21,21 +23,52 @@ pub struct Place {
     pub client: Option<Client>,
 }
 
-pub async fn find(flags: &ReadFlags) -> Result<Place> {
-    // The kubeconfig is read only here, because it may be a pipe that cannot be read again.
-    let kubeconfig = match &flags.kubeconfig {
+/// A command may call this only once, because the file may be a pipe that cannot be read again.
+pub fn read_kubeconfig(flags: &ReadFlags) -> Result<Kubeconfig, KubeconfigError> {
+    match &flags.kubeconfig {
         Some(path) => Kubeconfig::read_from(path),
         None => Kubeconfig::read(),
-    };
+    }
+}
+
+pub fn ensure_context_exists(kubeconfig: &Kubeconfig, name: &str) -> Result<()> {
+    let names: Vec<_> = kubeconfig
+        .contexts
+        .iter()
+        .map(|it| it.name.as_str())
+        .collect();
+    if !names.contains(&name) {
+        bail!(
+            "the kubeconfig has no context {name:?}. {}",
+            suggestion(name, &names)
+        );
+    }
+    Ok(())
+}
+
+pub async fn find(flags: &ReadFlags) -> Result<Place> {
+    let kubeconfig = read_kubeconfig(flags);
+    let context_name = flags.contexts.first().map(String::as_str);
     let eks_context = match kubeconfig {
-        Ok(ref kubeconfig) => context::eks(kubeconfig, flags.context.as_deref()),
+        Ok(ref kubeconfig) => {
+            if let Some(name) = context_name {
+                ensure_context_exists(kubeconfig, name)?;
+            }
+            context::eks(kubeconfig, context_name)
+        }
         Err(error) if needs_kubeconfig(flags) => {
             return Err(error).context("the kubeconfig cannot be read");
         }
         // A command can do without a kubeconfig in a pod, or with --no-cluster.
         Err(_) => None,
     };
-    let cluster_name = cluster_name(flags, eks_context.as_ref())?;
+    let cluster_name = match (&flags.cluster_name, &eks_context) {
+        (Some(name), _) => name.clone(),
+        (None, Some(eks_context)) => cluster_name_of(eks_context)?,
+        (None, None) => {
+            bail!("the kubeconfig context names no EKS cluster. Give its name with --cluster-name.")
+        }
+    };
     let aws = aws_settings(flags, &cluster_name, eks_context);
 
     let client = if flags.no_cluster {
@@ -53,32 +86,61 @@ pub async fn find(flags: &ReadFlags) -> Result<Place> {
     })
 }
 
-/// Someone who names a kubeconfig or a context must not be given any other cluster.
-fn needs_kubeconfig(flags: &ReadFlags) -> bool {
-    flags.kubeconfig.is_some() || flags.context.is_some()
+/// The place of one of several contexts. The environment cannot be right for all of them, so only
+/// a flag beats the context's own region and profile.
+pub async fn of_context(
+    flags: &ReadFlags,
+    kubeconfig: &Kubeconfig,
+    context: &EksContext,
+) -> Result<Place> {
+    let given = Hints {
+        region: flags.region.clone().or(context.aws.region.clone()),
+        profile: flags.profile.clone().or(context.aws.profile.clone()),
+    };
+    let mut client = None;
+    if !flags.no_cluster {
+        let options = KubeConfigOptions {
+            context: Some(context.name.clone()),
+            ..Default::default()
+        };
+        let config = Config::from_custom_kubeconfig(kubeconfig.clone(), &options).await?;
+        // This runs the context's token command, which must not hold up the other clusters.
+        client = Some(spawn_blocking(|| Client::try_from(config)).await??);
+    }
+    Ok(Place {
+        cluster_name: cluster_name_of(context)?,
+        aws: Settings {
+            given,
+            fallback: Hints::default(),
+        },
+        client,
+    })
 }
 
-fn cluster_name(flags: &ReadFlags, eks_context: Option<&EksContext>) -> Result<String> {
-    if let Some(name) = &flags.cluster_name {
-        return Ok(name.clone());
-    }
-    let Some(eks_context) = eks_context else {
-        bail!("the kubeconfig context names no EKS cluster. Give its name with --cluster-name.");
-    };
-    values::cluster_name(&eks_context.cluster_name)
+/// Someone who names a kubeconfig or a context must not be given any other cluster.
+fn needs_kubeconfig(flags: &ReadFlags) -> bool {
+    flags.kubeconfig.is_some() || !flags.contexts.is_empty()
+}
+
+fn cluster_name_of(context: &EksContext) -> Result<String> {
+    values::cluster_name(&context.cluster_name)
         .map_err(|rule| anyhow!("the context's cluster name {rule}"))
 }
 
 fn aws_settings(flags: &ReadFlags, cluster_name: &str, context: Option<EksContext>) -> Settings {
-    let given = Hints {
-        region: flags.region.clone(),
-        profile: flags.profile.clone(),
-    };
     // The region and profile of another cluster's context say nothing about this cluster.
     let fallback = match context {
         Some(context) if context.cluster_name == cluster_name => context.aws,
         _ => Hints::default(),
     };
+    let mut given = Hints {
+        region: flags.region.clone(),
+        profile: flags.profile.clone(),
+    };
+    // In the environment's region, the context's name may be that of another cluster.
+    if flags.cluster_name.is_none() && given.region.is_none() {
+        given.region.clone_from(&fallback.region);
+    }
     Settings { given, fallback }
 }
 
@@ -87,7 +149,7 @@ async fn connect(
     kubeconfig: Result<Kubeconfig, KubeconfigError>,
 ) -> Result<Client> {
     let options = KubeConfigOptions {
-        context: flags.context.clone(),
+        context: flags.contexts.first().cloned(),
         ..Default::default()
     };
     let from_kubeconfig = match kubeconfig {

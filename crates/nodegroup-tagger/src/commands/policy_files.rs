@@ -1,4 +1,4 @@
-//! Reads the fleet for `plan` and `report`, whose `-f` names files of policies.
+//! The policies that `-f` names for `plan` and `report`.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -6,39 +6,34 @@ use anyhow::{Result, bail};
 
 use super::{
     flags::ReadFlags,
-    fleet::{Connection, Fleet, Scope},
     input::{
-        files,
+        files::Files,
         manifest::{self, Found},
     },
 };
 
-pub struct FleetWithFiles {
-    /// A policy in the files replaces the cluster's policy of the same name.
-    pub fleet: Fleet,
-    /// The names of the policies in the files.
-    pub names_in_files: BTreeSet<String>,
+pub struct PolicyFiles {
+    /// Each of these replaces the cluster's policy of the same name.
+    pub policies: Vec<Found>,
+    pub names: BTreeSet<String>,
+    /// Names the subfolders that were not read.
+    pub note: Option<String>,
 }
 
-/// Reads the files first, so that an error in one is reported before any call is made.
-pub async fn read_fleet(
-    paths: &[PathBuf],
-    flags: &ReadFlags,
-    scope: fn(Vec<Found>) -> Scope,
-) -> Result<FleetWithFiles> {
-    let from_files = manifest::policies(files::read(paths))?;
-    if flags.no_cluster && from_files.is_empty() {
-        bail!("with --no-cluster, --filename is required");
+impl PolicyFiles {
+    /// Call this first, so that an error in a file is reported before any call is made.
+    pub fn read(paths: &[PathBuf], is_recursive: bool, flags: &ReadFlags) -> Result<Self> {
+        let files = Files::find(paths, is_recursive);
+        let note = files.note();
+        let policies = manifest::policies(files)?;
+        if flags.no_cluster && policies.is_empty() {
+            bail!("with --no-cluster, --filename is required");
+        }
+        let names = policies.iter().map(|found| found.policy.name.clone());
+        Ok(Self {
+            names: names.collect(),
+            policies,
+            note,
+        })
     }
-    let names_in_files = from_files
-        .iter()
-        .map(|found| found.policy.name.clone())
-        .collect();
-
-    let connection = Connection::open(flags).await?;
-    let fleet = connection.read(scope(from_files)).await?;
-    Ok(FleetWithFiles {
-        fleet,
-        names_in_files,
-    })
 }

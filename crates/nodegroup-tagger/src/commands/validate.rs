@@ -8,12 +8,12 @@ use nodegroup_tagger_core::report::{counted, printable};
 
 use super::{
     input::{
-        files::{self, Text},
+        files::{Files, Text},
         manifest::{self, FoundPolicies},
         objects::{self, Object},
         policy_errors::{self, MOST_PER_POLICY},
     },
-    output::{ERROR, print},
+    output::{ERROR, after_a_full_stop, note_line, print},
 };
 
 pub const EXAMPLES: &str = "\
@@ -31,13 +31,19 @@ pub struct Options {
     /// A file or folder of policies, or - for standard input. Repeatable
     #[arg(short, long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+
+    /// Also read the subfolders of each folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let mut validation = Validation::default();
     let mut all_were_read = true;
     let mut file_names = Vec::new();
-    for file in files::read(&options.files) {
+    let files = Files::find(&options.files, options.recursive);
+    let note = files.note();
+    for file in files.read() {
         match file {
             Ok(file) => {
                 validation.check_file(&file);
@@ -57,12 +63,14 @@ pub fn run(options: Options) -> Result<ExitCode> {
     } else {
         ensure!(
             validation.policies > 0,
-            "there is no NodeGroupTagPolicy in {}",
-            file_names.join(", ")
+            "there is no NodeGroupTagPolicy in {}{}",
+            file_names.join(", "),
+            after_a_full_stop(note.as_deref())
         );
         ExitCode::SUCCESS
     };
-    print(&validation.text(), code)
+    let note = note.map(|note| note_line(&note) + "\n").unwrap_or_default();
+    print(&(note + &validation.text()), code)
 }
 
 #[derive(Default)]

@@ -94,6 +94,18 @@ pub fn vpc_id(text: &str) -> Result<String, &'static str> {
     Ok(text.to_owned())
 }
 
+/// Spaces around a glob are dropped, since `--deny-keys "a, b"` would otherwise not protect `b`.
+pub fn key_glob(text: &str) -> Result<String, &'static str> {
+    let glob = text.trim();
+    if glob.is_empty() || glob.chars().count() > 128 {
+        return Err("must have 1 to 128 characters");
+    }
+    if glob.contains("${") {
+        return Err("must not hold ${, which IAM would take for a variable");
+    }
+    Ok(glob.to_owned())
+}
+
 /// Returns an OIDC issuer's URL without its scheme, which is how IAM names a provider.
 pub fn issuer(text: &str) -> Result<String, &'static str> {
     const RULE: &str = "give the URL that \

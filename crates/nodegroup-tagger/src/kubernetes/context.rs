@@ -4,6 +4,10 @@ use kube::config::{Context, ExecConfig, Kubeconfig};
 use nodegroup_tagger_aws::Hints;
 
 pub struct EksContext {
+    /// The context's own name.
+    pub name: String,
+    /// The API server's address, which tells apart two accounts' clusters of the same name.
+    pub server: Option<String>,
     pub cluster_name: String,
     pub aws: Hints,
 }
@@ -20,7 +24,10 @@ pub fn eks(config: &Kubeconfig, name: Option<&str>) -> Option<EksContext> {
         Some((name, region)) => (name, Some(region)),
         None => (command.cluster_name()?, command.region()),
     };
+    let entry = config.clusters.iter().find(|it| it.name == context.cluster);
     Some(EksContext {
+        name: name.to_owned(),
+        server: entry.and_then(|it| it.cluster.as_ref()?.server.clone()),
         cluster_name: cluster_name.to_owned(),
         aws: Hints {
             region: region.map(str::to_owned),

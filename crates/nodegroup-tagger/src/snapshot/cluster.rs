@@ -72,7 +72,7 @@ impl ClusterIdentity {
     }
 }
 
-fn wrong_cluster(cluster: &Cluster, issuer: &str) -> Problem {
+pub fn wrong_cluster(cluster: &Cluster, issuer: &str) -> Problem {
     let message = format!(
         "This Kubernetes cluster is not {}: its token issuer is {:?}. Correct --cluster-name \
          (the chart value clusterName), the region or the context. If this is intended, set \

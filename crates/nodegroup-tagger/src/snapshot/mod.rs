@@ -21,6 +21,7 @@ mod sources;
 mod waiting;
 
 pub use self::{
+    cluster::wrong_cluster,
     reader::Reader,
     scope::ReadScope,
     sources::{NodesAndPods, Sources},

@@ -1,11 +1,6 @@
 //! What it costs to explain many pods, in the command and in the controller.
 
-use std::{
-    io::Read,
-    path::Path,
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::{path::Path, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use sandbox::{CLUSTER, Controller, Sandbox, wait_until};
@@ -14,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     fleet::{self, GROUPS},
     median, print_row,
-    usage::{Usage, peak_mib_of},
+    usage::{Usage, run_command},
 };
 
 const PODS: usize = 5000;
@@ -81,23 +76,10 @@ fn measure(sandbox: &Sandbox, binary: &Path, format: &str) -> Result<Cost> {
         let began = Instant::now();
         let mut command = sandbox.command(binary);
         command.args(["explain", "-A", "-o", format, "--cluster-name", CLUSTER]);
-        let mut explain = command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-
-        // The command cannot end before its output is read, so its peak is seen in time.
-        let mut output = explain.stdout.take().context("there is no output")?;
-        let mut block = vec![0; 64 << 10];
-        let mut sampled_at = began;
-        while output.read(&mut block)? > 0 {
-            if sampled_at.elapsed() > Duration::from_millis(10) {
-                peak_mib = peak_mib.max(peak_mib_of(explain.id()).unwrap_or_default());
-                sampled_at = Instant::now();
-            }
-        }
+        let (code, peak_of_run) = run_command(&mut command)?;
+        peak_mib = peak_mib.max(peak_of_run);
         // No group has the rack that the pods ask for, so the answer is "no".
-        ensure!(explain.wait()?.code() == Some(1), "explain failed");
+        ensure!(code == Some(1), "explain failed");
         times.push(began.elapsed().as_secs_f64());
     }
     Ok(Cost {

@@ -7,6 +7,7 @@ mod explain;
 mod fleet;
 mod footprint;
 mod pending_pods;
+mod report;
 mod rivals;
 mod scale;
 mod speed;
@@ -37,6 +38,8 @@ pub enum Part {
     LongTags,
     /// What it costs `explain` and the controller to explain 5,000 pods
     Explain,
+    /// Memory and calls of `report --resources` on 3,000 instances
+    Report,
     /// What pending pods cost, and how soon one gets its label's tag
     Pods,
     /// Memory over 20 minutes of changes
@@ -70,6 +73,7 @@ pub fn run(binary: &Path, parts: &[Part]) -> Result<()> {
             Part::Conflicts => bounds::many_conflicts(binary)?,
             Part::LongTags => bounds::long_tags(binary)?,
             Part::Explain => explain::many_pods(binary)?,
+            Part::Report => report::many_instances(binary)?,
             Part::Pods => pending_pods::among_many_nodes(binary)?,
             Part::Churn => churn::memory_over_time(binary)?,
         }

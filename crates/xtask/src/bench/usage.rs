@@ -1,6 +1,11 @@
 //! What a process has used, as Linux counts it.
 
 use std::fs::read_to_string;
+use std::{
+    io::Read,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use sandbox::Controller;
@@ -27,7 +32,7 @@ impl Usage {
 }
 
 /// Returns `None` once the process has ended.
-pub fn peak_mib_of(pid: u32) -> Option<f64> {
+fn peak_mib_of(pid: u32) -> Option<f64> {
     let status = read_to_string(format!("/proc/{pid}/status")).ok()?;
     mebibytes(&status, "VmHWM:").ok()
 }
@@ -52,4 +57,25 @@ fn mebibytes(status: &str, field: &str) -> Result<f64> {
     let amount = amount.context("the controller has ended")?;
     let kibibytes: f64 = amount.trim_end_matches("kB").trim().parse()?;
     Ok(kibibytes / 1024.0)
+}
+
+/// Runs a command to its end, and returns its exit code and its peak memory in MiB.
+pub fn run_command(command: &mut Command) -> Result<(Option<i32>, f64)> {
+    let mut sampled_at = Instant::now();
+    let mut process = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+
+    // The command cannot end before its output is read, so its peak is seen in time.
+    let mut output = process.stdout.take().context("there is no output")?;
+    let mut block = vec![0; 64 << 10];
+    let mut peak_mib = 0.0_f64;
+    while output.read(&mut block)? > 0 {
+        if sampled_at.elapsed() > Duration::from_millis(10) {
+            peak_mib = peak_mib.max(peak_mib_of(process.id()).unwrap_or_default());
+            sampled_at = Instant::now();
+        }
+    }
+    Ok((process.wait()?.code(), peak_mib))
 }

@@ -18,7 +18,7 @@ use super::{
     flags::{ReadFlags, TextOrJson},
     fleet::{Connection, Scope},
     input::{
-        files,
+        files::Files,
         workloads::{self, Manifests},
     },
     output::print,
@@ -59,6 +59,10 @@ pub struct Options {
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
+    /// Also read the subfolders of each folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
+
     /// The format of the answer
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     output: TextOrJson,
@@ -81,7 +85,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     } = if options.files.is_empty() {
         pods_from_cluster(&options, client, namespace).await?
     } else {
-        workloads::read(files::read(&options.files), namespace)?
+        workloads::read(Files::find(&options.files, options.recursive), namespace)?
     };
     notes.extend(notes_on_placed_pods(&pods));
 

@@ -17,7 +17,7 @@ pub struct Draft<'a> {
 
 /// What a draft is for.
 pub enum Subject<'a> {
-    /// Copies each node group's tags, and requires these.
+    /// Copies each node group's tags, and requires the common ones of these.
     CostTags(Vec<Spellings<'a>>),
     ScaleFromZero,
 }
@@ -40,9 +40,11 @@ impl Draft<'_> {
         }
         match &self.subject {
             Subject::CostTags(cost_tags) => {
-                spec["inherit"] = json!({"nodeGroupTags": true});
-                if !cost_tags.is_empty() {
-                    spec["requiredTags"] = cost_tags.iter().map(required_tag).collect();
+                spec["inherit"] = json!({"nodeGroupTags": true, "exclude": ["alpha.eksctl.io/*"]});
+                let common = cost_tags.iter().filter(|it| it.is_common);
+                let required: Vec<_> = common.map(required_tag).collect();
+                if !required.is_empty() {
+                    spec["requiredTags"] = json!(required);
                 }
             }
             Subject::ScaleFromZero => spec["autoscaler"] = json!({"nodeTemplate": {}}),
@@ -68,8 +70,8 @@ const KEEP_EXISTING: &str = "  \
 ";
 
 const INHERIT: &str = "  \
-  # Copies each node group's own tags to its ASG and to new instances.
-  inherit: {nodeGroupTags: true}
+  # Copies each node group's own tags to its ASG and to new instances, except those of eksctl.
+  inherit: {nodeGroupTags: true, exclude: [\"alpha.eksctl.io/*\"]}
 ";
 
 const NO_REQUIRED_TAGS: &str = "  \
@@ -80,7 +82,10 @@ const NO_REQUIRED_TAGS: &str = "  \
 const REQUIRED_TAGS: &str = "  \
   # `nodegroup-tagger report` lists the groups that lack one. \
     Each may also have `allowed` and a `default`.
-  requiredTags:
+";
+
+const RARE_TAGS: &str = "  \
+  # A key that fewer than half of the groups have is commented out.
 ";
 
 const ALSO_TAG: &str = "  \
@@ -135,12 +140,23 @@ fn write_required_tags(f: &mut fmt::Formatter<'_>, cost_tags: &[Spellings]) -> f
         return f.write_str(NO_REQUIRED_TAGS);
     }
     f.write_str(REQUIRED_TAGS)?;
-    for cost_tag in cost_tags {
+    let (common, rare): (Vec<_>, Vec<_>) = cost_tags.iter().partition(|it| it.is_common);
+    if !rare.is_empty() {
+        f.write_str(RARE_TAGS)?;
+    }
+    let comment_sign = |is_active: bool| if is_active { "" } else { "# " };
+    writeln!(f, "  {}requiredTags:", comment_sign(!common.is_empty()))?;
+    for cost_tag in common.into_iter().chain(rare) {
+        let sign = comment_sign(cost_tag.is_common);
         let key = quoted(json!(cost_tag.key));
         let groups = counted(cost_tag.groups, "node group");
-        writeln!(f, "    - key: {key} # found on {groups}")?;
+        writeln!(f, "    {sign}- key: {key} # found on {groups}")?;
         if !cost_tag.aliases.is_empty() {
-            writeln!(f, "      aliases: {}", quoted(json!(cost_tag.aliases)))?;
+            writeln!(
+                f,
+                "    {sign}  aliases: {}",
+                quoted(json!(cost_tag.aliases))
+            )?;
         }
     }
     Ok(())
@@ -161,15 +177,18 @@ mod tests {
             key,
             aliases,
             groups: 2,
+            is_common: key != "Owner",
         };
         let globs = ["gpu-*".to_owned(), "a: #b".to_owned()];
         for (node_groups, is_audit) in [(&[][..], false), (&globs[..], true)] {
             let cost_tags = vec![
                 cost_tag("CostCenter", vec!["cost center", "cost-center"]),
+                cost_tag("Owner", vec!["owner"]),
                 cost_tag("Team", vec![]),
             ];
             for subject in [
                 Subject::CostTags(cost_tags),
+                Subject::CostTags(vec![cost_tag("Owner", vec![])]),
                 Subject::CostTags(vec![]),
                 Subject::ScaleFromZero,
             ] {

@@ -77,9 +77,12 @@ fn would_change_a_value(fleet: &Fleet, draft: &Draft) -> Result<bool> {
         policies: &with_draft,
         ..fleet.plan()
     };
-    for asg_plan in plan.for_each_asg() {
-        for change in asg_plan.changes.all() {
-            if change.policy == draft.name && loses_a_value(&change) {
+    for (_, group, asg) in plan.asgs() {
+        // The draft's `exclude` list can make another policy take back a tag that it has copied.
+        let without_draft: Vec<_> = fleet.plan().for_asg(group, asg).changes.all().collect();
+        for change in plan.for_asg(group, asg).changes.all() {
+            let is_due_to_draft = change.policy == draft.name || !without_draft.contains(&change);
+            if is_due_to_draft && loses_a_value(&change) {
                 return Ok(true);
             }
         }

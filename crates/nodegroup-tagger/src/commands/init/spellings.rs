@@ -6,8 +6,8 @@ use std::{
 };
 
 use nodegroup_tagger_core::{
-    api::limits,
-    inventory::{Observed, Snapshot, keys},
+    api::{GroupKind, limits},
+    inventory::{Asg, Group, Observed, Snapshot, keys},
 };
 
 /// The usual cost tags, in lower case and without separators. Names on one line mean the same.
@@ -31,6 +31,8 @@ pub struct Spellings<'a> {
     pub aliases: Vec<&'a str>,
     /// How many node groups have the tag, in any spelling.
     pub groups: usize,
+    /// At least half of the node groups have the tag.
+    pub is_common: bool,
 }
 
 /// The names of the node groups that have each tag key.
@@ -38,19 +40,32 @@ type GroupsByKey<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 pub fn of_cost_tags(snapshot: &Snapshot) -> Vec<Spellings<'_>> {
     let groups_by_key = groups_by_key(snapshot);
+    let all_groups: BTreeSet<_> = managed_groups(snapshot)
+        .map(|(group, _)| &group.name)
+        .collect();
     COST_TAGS
         .iter()
-        .filter_map(|names| spellings_of(names, &groups_by_key))
+        .filter_map(|names| spellings_of(names, &groups_by_key, all_groups.len()))
         .collect()
+}
+
+/// The drafted policies select only these.
+fn managed_groups(snapshot: &Snapshot) -> impl Iterator<Item = (&Group, &Asg)> {
+    snapshot
+        .groups
+        .iter()
+        .filter_map(|observed| match observed {
+            Observed::Read { group, asg } if group.kind == GroupKind::Managed => {
+                Some((&**group, asg))
+            }
+            _ => None,
+        })
 }
 
 /// Looks at the tags of each node group, its ASG and its launch template.
 fn groups_by_key(snapshot: &Snapshot) -> GroupsByKey<'_> {
     let mut groups_by_key = GroupsByKey::new();
-    for observed in &snapshot.groups {
-        let Observed::Read { group, asg } = observed else {
-            continue;
-        };
+    for (group, asg) in managed_groups(snapshot) {
         let mut tag_keys: Vec<&String> = group.tags.keys().chain(asg.tags.keys()).collect();
         if let Some(Ok(template)) = &group.launch_template {
             tag_keys.extend(template.instance_tags.keys());
@@ -66,7 +81,11 @@ fn groups_by_key(snapshot: &Snapshot) -> GroupsByKey<'_> {
 }
 
 /// Takes one line of [`COST_TAGS`]. Returns `None` if no group has that tag.
-fn spellings_of<'a>(names: &[&str], groups_by_key: &GroupsByKey<'a>) -> Option<Spellings<'a>> {
+fn spellings_of<'a>(
+    names: &[&str],
+    groups_by_key: &GroupsByKey<'a>,
+    all_groups: usize,
+) -> Option<Spellings<'a>> {
     let mut spellings = Vec::new();
     let mut groups = BTreeSet::<&str>::new();
     for (&key, groups_with_key) in groups_by_key {
@@ -87,5 +106,6 @@ fn spellings_of<'a>(names: &[&str], groups_by_key: &GroupsByKey<'a>) -> Option<S
         key,
         aliases: aliases.iter().copied().take(limits::LIST).collect(),
         groups: groups.len(),
+        is_common: 2 * groups.len() >= all_groups,
     })
 }

@@ -12,14 +12,18 @@ use serde_json::{Value, json};
 
 use super::{
     blanks::{self, Blank},
-    files::Text,
+    files::Files,
     objects::{self, Object},
 };
-use crate::{commands::values, kubernetes::policies};
+use crate::{
+    commands::{output::after_a_full_stop, values},
+    kubernetes::policies,
+};
 
 const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 /// A valid policy from a file.
+#[derive(Clone)]
 pub struct Found {
     pub policy: Arc<Policy>,
     pub notes: Vec<String>,
@@ -34,18 +38,20 @@ pub struct Found {
 pub struct FoundPolicies(BTreeMap<String, Found>);
 
 /// Reads the policies of all the files, and stops at the first error.
-pub fn policies(files: impl Iterator<Item = Result<Text>>) -> Result<Vec<Found>> {
+pub fn policies(files: Files) -> Result<Vec<Found>> {
+    let note = files.note();
     let mut found = FoundPolicies::default();
     let mut file_names = Vec::new();
-    for file in files {
+    for file in files.read() {
         let file = file?;
         objects::each(&file, |object| found.read(&object?))?;
         file_names.push(file.name);
     }
     ensure!(
         file_names.is_empty() || !found.0.is_empty(),
-        "there is no NodeGroupTagPolicy in {}",
-        file_names.join(", ")
+        "there is no NodeGroupTagPolicy in {}{}",
+        file_names.join(", "),
+        after_a_full_stop(note.as_deref())
     );
     Ok(found.0.into_values().collect())
 }

@@ -14,7 +14,7 @@ use nodegroup_tagger_core::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    files::Text,
+    files::Files,
     objects::{self, Object},
     pod_templates::{self, Found, PodTemplate},
     scheduling_fields,
@@ -37,15 +37,16 @@ pub struct Manifests {
 }
 
 /// `namespace` is for the objects that name none.
-pub fn read(files: impl Iterator<Item = Result<Text>>, namespace: &str) -> Result<Manifests> {
+pub fn read(files: Files, namespace: &str) -> Result<Manifests> {
     let mut collector = Collector {
         default_namespace: namespace,
         found: Manifests::default(),
         without_templates: Vec::new(),
         parts: 0,
     };
+    collector.found.notes.extend(files.note());
     let mut file_names = Vec::new();
-    for file in files {
+    for file in files.read() {
         let file = file?;
         objects::each(&file, |object| collector.add(&object?))?;
         file_names.push(file.name);

@@ -2,6 +2,7 @@
 //! of making them.
 
 mod comment;
+mod summary;
 mod text;
 mod view;
 
@@ -14,10 +15,9 @@ use nodegroup_tagger_core::policy::Globs;
 use self::view::View;
 use super::{
     flags::ReadFlags,
-    fleet::Fleet,
-    fleet::Scope,
+    fleet::{Connection, Fleet, Scope},
     output::{ERROR, print, print_json},
-    policy_files::{self, FleetWithFiles},
+    policy_files::PolicyFiles,
     values,
 };
 
@@ -38,6 +38,10 @@ pub struct Options {
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
+    /// Also read the subfolders of each folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
+
     /// Count the cluster's policies that the files lack as deleted
     #[arg(long, requires = "files", conflicts_with = "no_cluster")]
     prune: bool,
@@ -51,6 +55,10 @@ pub struct Options {
         conflicts_with = "node_groups"
     )]
     max_changed_groups: Option<usize>,
+
+    /// Print one line for each distinct change, with the number of groups. JSON gains "summary"
+    #[arg(long)]
+    summary: bool,
 
     /// The format of the plan
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
@@ -68,12 +76,12 @@ enum Format {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let FleetWithFiles {
-        mut fleet,
-        names_in_files,
-    } = policy_files::read_fleet(&options.files, &options.read, Scope::Policies).await?;
+    let files = PolicyFiles::read(&options.files, options.recursive, &options.read)?;
+    let connection = Connection::open(&options.read).await?;
+    let mut fleet = connection.read(Scope::Policies(files.policies)).await?;
+    fleet.notes.splice(..0, files.note);
     if options.prune {
-        count_others_as_deleted(&mut fleet, &names_in_files);
+        count_others_as_deleted(&mut fleet, &files.names);
     }
 
     let chosen_groups = Globs::new(&options.read.node_groups);
@@ -85,8 +93,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     view.add_holds(fleet.plan());
     let code = exit_code(&view);
     match options.output {
+        Format::Text if options.summary => print(&summary::text(&view), code),
         Format::Text => print(&text::diff(&view), code),
-        Format::Markdown => print(&comment::comment(&view), code),
+        Format::Markdown => print(&comment::comment(&view, options.summary), code),
+        Format::Json if options.summary => print_json(&summary::WithSummary::of(&view), code),
         Format::Json => print_json(&view, code),
     }
 }

@@ -44,6 +44,12 @@ pub fn diff(view: &View) -> String {
             text += "\n";
         }
     }
+    text + &ending(view)
+}
+
+/// What follows the changes: the notes, the approvals and the total.
+pub fn ending(view: &View) -> String {
+    let mut text = String::new();
     for note in &view.notes {
         text += &format!("{}\n\n", note_line(note));
     }
@@ -119,7 +125,7 @@ pub fn group_lines(group: &Group) -> Vec<Line> {
         lines.push(Line::new(1, "in Audit, so not written:"));
         lines.extend(entry_lines(&group.audited, 2));
     }
-    for finding in &group.findings {
+    for finding in group.findings_to_show() {
         let text = format!(
             "{WARNING}! {}{WARNING:#} ({}): {}",
             finding.reason, finding.policy, finding.message
@@ -153,7 +159,7 @@ fn entry_lines(entries: &[Entry], depth: usize) -> Vec<Line> {
 }
 
 /// For example, `~ Team = "old" -> "ml"  # cost: tags, now propagated`.
-fn entry_text(entry: &Entry) -> String {
+pub fn entry_text(entry: &Entry) -> String {
     let (sign, colour) = match entry.action {
         Action::Add => ('+', AnsiColor::Green.on_default()),
         Action::Change => ('~', AnsiColor::Yellow.on_default()),

@@ -74,6 +74,9 @@ pub struct Finding {
     pub policy: String,
     pub reason: &'static str,
     pub message: String,
+    /// The finding only says that a tag is missing which the plan adds.
+    #[serde(skip)]
+    repeats_a_change: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -109,6 +112,7 @@ impl View {
             for entry in group.changes.iter_mut().chain(&mut group.audited) {
                 entry.requested = !entry.release && asg_plan.is_requested(&entry.key);
             }
+            group.mark_findings_that_repeat_a_change(&asg_plan.report);
             node_groups.push(group);
             reports.push(asg_plan.report);
         }
@@ -191,6 +195,7 @@ impl Group {
                     policy: policy.clone(),
                     reason: problem.reason.into(),
                     message: problem.message(),
+                    repeats_a_change: false,
                 });
             }
         }
@@ -201,6 +206,25 @@ impl Group {
             audited: Vec::new(),
             findings,
         }
+    }
+
+    fn mark_findings_that_repeat_a_change(&mut self, report: &Report) {
+        let mut repeated = Vec::new();
+        for judgement in report.parts.values().flat_map(|part| &part.required) {
+            let mut entries = self.changes.iter().chain(&self.audited);
+            if entries
+                .any(|it| it.resource.is_none() && it.key == judgement.key && it.after.is_some())
+            {
+                repeated.extend(judgement.not_written_yet().map(|problem| problem.message()));
+            }
+        }
+        for finding in &mut self.findings {
+            finding.repeats_a_change = repeated.contains(&finding.message);
+        }
+    }
+
+    pub fn findings_to_show(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|it| !it.repeats_a_change)
     }
 
     /// Shows the removal of a priority line whose ASG is gone. If no state tells which group the

@@ -1,15 +1,13 @@
 //! The report as a table, as Markdown and as CSV.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
-use nodegroup_tagger_core::{
-    api::Source,
-    report::{Compliance, counted, printable},
-};
+use nodegroup_tagger_core::{api::Source, report::printable};
 use serde_json::json;
 
-use super::view::{Row, View};
+use super::{
+    row::{Fields, Row},
+    view::View,
+};
 use crate::commands::{markdown, output::write_notes, table};
 
 struct Column {
@@ -17,11 +15,11 @@ struct Column {
     name: &'static str,
     /// The name in the table.
     heading: &'static str,
-    cell: fn(&Row) -> String,
+    cell: fn(&Fields) -> String,
 }
 
 impl Column {
-    const fn new(name: &'static str, heading: &'static str, cell: fn(&Row) -> String) -> Self {
+    const fn new(name: &'static str, heading: &'static str, cell: fn(&Fields) -> String) -> Self {
         Self {
             name,
             heading,
@@ -30,21 +28,53 @@ impl Column {
     }
 }
 
-/// Scripts read the CSV, so a new column goes at the end.
-const COLUMNS: [Column; 9] = [
-    Column::new("nodeGroup", "NODE GROUP", |row| row.node_group.clone()),
-    Column::new("asg", "ASG", |row| row.asg.clone()),
+const OF_THE_TAG: [Column; 9] = [
+    Column::new("nodeGroup", "NODE GROUP", |row| row.node_group.to_owned()),
+    Column::new("asg", "ASG", |row| row.asg.to_owned()),
     Column::new("instances", "INSTANCES", |row| row.instances.to_string()),
-    Column::new("key", "KEY", |row| row.key.clone()),
-    Column::new("verdict", "VERDICT", |row| row.verdict.to_string()),
-    Column::new("value", "VALUE", |row| or_empty(&row.value)),
-    Column::new("want", "WANT", |row| or_empty(&row.want)),
+    Column::new("key", "KEY", |row| row.key.to_owned()),
+    Column::new("verdict", "VERDICT", |row| row.verdict.to_owned()),
+    Column::new("value", "VALUE", |row| or_empty(row.value)),
+    Column::new("want", "WANT", |row| or_empty(row.want)),
     Column::new("source", "SOURCE", |row| source_name(row.source)),
-    Column::new("policy", "POLICY", |row| row.policy.clone()),
+    Column::new("policy", "POLICY", |row| row.policy.to_owned()),
 ];
 
-fn or_empty(value: &Option<String>) -> String {
-    value.clone().unwrap_or_default()
+const OF_THE_RESOURCE: [Column; 2] = [
+    Column::new("resource", "RESOURCE", |row| or_empty(row.resource)),
+    Column::new("resourceKind", "KIND", |row| row.resource_kind.to_owned()),
+];
+
+const OF_THE_CLUSTER: [Column; 3] = [
+    Column::new("cluster", "CLUSTER", |row| row.cluster.to_owned()),
+    Column::new("region", "REGION", |row| row.region.to_owned()),
+    Column::new("account", "ACCOUNT", |row| row.account.to_owned()),
+];
+
+/// Scripts read the CSV, so a new column goes at the end.
+fn all_columns() -> Vec<&'static Column> {
+    OF_THE_TAG
+        .iter()
+        .chain(&OF_THE_RESOURCE)
+        .chain(&OF_THE_CLUSTER)
+        .collect()
+}
+
+/// A terminal is narrow, so the table leaves out the columns that are the same in every row.
+fn table_columns(view: &View) -> Vec<&'static Column> {
+    let mut columns = Vec::new();
+    if view.cluster.is_none() {
+        columns.extend(&OF_THE_CLUSTER);
+    }
+    columns.extend(&OF_THE_TAG);
+    if view.resources_checked {
+        columns.extend(&OF_THE_RESOURCE);
+    }
+    columns
+}
+
+fn or_empty(value: Option<&str>) -> String {
+    value.unwrap_or_default().to_owned()
 }
 
 /// A source is spelled as in JSON.
@@ -52,52 +82,31 @@ fn source_name(source: Option<Source>) -> String {
     json!(source).as_str().unwrap_or_default().to_owned()
 }
 
-fn cells(row: &Row) -> [String; COLUMNS.len()] {
-    COLUMNS.map(|column| (column.cell)(row))
-}
-
-fn total_line(rows: &[Row]) -> String {
-    let mut all_groups = BTreeSet::new();
-    let mut failing_groups = BTreeSet::new();
-    for row in rows {
-        all_groups.insert(&row.node_group);
-        if !row.verdict.is_met() {
-            failing_groups.insert(&row.node_group);
-        }
-    }
-
-    let mut counts = Vec::new();
-    for verdict in [
-        Compliance::NotAllowed,
-        Compliance::Missing,
-        Compliance::Defaulted,
-        Compliance::Ok,
-    ] {
-        let count = rows.iter().filter(|row| row.verdict == verdict).count();
-        counts.push(format!("{count} {verdict}"));
-    }
-    format!(
-        "Compliant: {} of {}. Tags: {}.",
-        all_groups.len() - failing_groups.len(),
-        counted(all_groups.len(), "node group"),
-        counts.join(", ")
-    )
+fn cells(row: &Row, columns: &[&Column]) -> Vec<String> {
+    let fields = row.fields();
+    columns
+        .iter()
+        .map(|column| (column.cell)(&fields))
+        .collect()
 }
 
 pub(super) fn table(view: &View) -> Result<String> {
-    let mut rows = vec![COLUMNS.map(|column| column.heading.to_owned())];
-    rows.extend(view.rows.iter().map(cells));
-    let mut text = table::table(rows);
+    let columns = table_columns(view);
+    let headings: Vec<_> = columns.iter().map(|it| it.heading.to_owned()).collect();
+    let rows = view.rows.iter().map(|row| cells(row, &columns));
+    let mut text = table::table([headings].into_iter().chain(rows));
     write_notes(&mut text, &view.notes)?;
-    Ok(format!("{text}\n{}\n", total_line(&view.rows)))
+    Ok(text + &format!("\n{}\n", view.summary))
 }
 
 pub(super) fn markdown(view: &View) -> String {
-    let mut text = format!("**{}**\n\n", total_line(&view.rows));
-    text += &format!("| {} |\n", COLUMNS.map(|column| column.name).join(" | "));
-    text += &format!("{}|\n", "|---".repeat(COLUMNS.len()));
+    let columns = all_columns();
+    let names: Vec<_> = columns.iter().map(|column| column.name).collect();
+    let mut text = format!("**{}**\n\n", view.summary);
+    text += &format!("| {} |\n", names.join(" | "));
+    text += &format!("{}|\n", "|---".repeat(columns.len()));
     for row in &view.rows {
-        text += &markdown::row(&cells(row));
+        text += &markdown::row(&cells(row, &columns));
     }
     for note in &view.notes {
         text += &format!("\nNote: {}\n", markdown::code(note));
@@ -106,11 +115,12 @@ pub(super) fn markdown(view: &View) -> String {
 }
 
 pub(super) fn csv(view: &View) -> Result<String> {
+    let columns = all_columns();
     // Without a byte order mark, Excel reads the file in a legacy code page.
     let mut writer = csv::Writer::from_writer(Vec::from("\u{feff}"));
-    writer.write_record(COLUMNS.map(|column| column.name))?;
+    writer.write_record(columns.iter().map(|column| column.name))?;
     for row in &view.rows {
-        writer.write_record(cells(row).map(|cell| safe_csv_cell(&cell)))?;
+        writer.write_record(cells(row, &columns).iter().map(|cell| safe_csv_cell(cell)))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

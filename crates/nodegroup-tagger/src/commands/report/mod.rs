@@ -1,34 +1,55 @@
-//! The `report` command: whether each group has the tags that policies require.
+//! The `report` command: whether ASGs, instances and volumes have the tags that policies require.
 
+mod cluster;
+mod contexts;
 mod formats;
+mod row;
 mod view;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::{ArgAction, Args, ValueEnum};
 
-use self::view::View;
+use self::{cluster::Request, view::View};
 use super::{
     flags::ReadFlags,
-    fleet::Scope,
+    fleet::Connection,
     output::{ERROR, print, print_json, print_notes_to_stderr},
-    policy_files::{self, FleetWithFiles},
+    policy_files::PolicyFiles,
 };
 
 pub const EXAMPLES: &str = "\
-Needs only read access, and writes nothing. Exits with 0 if all comply, 1 if not and 2 for an error.
+Needs only read access, and writes nothing. Exits with 0 if all that was checked complies, 1 if not,
+and 2 for an error or if anything could not be read.
 
 Examples:
   nodegroup-tagger report
-  nodegroup-tagger report -f policy.yaml -o csv > tags.csv";
+  nodegroup-tagger report --resources
+  nodegroup-tagger report --resources --all-contexts -f policy.yaml -o csv > tags.csv";
+
+const CONTEXT_HELP: &str = "The kubeconfig context. Repeatable, for one report on several clusters \
+                            [default: the current one]";
 
 #[derive(Args)]
+#[command(mut_arg("contexts", |flag| flag.action(ArgAction::Append).help(CONTEXT_HELP)))]
 pub struct Options {
     /// A file or folder of policies to report on instead of the cluster's, or - for standard
     /// input. Repeatable
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    /// Also read the subfolders of each folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
+
+    /// Also check each live instance, and each volume attached to one
+    #[arg(long)]
+    resources: bool,
+
+    /// Report on every EKS cluster in the kubeconfig
+    #[arg(long, conflicts_with = "contexts")]
+    all_contexts: bool,
 
     /// The format of the report
     #[arg(short, long, default_value = "table", value_name = "FORMAT")]
@@ -47,15 +68,21 @@ enum Format {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let FleetWithFiles {
-        fleet,
-        names_in_files,
-    } = policy_files::read_fleet(&options.files, &options.read, Scope::PoliciesAndInstances)
-        .await?;
+    let files = PolicyFiles::read(&options.files, options.recursive, &options.read)?;
+    let request = Request {
+        files: &files,
+        with_resources: options.resources,
+    };
+    let mut view = if options.all_contexts || options.read.contexts.len() > 1 {
+        contexts::report_on_each(&options.read, request).await?
+    } else {
+        let connection = Connection::open(&options.read).await?;
+        let fleet = connection.read(request.scope()).await?;
+        View::of_one_cluster(request.report_on(&fleet).await?, options.resources)
+    };
+    view.notes.extend(files.note.clone());
+    view.finish();
 
-    // Without files, the report is on all of the cluster's policies.
-    let is_reported = |name: &str| names_in_files.is_empty() || names_in_files.contains(name);
-    let view = View::new(&fleet, is_reported)?;
     let code = exit_code(&view);
     match options.output {
         Format::Table => print(&formats::table(&view)?, code),
@@ -63,6 +90,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         Format::Json => print_json(&view, code),
         Format::Csv => {
             print_notes_to_stderr(&view.notes);
+            anstream::eprintln!("{}", view.summary);
             print(&formats::csv(&view)?, code)
         }
     }

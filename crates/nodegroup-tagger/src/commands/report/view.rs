@@ -1,152 +1,200 @@
-//! The rows of a report.
+//! A whole report: the rows of every cluster, and what they add up to.
 
-use std::{cmp::Reverse, collections::BTreeSet};
-
-use anyhow::{Result, ensure};
-use nodegroup_tagger_core::{
-    api::Source,
-    policy::Policy,
-    report::{Compliance, Report},
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
 };
-use serde::{Serialize, Serializer};
 
-use crate::commands::fleet::Fleet;
+use nodegroup_tagger_core::report::{Compliance, counted};
+use serde::Serialize;
+
+use super::{
+    cluster::ClusterReport,
+    row::{Kind, Row},
+};
 
 /// Serialized, this is `-o json`, whose fields keep their names and meaning.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
-    pub format_version: u32,
-    pub cluster: String,
-    /// It is false if a group or a policy could not be judged.
+    format_version: u32,
+    /// It is `None` in a report on several contexts.
+    pub cluster: Option<String>,
+    /// The ARN of each cluster that was read.
+    clusters: Vec<String>,
+    /// It is false if a cluster, a group, a policy or some resources could not be judged.
     pub complete: bool,
+    pub resources_checked: bool,
+    /// Sentences that say what was checked, and what came of it.
+    pub summary: String,
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
 }
 
-/// One key that one policy requires of one ASG.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Row {
-    pub node_group: String,
-    pub asg: String,
-    pub instances: usize,
-    pub key: String,
-    #[serde(serialize_with = "as_text")]
-    pub verdict: Compliance,
-    /// The value that the ASG has now.
-    pub value: Option<String>,
-    /// The value that was found for the key, whether or not it is allowed.
-    pub want: Option<String>,
-    pub source: Option<Source>,
-    pub policy: String,
-}
-
-fn as_text<S: Serializer>(verdict: &Compliance, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(verdict)
-}
-
 impl View {
-    /// Reports on the policies whose names `is_reported` accepts.
-    pub fn new(fleet: &Fleet, is_reported: impl Fn(&str) -> bool) -> Result<Self> {
-        let mut builder = Builder::new(fleet, is_reported)?;
-        let plan = fleet.plan();
-        for (_, group, asg) in plan.asgs() {
-            let asg_plan = plan.for_asg(group, asg);
-            let instances = asg.instance_ids.value().map_or(0, Vec::len);
-            builder.add_group(&asg_plan.report, instances);
-        }
-        for unplanned in plan.unplanned() {
-            builder.add_group(&unplanned.report, 0);
-        }
-
-        let Builder { mut rows, gaps, .. } = builder;
-        // The worst verdicts come first, and among those the groups that cost the most.
-        rows.sort_by_cached_key(|row| {
-            (row.verdict, Reverse(row.instances), row.node_group.clone())
-        });
-        let complete = gaps.is_empty();
-        let mut notes: Vec<String> = gaps.into_iter().collect();
-        notes.extend_from_slice(&fleet.notes);
-        Ok(Self {
+    pub fn of_several_clusters(resources_checked: bool) -> Self {
+        Self {
             format_version: 1,
-            cluster: fleet.snapshot.cluster.name.clone(),
-            complete,
-            rows,
-            notes,
-        })
+            cluster: None,
+            clusters: Vec::new(),
+            complete: true,
+            resources_checked,
+            summary: String::new(),
+            rows: Vec::new(),
+            notes: Vec::new(),
+        }
     }
-}
 
-/// Collects a report, one group at a time.
-struct Builder<'a> {
-    /// The reported policies that are valid and require a tag.
-    policies: Vec<&'a Policy>,
-    rows: Vec<Row>,
-    /// One note for each thing that could not be judged.
-    gaps: BTreeSet<String>,
-}
+    pub fn of_one_cluster(report: ClusterReport, resources_checked: bool) -> Self {
+        let mut view = Self {
+            cluster: Some(report.cluster.name.clone()),
+            ..Self::of_several_clusters(resources_checked)
+        };
+        view.add_cluster(report);
+        view
+    }
 
-impl<'a> Builder<'a> {
-    fn new(fleet: &'a Fleet, is_reported: impl Fn(&str) -> bool) -> Result<Self> {
-        let mut policies: Vec<&Policy> = Vec::new();
-        for policy in fleet.policies.active() {
-            if is_reported(&policy.name) && !policy.spec.required_tags.is_empty() {
-                policies.push(policy);
-            }
+    pub fn add_cluster(&mut self, mut report: ClusterReport) {
+        let cluster = &report.cluster;
+        // Two contexts can lead to one cluster by different addresses.
+        if self.clusters.contains(&cluster.arn) {
+            return;
         }
-
-        let mut gaps = BTreeSet::new();
-        for (name, stored) in &fleet.policies.0 {
-            if let Err(error) = &stored.policy
-                && is_reported(name)
-            {
-                gaps.insert(format!("Policy {name} is invalid: {error}"));
-            }
+        self.clusters.push(cluster.arn.clone());
+        let prefix = match self.cluster {
+            Some(_) => String::new(),
+            None => format!("Cluster {} in {}: ", cluster.name, cluster.region()),
+        };
+        for gap in report.gaps {
+            self.add_gap(format!("{prefix}{gap}"));
         }
-        ensure!(
-            !policies.is_empty() || !gaps.is_empty(),
-            "no policy has requiredTags, so there is nothing to report"
+        self.notes
+            .extend(report.notes.iter().map(|note| format!("{prefix}{note}")));
+        self.rows.append(&mut report.rows);
+    }
+
+    /// `note` says what is missing from the report, and why.
+    pub fn add_gap(&mut self, note: String) {
+        self.complete = false;
+        self.notes.push(note);
+    }
+
+    /// Sorts the rows, and sums them up.
+    pub fn finish(&mut self) {
+        // The worst verdicts come first, and among those the groups that cost the most.
+        self.rows.sort_by(|a, b| order_of(a).cmp(&order_of(b)));
+        self.summary = format!(
+            "{} {} {}",
+            self.outcome(),
+            self.verdict_counts(),
+            self.coverage()
         );
 
-        if let Some(problem) = &fleet.snapshot.self_managed_problem
-            && policies.iter().any(|it| it.selects_self_managed())
-        {
-            gaps.insert(format!("Self-managed groups are left out: {problem}"));
+        let failing = self.rows.iter().filter(|row| !row.verdict.is_met());
+        let failing_kinds: BTreeSet<_> = failing.map(|row| row.kind).collect();
+        if failing_kinds.contains(&Kind::Instance) || failing_kinds.contains(&Kind::Volume) {
+            let note = "An ASG's tags reach only the instances that it launches later, and no volume. \
+                        To tag the others, add alsoTag: [Instances, Volumes] to the policy, and give \
+                        the controller a role from `nodegroup-tagger iam-policy --also-tag`.";
+            self.notes.push(note.to_owned());
         }
-        Ok(Self {
-            policies,
-            rows: Vec::new(),
-            gaps,
-        })
+        if failing_kinds.contains(&Kind::PersistentVolume) {
+            let note = "The controller never tags a persistent volume. The EBS CSI driver tags those: \
+                        see its --extra-tags flag, and tagSpecification in the StorageClass.";
+            self.notes.push(note.to_owned());
+        }
     }
 
-    fn add_group(&mut self, report: &Report, instances: usize) {
-        let node_group = &report.node_group;
-        for policy in &self.policies {
-            let Some(part) = report.parts.get(&policy.name) else {
-                continue;
-            };
-            let was_judged = !part.required.is_empty();
-            for problem in &part.problems {
-                if !was_judged && problem.reason.is_error() {
-                    let note = format!("Node group {node_group} is left out: {problem}");
-                    self.gaps.insert(note);
-                }
-            }
-            for judgement in &part.required {
-                self.rows.push(Row {
-                    node_group: node_group.clone(),
-                    asg: report.asg.clone().unwrap_or_default(),
-                    instances,
-                    key: judgement.key.clone(),
-                    verdict: judgement.verdict,
-                    value: judgement.value.clone(),
-                    want: judgement.want.clone(),
-                    source: judgement.source,
-                    policy: policy.name.clone(),
-                });
-            }
+    fn outcome(&self) -> String {
+        let mut complies_by_group = BTreeMap::new();
+        for Row {
+            requirement,
+            verdict,
+            ..
+        } in &self.rows
+        {
+            let group = (&requirement.cluster.arn, &requirement.node_group);
+            *complies_by_group.entry(group).or_insert(true) &= verdict.is_met();
         }
+        let complying = complies_by_group.values().filter(|it| **it).count();
+        let groups = counted(complies_by_group.len(), "node group");
+        let place = match &self.cluster {
+            Some(name) => name.clone(),
+            None => counted(self.clusters.len(), "cluster"),
+        };
+        if self.complete {
+            return format!("Compliant: {complying} of {groups} in {place}.");
+        }
+        let failing = complies_by_group.len() - complying;
+        format!(
+            "Incomplete: the notes say what is missing. What was read shows a fault in {failing} of \
+             {groups} in {place}."
+        )
     }
+
+    fn verdict_counts(&self) -> String {
+        let mut counts = Vec::new();
+        for verdict in [
+            Compliance::NotAllowed,
+            Compliance::Missing,
+            Compliance::Defaulted,
+            Compliance::Ok,
+        ] {
+            let count = self
+                .rows
+                .iter()
+                .filter(|row| row.verdict == verdict)
+                .count();
+            counts.push(format!("{count} {verdict}"));
+        }
+        format!("Tags: {}.", counts.join(", "))
+    }
+
+    fn coverage(&self) -> String {
+        let mut instances_by_asg = BTreeMap::new();
+        let mut resources = BTreeSet::new();
+        for Row {
+            requirement,
+            kind,
+            resource,
+            ..
+        } in &self.rows
+        {
+            instances_by_asg.insert(
+                (&requirement.cluster.arn, &requirement.asg),
+                requirement.instances,
+            );
+            resources.extend(
+                resource
+                    .as_ref()
+                    .map(|id| (*kind, &requirement.cluster.arn, id)),
+            );
+        }
+        if !self.resources_checked {
+            let instances = instances_by_asg.values().sum();
+            if instances == 0 {
+                return "Only the ASGs were checked, and they have no instances.".to_owned();
+            }
+            let verb = if instances == 1 { "was" } else { "were" };
+            return format!(
+                "Only the ASGs were checked: {} {verb} not checked, nor any volume. To check those, \
+                 add --resources.",
+                counted(instances, "instance")
+            );
+        }
+        let count = |kind| resources.iter().filter(|(it, ..)| *it == kind).count();
+        format!(
+            "Checked: {}, {}, {} and {}.",
+            counted(instances_by_asg.len(), "ASG"),
+            counted(count(Kind::Instance), "instance"),
+            counted(count(Kind::Volume), "volume"),
+            counted(count(Kind::PersistentVolume), "persistent volume")
+        )
+    }
+}
+
+fn order_of(row: &Row) -> impl Ord {
+    let requirement = &row.requirement;
+    let group = (&requirement.node_group, &requirement.cluster.arn);
+    (row.verdict, Reverse(requirement.instances), group)
 }
