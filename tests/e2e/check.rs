@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     assert_mentions, chart,
+    choosing_a_cluster::kubeconfig,
     explain::command,
     iam::{STATIC_KEYS, allowed_actions, iam_policy},
     plan::ran,
@@ -78,6 +79,40 @@ fn try_write_writes_one_tag_that_does_not_propagate_to_one_asg_and_deletes_it() 
 }
 
 #[test]
+fn try_write_writes_nothing_to_a_cluster_or_a_group_that_may_not_be_meant() {
+    let it = Sandbox::start();
+    add_group_with_an_instance(&it);
+    let assert_cluster_fails = |check: &mut Command| {
+        let (code, text, _) = ran(check);
+        assert_eq!(
+            (code, subjects(&text, "FAILED")),
+            (1, vec!["The cluster"]),
+            "{text}"
+        );
+    };
+    let other_account = kubeconfig(
+        &it,
+        "arn:aws:eks:us-east-1:999999999999:cluster/prod",
+        json!({"command": "aws"}),
+    );
+    let mut check = it.command(binary());
+    assert_cluster_fails(
+        check
+            .args(["check", "--try-write=web", "--kubeconfig"])
+            .arg(other_account),
+    );
+    assert_eq!(
+        ran(&mut command(&it, "check --try-write=web --node-group=gpu")).0,
+        2
+    );
+
+    let issuer = json!({"issuer": "https://oidc.eks.us-east-1.amazonaws.com/id/OTHER"});
+    it.aws.tell("restart-apiserver", issuer);
+    assert_cluster_fails(&mut command(&it, "check --try-write=web"));
+    assert!(it.aws.writes().is_empty());
+}
+
+#[test]
 fn a_tag_whose_write_got_no_answer_is_deleted_all_the_same() {
     let it = Sandbox::shared();
     add_group_with_an_instance(&it);
@@ -85,6 +120,7 @@ fn a_tag_whose_write_got_no_answer_is_deleted_all_the_same() {
         .fault(json!({"action": "CreateOrUpdateTags", "effect": "lose-reply"}));
     let (code, text, _) = ran(&mut command(&it, "check --try-write=web"));
     assert_eq!((code, it.aws.value("web", TRIAL_KEY)), (1, None), "{text}");
+    assert!(!text.contains("tried again"), "{text}");
 }
 
 #[test]

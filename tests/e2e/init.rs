@@ -140,3 +140,18 @@ fn init_requires_only_the_keys_that_half_of_the_groups_have_and_leaves_out_those
         "{plan}"
     );
 }
+
+#[test]
+fn init_says_how_to_select_the_self_managed_groups_that_it_leaves_out() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web"]);
+    it.aws.tell("put-self-managed", json!({"name": "own"}));
+    assert_mentions(
+        ran(&mut command(&it, "init")).1,
+        &[
+            "For the 1 node group",
+            "leave out 1 self-managed group",
+            "kinds: [Managed, SelfManaged]",
+        ],
+    );
+}

@@ -173,7 +173,7 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
             .trim()
             .to_lowercase()
             .replace(' ', "-")
-            .replace([',', '`'], "")
+            .replace([',', '.', '`'], "")
     };
     for page in pages() {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {

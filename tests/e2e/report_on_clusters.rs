@@ -1,8 +1,8 @@
 //! One report on several clusters.
 
-use std::{fs, net::TcpListener, process::Command};
+use std::{fs, net::TcpListener, path::PathBuf, process::Command};
 
-use sandbox::{Sandbox, binary};
+use sandbox::{Sandbox, binary, tool};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, iam::STATIC_KEYS, plan::ran};
@@ -43,10 +43,10 @@ impl Settings {
         );
     }
 
-    fn command(&self, it: &Sandbox, arguments: &str) -> Command {
+    fn command(&self, it: &Sandbox, program: PathBuf) -> Command {
         let kubeconfig =
             json!({"clusters": self.clusters, "users": self.users, "contexts": self.contexts});
-        let mut command = it.command(binary());
+        let mut command = it.command(program);
         // Each profile has a sandbox's address and made-up credentials instead.
         for name in STATIC_KEYS.into_iter().chain(["AWS_ENDPOINT_URL"]) {
             command.env_remove(name);
@@ -54,7 +54,6 @@ impl Settings {
         let default_profile = format!("[default]\nendpoint_url = {}\n", it.aws.url);
         command.env("AWS_CONFIG_FILE", it.file(default_profile + &self.profiles));
         command.env("KUBECONFIG", it.file(kubeconfig.to_string()));
-        command.args(arguments.split(' '));
         command
     }
 }
@@ -94,7 +93,7 @@ fn two_clusters_in_two_regions_are_reported_while_a_third_is_down() {
     settings.add(&eu, "europe", &arn("eu-west-1", "prod"), None);
     settings.add(&eu, "europe-admin", &arn("eu-west-1", "prod"), None);
     settings.add(&us, "laptop", "kind-laptop", None);
-    let run = |arguments: &str| ran(&mut settings.command(&us, arguments));
+    let run = |arguments: &str| ran(settings.command(&us, binary()).args(arguments.split(' ')));
 
     let (code, text, error) = run("report --all-contexts");
     assert_eq!(code, 2, "{text}{error}");
@@ -146,4 +145,37 @@ fn two_clusters_in_two_regions_are_reported_while_a_third_is_down() {
     // AWS_REGION is us-east-1, where there is a cluster of the same name.
     let (code, text, error) = run("show --context europe");
     assert!(code == 0 && text.contains("batch"), "{text}{error}");
+}
+
+#[test]
+fn a_cluster_of_the_same_name_does_not_pass_for_that_of_another_account() {
+    let it = cluster_in("us-east-1");
+    it.aws.set_tag("web", "Team", "ml");
+    let mut settings = Settings::default();
+    settings.add(&it, "ours", &arn("us-east-1", "prod"), None);
+    settings.add(
+        &it,
+        "theirs",
+        "arn:aws:eks:us-east-1:999999999999:cluster/prod",
+        None,
+    );
+    let arguments = ["report", "--all-contexts"];
+
+    let (code, text, progress) = ran(settings.command(&it, binary()).args(arguments));
+    assert_eq!((code, progress.as_str()), (2, ""));
+    assert_mentions(
+        text,
+        &[
+            "(context \"theirs\") is left out",
+            "the account 999999999999",
+        ],
+    );
+
+    // Progress is shown only on a terminal.
+    let mut on_a_terminal = settings.command(&it, tool("python"));
+    on_a_terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]);
+    assert_mentions(
+        ran(on_a_terminal.arg(binary()).args(arguments)).1,
+        &["1 of 2: ", "2 of 2: "],
+    );
 }

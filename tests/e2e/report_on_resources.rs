@@ -203,3 +203,28 @@ fn the_calls_to_ec2_do_not_grow_with_the_instances() {
         .tell("page-size", json!({"size": 7, "emptyFirstPage": true}));
     assert_eq!(verdicts(&report(&it).1).len(), 81);
 }
+
+#[test]
+fn a_policy_or_a_group_that_has_no_row_is_named() {
+    let it = Sandbox::shared();
+    it.aws
+        .put_group(json!({"name": "new", "status": "CREATING"}));
+    it.kube.apply("cost", REQUIRED);
+    it.kube.apply(
+        "typo",
+        "{selector: {names: [wbe]}, requiredTags: [{key: Team}]}",
+    );
+    let (_, text, _) = ran(&mut command(&it, "report --resources"));
+    assert_mentions(
+        &text,
+        &[
+            "Nothing was checked",
+            "Policy typo matches no node group",
+            "no ASG to check for the node group \"new\"",
+        ],
+    );
+    assert!(
+        !text.contains("Compliant") && !text.contains("Policy cost"),
+        "{text}"
+    );
+}

@@ -122,3 +122,19 @@ impl From<Kind> for ResourceKind {
         }
     }
 }
+
+// `check` takes this too, since it decides which RBAC the controller needs.
+#[derive(Args)]
+pub struct WatchPods {
+    /// Whether the controller watches pending pods, to tag the labels that they ask for
+    #[arg(
+        long,
+        env = "NODEGROUP_TAGGER_WATCH_PODS",
+        default_value = "true",
+        default_missing_value = "true",
+        num_args = 0..=1,
+        value_name = "BOOL",
+        action = ArgAction::Set
+    )]
+    pub watch_pods: bool,
+}

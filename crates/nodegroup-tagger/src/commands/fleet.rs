@@ -95,6 +95,7 @@ impl<'a> Connection<'a> {
             cluster_name,
             aws,
             client,
+            ..
         } = place;
         Self {
             flags,

@@ -6,7 +6,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use nodegroup_tagger_aws::{Hints, Settings};
-use nodegroup_tagger_core::report::suggestion;
+use nodegroup_tagger_core::{inventory::Cluster, report::suggestion};
 use tokio::task::spawn_blocking;
 
 use super::{flags::ReadFlags, values};
@@ -18,6 +18,8 @@ pub const WITHOUT: &str = "To read only AWS and files, add --no-cluster.";
 /// A cluster, and how to reach it in AWS and in Kubernetes.
 pub struct Place {
     pub cluster_name: String,
+    /// The account that the context names, if the cluster's name comes from there too.
+    pub account: Option<String>,
     pub aws: Settings,
     /// It is `None` under `--no-cluster`.
     pub client: Option<Client>,
@@ -69,6 +71,10 @@ pub async fn find(flags: &ReadFlags) -> Result<Place> {
             bail!("the kubeconfig context names no EKS cluster. Give its name with --cluster-name.")
         }
     };
+    let named_by = eks_context
+        .as_ref()
+        .filter(|_| flags.cluster_name.is_none());
+    let account = named_by.and_then(|context| context.account.clone());
     let aws = aws_settings(flags, &cluster_name, eks_context);
 
     let client = if flags.no_cluster {
@@ -81,6 +87,7 @@ pub async fn find(flags: &ReadFlags) -> Result<Place> {
     };
     Ok(Place {
         cluster_name,
+        account,
         aws,
         client,
     })
@@ -109,12 +116,27 @@ pub async fn of_context(
     }
     Ok(Place {
         cluster_name: cluster_name_of(context)?,
+        account: context.account.clone(),
         aws: Settings {
             given,
             fallback: Hints::default(),
         },
         client,
     })
+}
+
+/// Many accounts have a cluster of the same name, and the credentials decide which one AWS shows.
+pub fn ensure_same_account(cluster: &Cluster, account: Option<&str>) -> Result<()> {
+    if let Some(account) = account
+        && account != cluster.account()
+    {
+        bail!(
+            "The context is for the account {account}, but the AWS credentials lead to {}. \
+             Give the context the AWS profile of its account.",
+            cluster.arn
+        );
+    }
+    Ok(())
 }
 
 /// Someone who names a kubeconfig or a context must not be given any other cluster.

@@ -4,13 +4,16 @@
 use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use clap::{ArgAction, Args};
+use clap::Args;
 use kube::{Client, Config};
 use nodegroup_tagger_aws::{Aws, Observer};
 use nodegroup_tagger_core::sync::Timing;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{flags::Target, values};
+use super::{
+    flags::{Target, WatchPods},
+    values,
+};
 use crate::{
     controller::{self, Process},
     kubernetes::{client, lease::Election},
@@ -61,17 +64,8 @@ pub struct Options {
     )]
     max_changed_groups: Option<usize>,
 
-    /// Watch pending pods, and write the tags of the node labels that they ask for
-    #[arg(
-        long,
-        env = "NODEGROUP_TAGGER_WATCH_PODS",
-        default_value = "true",
-        default_missing_value = "true",
-        num_args = 0..=1,
-        value_name = "BOOL",
-        action = ArgAction::Set
-    )]
-    watch_pods: bool,
+    #[command(flatten)]
+    pods: WatchPods,
 
     /// Where /healthz, /readyz and /metrics are served. [::] is every address, IPv4 ones too
     #[arg(
@@ -150,7 +144,7 @@ async fn set_up(
         allow_other_cluster: options.target.allow_other_cluster,
         autoscaler_namespace: options.target.autoscaler_namespace,
         max_changed_groups: options.max_changed_groups,
-        watches_pods: options.watch_pods,
+        watches_pods: options.pods.watch_pods,
         timing: Timing::new(options.poll_interval, options.resync_interval),
         client,
         health,

@@ -9,6 +9,8 @@ pub struct EksContext {
     /// The API server's address, which tells apart two accounts' clusters of the same name.
     pub server: Option<String>,
     pub cluster_name: String,
+    /// Only the AWS CLI writes the account into a context.
+    pub account: Option<String>,
     pub aws: Hints,
 }
 
@@ -29,6 +31,7 @@ pub fn eks(config: &Kubeconfig, name: Option<&str>) -> Option<EksContext> {
         name: name.to_owned(),
         server: entry.and_then(|it| it.cluster.as_ref()?.server.clone()),
         cluster_name: cluster_name.to_owned(),
+        account: account_in(&context.cluster).map(str::to_owned),
         aws: Hints {
             region: region.map(str::to_owned),
             profile: command.profile().map(str::to_owned),
@@ -45,6 +48,10 @@ fn name_and_region(entry: &str) -> Option<(&str, &str)> {
         return Some((name, region));
     }
     entry.strip_suffix(".eksctl.io")?.split_once('.')
+}
+
+fn account_in(entry: &str) -> Option<&str> {
+    entry.strip_prefix("arn:")?.split(':').nth(3)
 }
 
 /// The command that a kubeconfig's user runs to get a token. It is only read here, never run.

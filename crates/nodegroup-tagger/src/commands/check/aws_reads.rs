@@ -7,30 +7,40 @@ use nodegroup_tagger_aws::{Action, AsgDescription, Aws};
 use nodegroup_tagger_core::policy::Globs;
 
 use super::checklist::Checklist;
-use crate::{kubernetes::issuer, snapshot::wrong_cluster};
+use crate::{
+    commands::place::{Place, ensure_same_account},
+    kubernetes::issuer,
+    snapshot::wrong_cluster,
+};
 
 const THE_CLUSTER: &str = "The cluster";
 
-/// `client` is `None` if Kubernetes need not be the same cluster.
+/// Returns whether AWS shows the cluster that is meant. `client` is `None` if Kubernetes need not be
+/// the same cluster.
 pub async fn check_cluster(
     aws: &Aws,
-    name: &str,
+    place: &Place,
     client: Option<&Client>,
     checklist: &mut Checklist,
-) {
-    let described = aws.eks.describe_cluster(name).await;
+) -> bool {
+    let described = aws.eks.describe_cluster(&place.cluster_name).await;
     let Some(cluster) = checklist.record(Action::DescribeCluster, described) else {
         checklist.skipped(THE_CLUSTER, "EKS has not described it.");
-        return;
+        return false;
     };
+    if let Err(error) = ensure_same_account(&cluster, place.account.as_deref()) {
+        checklist.failed(THE_CLUSTER, error);
+        return false;
+    }
     if let Some(client) = client
         && let Some(issuer) = issuer::read(client).await
         && cluster.is_other_than(&issuer)
     {
         checklist.failed(THE_CLUSTER, wrong_cluster(&cluster, &issuer));
-    } else {
-        checklist.ok(THE_CLUSTER, &cluster.arn);
+        return false;
     }
+    checklist.ok(THE_CLUSTER, &cluster.arn);
+    true
 }
 
 /// Which groups the checks may be tried on.
@@ -41,7 +51,7 @@ pub struct GroupChoice {
 }
 
 impl GroupChoice {
-    fn includes(&self, group: &str) -> bool {
+    pub fn includes(&self, group: &str) -> bool {
         self.globs.is_empty() || self.globs.matches(group)
     }
 }

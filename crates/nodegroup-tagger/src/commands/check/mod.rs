@@ -8,8 +8,8 @@ mod trial_write;
 
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::Result;
-use clap::{ArgAction, Args};
+use anyhow::{Result, ensure};
+use clap::Args;
 use nodegroup_tagger_aws::Aws;
 use nodegroup_tagger_core::{api::ResourceKind, policy::Globs, report::Reason};
 
@@ -20,7 +20,7 @@ use self::{
     trial_write::TRIAL_KEY,
 };
 use super::{
-    flags::{Kind, ReadFlags},
+    flags::{Kind, ReadFlags, WatchPods},
     output::print,
     place::{self, Place},
     values,
@@ -46,6 +46,7 @@ pub struct Options {
 
     /// The keys for that dry run, if the role was made with --tag-keys
     #[arg(long, value_name = "KEYS", value_delimiter = ',', default_value = TRIAL_KEY)]
+    #[arg(requires = "also_tag")]
     tag_keys: Vec<String>,
 
     /// Also check what self-managed groups need
@@ -60,23 +61,29 @@ pub struct Options {
     #[arg(long, env = "NODEGROUP_TAGGER_NAMESPACE", value_parser = values::namespace)]
     namespace: Option<String>,
 
-    /// Whether the controller watches pods, and so needs the RBAC for that
-    #[arg(
-        long,
-        env = "NODEGROUP_TAGGER_WATCH_PODS",
-        default_value = "true",
-        default_missing_value = "true",
-        num_args = 0..=1,
-        value_name = "BOOL",
-        action = ArgAction::Set
-    )]
-    watch_pods: bool,
+    #[command(flatten)]
+    pods: WatchPods,
 
     #[command(flatten)]
     read: ReadFlags,
 }
 
+impl Options {
+    fn group_choice(&self) -> GroupChoice {
+        GroupChoice {
+            globs: Globs::new(&self.read.node_groups),
+            with_self_managed: self.self_managed,
+        }
+    }
+}
+
 pub async fn run(options: Options) -> Result<ExitCode> {
+    if let Some(group) = &options.try_write {
+        ensure!(
+            options.group_choice().includes(group),
+            "--try-write names {group:?}, which --node-group leaves out"
+        );
+    }
     let place = place::find(&options.read).await?;
     let mut checklist = Checklist::default();
     check_aws(&options, &place, &mut checklist).await?;
@@ -89,7 +96,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
                     .unwrap_or(client.default_namespace()),
                 autoscaler: &options.read.target.autoscaler_namespace,
             };
-            kubernetes::check(client, namespaces, options.watch_pods, &mut checklist).await;
+            kubernetes::check(client, namespaces, options.pods.watch_pods, &mut checklist).await;
         }
         None => checklist.skipped("Kubernetes", "--no-cluster is given."),
     }
@@ -114,12 +121,8 @@ async fn check_aws(options: &Options, place: &Place, checklist: &mut Checklist) 
         .client
         .as_ref()
         .filter(|_| !options.read.target.allow_other_cluster);
-    aws_reads::check_cluster(&aws, &place.cluster_name, client, checklist).await;
-    let choice = GroupChoice {
-        globs: Globs::new(&options.read.node_groups),
-        with_self_managed: options.self_managed,
-    };
-    let survey = Survey::read(&aws, &place.cluster_name, choice, checklist).await;
+    let is_the_cluster = aws_reads::check_cluster(&aws, place, client, checklist).await;
+    let survey = Survey::read(&aws, &place.cluster_name, options.group_choice(), checklist).await;
     aws_reads::check_details(&aws, &survey, checklist).await;
 
     let kinds: Vec<ResourceKind> = options.also_tag.iter().map(|kind| (*kind).into()).collect();
@@ -127,6 +130,9 @@ async fn check_aws(options: &Options, place: &Place, checklist: &mut Checklist) 
         resource_tags::check(&aws, &survey, &kinds, &options.tag_keys, checklist).await;
     }
     match &options.try_write {
+        Some(_) if !is_the_cluster => {
+            trial_write::skip("Nothing is written until the cluster is OK.", checklist);
+        }
         Some(group) => {
             trial_write::check(&aws, &place.cluster_name, group, &survey, checklist).await?;
         }

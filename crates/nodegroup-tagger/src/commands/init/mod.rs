@@ -8,6 +8,7 @@ use std::{fmt::Write, process::ExitCode, sync::Arc};
 use anyhow::Result;
 use clap::Args;
 use nodegroup_tagger_core::{
+    api::GroupKind,
     plan::FleetPlan,
     report::{Change, counted},
 };
@@ -37,12 +38,20 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let fleet = connection.read(Scope::Survey).await?;
     print_notes_to_stderr(&fleet.notes);
 
-    let groups = counted(fleet.snapshot.groups.len(), "node group");
+    let self_managed = count_self_managed(&fleet);
+    let groups = counted(fleet.snapshot.groups.len() - self_managed, "node group");
     let cluster = &fleet.snapshot.cluster.name;
     let mut yaml = format!(
         "# For the {groups} of {cluster}. \
          To see what they would add, use `nodegroup-tagger plan -f`.\n"
     );
+    if self_managed > 0 {
+        writeln!(
+            yaml,
+            "# They leave out {}. To select those too, add to a selector: kinds: [Managed, SelfManaged]",
+            counted(self_managed, "self-managed group")
+        )?;
+    }
     let cost_tags = spellings::of_cost_tags(&fleet.snapshot);
     for subject in [Subject::CostTags(cost_tags), Subject::ScaleFromZero] {
         let mut draft = Draft {
@@ -55,6 +64,14 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         write!(yaml, "{draft}")?;
     }
     print(&yaml, ExitCode::SUCCESS)
+}
+
+fn count_self_managed(fleet: &Fleet) -> usize {
+    let plan = fleet.plan();
+    let groups = plan.asgs();
+    groups
+        .filter(|(_, group, _)| group.kind == GroupKind::SelfManaged)
+        .count()
 }
 
 /// Under the name of an installed policy, the draft would replace that policy.

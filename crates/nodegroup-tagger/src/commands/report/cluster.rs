@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use nodegroup_tagger_aws::AsgResources;
 use nodegroup_tagger_core::{
+    api::GroupState,
     inventory::Cluster,
     policy::Policy,
     report::{Problem, Report, named},
@@ -55,6 +56,7 @@ impl Request<'_> {
         for unplanned in plan.unplanned() {
             builder.add_group(&unplanned.report, 0);
         }
+        builder.note_what_has_no_row();
         if self.with_resources {
             let rows = builder.report.rows.iter();
             let asgs: BTreeSet<_> = rows.map(|row| row.requirement.asg.as_str()).collect();
@@ -74,6 +76,10 @@ struct Builder<'a> {
     /// The reported policies that are valid and require a tag, by name.
     policies: BTreeMap<&'a str, &'a Policy>,
     report: ClusterReport,
+    /// The policies that select some group.
+    matching: BTreeSet<&'a str>,
+    /// The selected groups that have no ASG to check.
+    without_asg: BTreeSet<String>,
 }
 
 impl<'a> Builder<'a> {
@@ -109,7 +115,12 @@ impl<'a> Builder<'a> {
             gaps,
             notes: fleet.notes.clone(),
         };
-        Ok(Self { policies, report })
+        Ok(Self {
+            policies,
+            report,
+            matching: BTreeSet::new(),
+            without_asg: BTreeSet::new(),
+        })
     }
 
     fn add_group(&mut self, planned: &Report, instances: usize) {
@@ -118,7 +129,13 @@ impl<'a> Builder<'a> {
             let Some(part) = planned.parts.get(policy) else {
                 continue;
             };
+            if part.matched {
+                self.matching.insert(policy);
+            }
             let was_judged = !part.required.is_empty();
+            if part.matched && !was_judged && part.state() == GroupState::Pending {
+                self.without_asg.insert(node_group.clone());
+            }
             for problem in &part.problems {
                 if !was_judged && problem.reason.is_error() {
                     let note = format!("Node group {node_group} is left out: {problem}");
@@ -142,6 +159,24 @@ impl<'a> Builder<'a> {
                     value: judgement.value.clone(),
                 });
             }
+        }
+    }
+
+    fn note_what_has_no_row(&mut self) {
+        let notes = &mut self.report.notes;
+        for policy in self.policies.keys() {
+            if !self.matching.contains(policy) {
+                notes.push(format!(
+                    "Policy {policy} matches no node group, so it has no row."
+                ));
+            }
+        }
+        if !self.without_asg.is_empty() {
+            let groups = Vec::from_iter(&self.without_asg);
+            notes.push(format!(
+                "There is no ASG to check for the {}.",
+                named("node group", &groups)
+            ));
         }
     }
 

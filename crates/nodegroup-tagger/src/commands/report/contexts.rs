@@ -113,6 +113,7 @@ fn is_same_cluster(one: &EksContext, other: &EksContext) -> bool {
     one.cluster_name == other.cluster_name
         && one.aws.region == other.aws.region
         && one.server == other.server
+        && (one.account.is_none() || other.account.is_none() || one.account == other.account)
 }
 
 /// If every context fails, the error is that of the first.
@@ -122,12 +123,13 @@ async fn read_through_any(
     contexts: &[EksContext],
     request: Request<'_>,
 ) -> Result<ClusterReport> {
-    let read = async |context| {
+    let read = async |context: &EksContext| {
         let connection =
             Connection::to(place::of_context(flags, kubeconfig, context).await?, flags);
         let fleet = connection
             .read_quietly(request.scope(), Arc::new(|_, _| {}))
             .await?;
+        place::ensure_same_account(&fleet.snapshot.cluster, context.account.as_deref())?;
         request.report_on(&fleet).await
     };
     let first = read(&contexts[0]).await;

@@ -58,6 +58,11 @@ impl View {
         let cluster = &report.cluster;
         // Two contexts can lead to one cluster by different addresses.
         if self.clusters.contains(&cluster.arn) {
+            self.notes.push(format!(
+                "Contexts for different API servers lead to {}, which is reported once. \
+                 If they are different clusters, give each context its own AWS profile.",
+                cluster.arn
+            ));
             return;
         }
         self.clusters.push(cluster.arn.clone());
@@ -83,12 +88,16 @@ impl View {
     pub fn finish(&mut self) {
         // The worst verdicts come first, and among those the groups that cost the most.
         self.rows.sort_by(|a, b| order_of(a).cmp(&order_of(b)));
-        self.summary = format!(
-            "{} {} {}",
-            self.outcome(),
-            self.verdict_counts(),
-            self.coverage()
-        );
+        self.summary = if self.rows.is_empty() && self.complete {
+            "Nothing was checked, because no policy with requiredTags selects a node group that has an ASG.".to_owned()
+        } else {
+            format!(
+                "{} {} {}",
+                self.outcome(),
+                self.verdict_counts(),
+                self.coverage()
+            )
+        };
 
         let failing = self.rows.iter().filter(|row| !row.verdict.is_met());
         let failing_kinds: BTreeSet<_> = failing.map(|row| row.kind).collect();
