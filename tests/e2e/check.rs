@@ -343,3 +343,11 @@ fn each_rbac_rule_that_is_taken_away_is_named_and_no_other() {
         );
     }
 }
+
+#[test]
+fn the_pod_of_helm_test_is_rendered_when_its_values_are_left_blank() {
+    let objects = chart::rendered("podAnnotations=null,podLabels=null,check=null");
+    let pod = chart::of_kind(&objects, "Pod");
+    assert_eq!(chart::arguments(&pod["spec"]), ["check"]);
+    assert_eq!(pod["metadata"]["annotations"]["helm.sh/hook"], "test");
+}

@@ -8,9 +8,9 @@ metadata:
   name: {{ print (include "nodegroup-tagger.fullname" .) "-check" | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (dict "app.kubernetes.io/name" $name) (include "nodegroup-tagger.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 4 }}
+    {{- merge (dict "app.kubernetes.io/name" $name) (include "nodegroup-tagger.labels" . | fromYaml) (default dict .Values.podLabels) | toYaml | nindent 4 }}
   annotations:
-    {{- merge (dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation") .Values.podAnnotations | toYaml | nindent 4 }}
+    {{- merge (dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation") (default dict .Values.podAnnotations) | toYaml | nindent 4 }}
 spec:
   restartPolicy: Never
   {{- include "nodegroup-tagger.podSettings" . | nindent 2 }}
