@@ -13,10 +13,7 @@ use nodegroup_tagger_core::{
     report::Purpose,
     sync::{Action, AwsWriteId, Call, ControlLoop, Failure, Outcome, Publication},
 };
-use tokio::{
-    sync::{mpsc, watch},
-    time::sleep_until,
-};
+use tokio::sync::{mpsc, watch};
 
 use super::{
     events::{self, PolicyChanges},
@@ -24,6 +21,7 @@ use super::{
     process::Process,
     reading::{self, ReadEvent, ReadOrder},
     reconciler::Reconciler,
+    timer::sleep_until_some,
     watches::{WatchNews, Watches},
     writing,
 };
@@ -197,13 +195,6 @@ impl Driver<'_> {
 async fn next_news(watches: &mut Option<Watches<'_>>) -> WatchNews {
     match watches {
         Some(watches) => watches.next_news().await,
-        None => pending().await,
-    }
-}
-
-async fn sleep_until_some(time: Option<Instant>) {
-    match time {
-        Some(time) => sleep_until(time.into()).await,
         None => pending().await,
     }
 }

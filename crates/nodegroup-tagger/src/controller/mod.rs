@@ -8,6 +8,7 @@ mod pod_events;
 mod process;
 mod reading;
 mod reconciler;
+mod timer;
 mod updates;
 mod watches;
 mod writing;

@@ -15,12 +15,12 @@ use nodegroup_tagger_core::{
     report::Problem,
     sync::ControlLoop,
 };
-use tokio::time::sleep_until;
 
 use super::{
     events,
     explaining::{self, Findings},
     process::Process,
+    timer::sleep_until_some,
 };
 use crate::telemetry::logs::LoggedProblem;
 
@@ -120,12 +120,6 @@ impl<'a> PodEvents<'a> {
                 None => pending().await,
             }
         };
-        let tick = async {
-            match self.next_tick {
-                Some(at) => sleep_until(at.into()).await,
-                None => pending().await,
-            }
-        };
         tokio::select! {
             findings = round => self.round_ended(findings),
             Some((uid, problem)) = self.sending.next() => {
@@ -134,7 +128,7 @@ impl<'a> PodEvents<'a> {
                     self.schedule.event_failed(&uid, Instant::now());
                 }
             }
-            () = tick => {}
+            () = sleep_until_some(self.next_tick) => {}
         }
     }
 

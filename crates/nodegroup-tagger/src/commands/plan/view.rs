@@ -74,9 +74,9 @@ pub struct Finding {
     pub policy: String,
     pub reason: &'static str,
     pub message: String,
-    /// The finding only says that a tag is missing which the plan adds.
+    /// The required key, if the finding only says that its value has yet to be written.
     #[serde(skip)]
-    repeats_a_change: bool,
+    unwritten_key: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -112,7 +112,6 @@ impl View {
             for entry in group.changes.iter_mut().chain(&mut group.audited) {
                 entry.requested = !entry.release && asg_plan.is_requested(&entry.key);
             }
-            group.mark_findings_that_repeat_a_change(&asg_plan.report);
             node_groups.push(group);
             reports.push(asg_plan.report);
         }
@@ -191,11 +190,13 @@ impl Group {
         let mut findings = Vec::new();
         for (policy, part) in &report.parts {
             for problem in &part.problems {
+                let mut required = part.required.iter();
+                let unwritten = required.find(|it| it.not_written_yet().as_ref() == Some(problem));
                 findings.push(Finding {
                     policy: policy.clone(),
                     reason: problem.reason.into(),
                     message: problem.message(),
-                    repeats_a_change: false,
+                    unwritten_key: unwritten.map(|judgement| judgement.key.clone()),
                 });
             }
         }
@@ -208,23 +209,17 @@ impl Group {
         }
     }
 
-    fn mark_findings_that_repeat_a_change(&mut self, report: &Report) {
-        let mut repeated = Vec::new();
-        for judgement in report.parts.values().flat_map(|part| &part.required) {
-            let mut entries = self.changes.iter().chain(&self.audited);
-            if entries
-                .any(|it| it.resource.is_none() && it.key == judgement.key && it.after.is_some())
-            {
-                repeated.extend(judgement.not_written_yet().map(|problem| problem.message()));
-            }
-        }
-        for finding in &mut self.findings {
-            finding.repeats_a_change = repeated.contains(&finding.message);
-        }
+    /// Leaves out each finding that only says that a tag is missing which the plan adds.
+    pub fn findings_to_show(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| {
+            let key = finding.unwritten_key.as_deref();
+            !key.is_some_and(|key| self.writes_to_the_asg(key))
+        })
     }
 
-    pub fn findings_to_show(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|it| !it.repeats_a_change)
+    fn writes_to_the_asg(&self, key: &str) -> bool {
+        let mut entries = self.changes.iter().chain(&self.audited);
+        entries.any(|it| it.resource.is_none() && it.key == key && it.after.is_some())
     }
 
     /// Shows the removal of a priority line whose ASG is gone. If no state tells which group the
