@@ -57,14 +57,15 @@ spec:
           and reports drift.
         properties:
           spec:
-            description: >-
-              Which node groups to tag, and with what. Each absent section means "leave that
-              alone".
+            description: Which node groups to tag, and with what. Only `selector` is required.
             properties:
               alsoTag:
                 description: |-
-                  Also gives this policy's `tags`, required and inherited tags to running `Instances`, and to the `Volumes` and
-                  `NetworkInterfaces` that are deleted with them. Tags are added and corrected there, never removed.
+                  Also writes this policy's `tags`, required tags and inherited tags to the group's running
+                  instances, and to the volumes and network interfaces that are deleted with those instances.
+                  There the controller adds and overwrites tags, but never removes one or puts an old value
+                  back. Its role needs `iam-policy --also-tag`.
+                  Example: `alsoTag: [Instances, Volumes]`
                 items:
                   enum:
                   - Instances
@@ -74,13 +75,17 @@ spec:
                 maxItems: 100
                 type: array
               autoscaler:
-                description: What Cluster Autoscaler should know about the selected groups.
+                description: |-
+                  What Cluster Autoscaler should know about the selected groups.
+                  Example: `autoscaler: {nodeTemplate: {}}`
                 nullable: true
                 properties:
                   discovery:
                     description: |-
-                      `Enabled` adds whichever of the two auto-discovery tags is missing. `Disabled` removes both, which hides the
-                      group from Cluster Autoscaler, and requires `deletionPolicy: Delete`.
+                      Cluster Autoscaler finds an ASG by two discovery tags. `Enabled` adds whichever is missing.
+                      `Disabled` removes both, which hides the group from the autoscaler. `Disabled` requires
+                      `deletionPolicy: Delete`.
+                      Example: `discovery: Enabled`
                     enum:
                     - Enabled
                     - Disabled
@@ -88,9 +93,10 @@ spec:
                     nullable: true
                     type: string
                   expanderPriority:
-                    description: >-
-                      The groups' rank in the priority expander's ConfigMap. The highest is tried
-                      first; unranked groups have 0.
+                    description: |-
+                      The rank of the selected groups for Cluster Autoscaler's priority expander, from 1 upwards.
+                      The autoscaler tries the highest rank first. A group without a rank has 0.
+                      Example: `expanderPriority: 50`
                     format: int32
                     maximum: 2147483647.0
                     minimum: 1.0
@@ -98,14 +104,17 @@ spec:
                     type: integer
                   nodeTemplate:
                     description: |-
-                      Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like. `{}` is the usual
-                      value: labels and taints then come from EKS and user data, and resources from live nodes or the instance type.
+                      Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like.
+                      `{}` is usually enough. The controller then takes labels and taints from EKS and from user
+                      data, and resources from real nodes or from the instance type.
+                      Example: `nodeTemplate: {}`
                     nullable: true
                     properties:
                       exclude:
-                        description: >-
-                          Globs over label, taint and resource names to leave out, unless a policy
-                          declares them.
+                        description: |-
+                          Labels, taints and resources that get no tag unless a policy declares them, as globs over
+                          their names. The name `csi-driver` stands for the tag that lists CSI drivers.
+                          Example: `exclude: [example.com/booting]`
                         items:
                           maxLength: 317
                           minLength: 1
@@ -117,7 +126,10 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: Labels that the nodes will have, beyond those that EKS knows.
+                        description: |-
+                          Labels that you know the nodes will have, and that EKS does not know. Every selected group
+                          gets their tags.
+                          Example: `labels: {role: ci}`
                         maxProperties: 50
                         type: object
                         x-kubernetes-validations:
@@ -133,13 +145,17 @@ spec:
                           resources:
                           - "*"
                           taints: []
-                        description: What to learn from the group's live nodes, and keep when it is at zero.
+                        description: |-
+                          Chooses which of a real node's resources, labels and taints get a tag. The controller
+                          remembers them for the time when the group is at zero.
+                          Example: `learn: {labels: [nvidia.com/gpu.product]}`
                         properties:
                           labels:
                             default: []
-                            description: >-
-                              Globs over the names of labels that get a tag even if no pending pod asks for
-                              them.
+                            description: |-
+                              The labels that always get a tag, as globs over their names. Any other label gets a tag when
+                              a pending pod asks for it.
+                              Example: `labels: [nvidia.com/gpu.product]`
                             items:
                               maxLength: 317
                               minLength: 1
@@ -149,7 +165,10 @@ spec:
                           resources:
                             default:
                             - "*"
-                            description: Globs over the names of allocatable resources.
+                            description: |-
+                              The resources whose amounts are taken from real nodes, as globs over their names. Other
+                              resources keep the controller's estimate.
+                              Example: `resources: [ephemeral-storage, "nvidia.com/*"]`
                             items:
                               maxLength: 317
                               minLength: 1
@@ -158,7 +177,10 @@ spec:
                             type: array
                           taints:
                             default: []
-                            description: Globs over the keys of taints, such as those that a boot script sets.
+                            description: |-
+                              The taints that get a tag, as globs over their keys. Use this for taints that a boot script
+                              or an operator sets.
+                              Example: `taints: [dedicated]`
                             items:
                               maxLength: 317
                               minLength: 1
@@ -168,8 +190,10 @@ spec:
                         type: object
                       prune:
                         description: |-
-                          Removes someone else's node-template tags that are shown to be false (`StaleTemplateTag`), or writes over them.
-                          They are put back when this is turned off.
+                          Corrects or removes node-template tags that someone else wrote, if the controller has
+                          evidence that they are false. By default, it only reports them as `StaleTemplateTag`. If
+                          you turn this off again, the tags come back.
+                          Example: `prune: true`
                         type: boolean
                       resources:
                         additionalProperties:
@@ -177,7 +201,10 @@ spec:
                           minimum: 0.0
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
-                        description: "Allocatable resources that the nodes will have, such as `nvidia.com/gpu: 4` or `memory: 30Gi`."
+                        description: |-
+                          Allocatable resources that you know the nodes will have. Every selected group gets their
+                          tags.
+                          Example: `resources: {nvidia.com/gpu: 4, memory: 30Gi}`
                         maxProperties: 50
                         type: object
                         x-kubernetes-validations:
@@ -188,11 +215,14 @@ spec:
                           messageExpression: "'key %s must be a Kubernetes name, such as example.com/rack'.format([self.filter(k, !k.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'))[0]])"
                           rule: "!self.exists(k, !k.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'))"
                       taints:
-                        description: Taints that the nodes will have, beyond those that EKS knows.
+                        description: |-
+                          Taints that you know the nodes will have, and that EKS does not know. Every selected group
+                          gets their tags.
+                          Example: `taints: [{key: dedicated, value: ci, effect: NoSchedule}]`
                         items:
                           properties:
                             effect:
-                              description: "`NoSchedule`, `NoExecute` or `PreferNoSchedule`, spelled as in Kubernetes rather than as in EKS."
+                              description: The taint's effect, spelled as in Kubernetes and not as in EKS.
                               enum:
                               - PreferNoSchedule
                               - NoSchedule
@@ -220,8 +250,10 @@ spec:
               deletionPolicy:
                 default: Retain
                 description: |-
-                  What happens to a group's tags once this policy is deleted or stops selecting it. `Retain` leaves them.
-                  `Delete` puts back what was there before.
+                  What happens to a group's tags when you delete this policy, or when it stops selecting the
+                  group. With `Retain`, the tags stay. With `Delete`, the controller removes the tags that it
+                  added, and puts back the values that it overwrote.
+                  Example: `deletionPolicy: Delete`
                 enum:
                 - Retain
                 - Delete
@@ -229,8 +261,11 @@ spec:
               existingTags:
                 default: Overwrite
                 description: |-
-                  What to do when someone else's tag already has a wanted key. `Overwrite` replaces it and remembers it. `Keep`
-                  leaves it and reports `KeptExisting`.
+                  What happens if another tool or a person has already set a key to another value. With
+                  `Overwrite`, the controller replaces the value, and records the old one. With `Keep`, it
+                  leaves the value, and reports the finding `KeptExisting`. `Keep` does not bring back a value
+                  that this policy has already overwritten.
+                  Example: `existingTags: Keep`
                 enum:
                 - Overwrite
                 - Keep
@@ -245,9 +280,10 @@ spec:
                   - message: "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $("
                     rule: >-
                       self.matches(r'^([^$]|\$+[^$(]|\$\$+\(|\$\((cluster|nodeGroup|(label|tag):[^)]+)\))*\$*$')
-                description: >-
-                  Tags for the ASG alone, with the same placeholders as `tags`. Cluster
-                  Autoscaler's per-group options go here.
+                description: |-
+                  Tags for the ASG alone, which do not reach instances. They take the same placeholders as
+                  `tags`. Cluster Autoscaler's per-group options go here.
+                  Example: `groupOnlyTags: {Backup: none}`
                 maxProperties: 50
                 type: object
                 x-kubernetes-validations:
@@ -261,13 +297,16 @@ spec:
                   messageExpression: "'key %s is reserved for discovery: use autoscaler.discovery'.format([self.filter(k, k.matches(r'^k8s\\.io/cluster-autoscaler/[^/]*$'))[0]])"
                   rule: "!self.exists(k, k.matches(r'^k8s\\.io/cluster-autoscaler/[^/]*$'))"
               inherit:
-                description: Copies tags that the node group already has elsewhere onto its ASG.
+                description: |-
+                  Copies tags from the node group, or from its launch template, to the ASG.
+                  Example: `inherit: {nodeGroupTags: true}`
                 nullable: true
                 properties:
                   exclude:
-                    description: >-
-                      Globs over keys not to copy. This also stops copies by policies of the same or
-                      lower precedence.
+                    description: |-
+                      Keys not to copy, as globs. This also stops other policies from copying them, unless those
+                      have a higher `precedence`.
+                      Example: `exclude: ["alpha.eksctl.io/*"]`
                     items:
                       maxLength: 317
                       minLength: 1
@@ -277,21 +316,26 @@ spec:
                   launchTemplateTags:
                     default: false
                     description: |-
-                      Copies the instance tags of the launch template version that the group uses. They beat the node group's tags,
-                      and are not propagated, since instances get them from the template.
+                      Copies the instance tags of the launch template version that the group uses. If the node
+                      group has the same key, the launch template wins. These copies are not propagated, because
+                      instances get them from the template.
+                      Example: `launchTemplateTags: true`
                     type: boolean
                   nodeGroupTags:
                     default: false
-                    description: >-
-                      Copies the node group's own AWS tags. Reserved and Cluster Autoscaler keys are
+                    description: |-
+                      Copies the node group's own AWS tags. Keys that belong to AWS, EKS or Cluster Autoscaler are
                       skipped.
+                      Example: `nodeGroupTags: true`
                     type: boolean
                 type: object
               mode:
                 default: Enforce
                 description: |-
-                  `Enforce` writes tags. `Audit` writes nothing, reports what `Enforce` would change, and freezes the keys that
-                  this policy already owns: it is both the dry run and the pause button.
+                  With `Enforce`, the controller writes the tags. With `Audit`, it writes nothing, and reports
+                  what `Enforce` would change. Audit also pauses a policy: the tags that the policy has
+                  already written stay as they are.
+                  Example: `mode: Audit`
                 enum:
                 - Enforce
                 - Audit
@@ -299,32 +343,40 @@ spec:
               precedence:
                 default: 0
                 description: |-
-                  When policies want the same key, the higher precedence wins; then a value that is set over one that is copied; then
-                  the first policy name.
+                  Decides between policies that want the same key: the higher number wins. If the numbers are
+                  equal, a value that a policy sets beats one that a policy copies or works out. After that,
+                  the policy whose name comes first wins. A value in `tags` wins over `requiredTags` at any
+                  precedence.
+                  Example: `precedence: 10`
                 format: int32
                 maximum: 2147483647.0
                 minimum: -2147483648.0
                 type: integer
               removeTags:
-                description: >-
-                  Globs over keys to remove from the ASG, unless a policy wants them. They come
-                  back when the glob is dropped.
+                description: |-
+                  Keys to remove from the ASG, as globs. A key that some policy wants is not removed. If you
+                  take a glob out of this list, the removed tags come back.
+                  Example: `removeTags: [cost-center, "legacy-*"]`
                 items:
                   maxLength: 317
                   type: string
                   x-kubernetes-validations:
-                  - message: must have two characters that are not wildcards
+                  - message: must have at least two characters that are not wildcards
                     rule: self.matches(r'[^*?][*?]*[^*?]')
                 maxItems: 100
                 type: array
               requiredTags:
                 description: |-
-                  Keys that every selected group must have a value for. The value is looked for in the launch template, on the
-                  node group and on the ASG, and written to the ASG. The condition `Compliant` says whether all have one.
+                  Keys that every selected group must have, each group with its own value. The controller
+                  looks for the value in the launch template, on the node group and on the ASG, in that order,
+                  and writes it to the ASG. The condition `Compliant` says whether every group has a value.
+                  Example: `requiredTags: [{key: CostCenter, aliases: [cost-center], allowed: ["4???"]}]`
                 items:
                   properties:
                     aliases:
-                      description: Other keys that may hold the value, tried in order after the key itself.
+                      description: >-
+                        Other spellings of the key. Wherever the key itself has no value, these are
+                        tried in order.
                       items:
                         maxLength: 128
                         minLength: 1
@@ -332,7 +384,7 @@ spec:
                       maxItems: 100
                       type: array
                     allowed:
-                      description: Globs over the values that are allowed. If absent, any is.
+                      description: The values that are allowed, as globs. Without this field, any value is allowed.
                       items:
                         maxLength: 256
                         minLength: 1
@@ -342,9 +394,9 @@ spec:
                       nullable: true
                       type: array
                     default:
-                      description: >-
-                        Written where no value is found, and never over one. It may use the
-                        placeholders of `tags`.
+                      description: |-
+                        The value for a group that has none. It never replaces a group's own value. It takes the
+                        same placeholders as `tags`.
                       maxLength: 256
                       minLength: 1
                       nullable: true
@@ -374,11 +426,14 @@ spec:
                 x-kubernetes-list-type: map
               selector:
                 description: |-
-                  The node groups that this policy applies to. `{}` is every managed node group of the cluster. A group must
-                  match every field that is set.
+                  Chooses the node groups that this policy applies to. `{}` chooses every managed node group
+                  of the cluster. If you set several fields, a group must match all of them.
+                  Example: `selector: {}`
                 properties:
                   excludeNames:
-                    description: Globs over the names of node groups to leave out.
+                    description: |-
+                      The node group's name must match none of these globs.
+                      Example: `excludeNames: ["*-canary"]`
                     items:
                       maxLength: 317
                       minLength: 1
@@ -388,7 +443,9 @@ spec:
                     nullable: true
                     type: array
                   instanceTypes:
-                    description: Globs over instance types, such as `g5.*`. Any of the group's types may match.
+                    description: |-
+                      One of the group's instance types must match one of these globs.
+                      Example: `instanceTypes: ["g5.*"]`
                     items:
                       maxLength: 317
                       minLength: 1
@@ -401,8 +458,10 @@ spec:
                     default:
                     - Managed
                     description: |-
-                      `Managed` (the default) is EKS's node groups. `SelfManaged` is other ASGs that are tagged
-                      `kubernetes.io/cluster/<cluster>=owned`.
+                      The kinds of group to select. `Managed` means EKS managed node groups. `SelfManaged` means
+                      other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs a role from
+                      `iam-policy --self-managed`.
+                      Example: `kinds: [Managed, SelfManaged]`
                     items:
                       enum:
                       - Managed
@@ -413,7 +472,9 @@ spec:
                     nullable: true
                     type: array
                   matchExpressions:
-                    description: Requirements on the same labels, as in any Kubernetes label selector.
+                    description: |-
+                      The node group's labels must meet these requirements, as in any Kubernetes label selector.
+                      Example: `matchExpressions: [{key: tier, operator: In, values: [batch, ci]}]`
                     items:
                       properties:
                         key:
@@ -422,7 +483,7 @@ spec:
                           minLength: 1
                           type: string
                         operator:
-                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
+                          description: How the label is tested.
                           enum:
                           - In
                           - NotIn
@@ -455,8 +516,9 @@ spec:
                       maxLength: 256
                       type: string
                     description: |-
-                      Kubernetes labels that the node group must have in EKS. `eks.amazonaws.com/capacityType` and
-                      `eks.amazonaws.com/nodegroup` are among them.
+                      The node group must have these Kubernetes labels in EKS. Every managed group has the labels
+                      `eks.amazonaws.com/capacityType` and `eks.amazonaws.com/nodegroup`.
+                      Example: `matchLabels: {eks.amazonaws.com/capacityType: SPOT}`
                     maxProperties: 50
                     type: object
                     x-kubernetes-validations:
@@ -467,7 +529,9 @@ spec:
                     additionalProperties:
                       maxLength: 256
                       type: string
-                    description: AWS tags that the node group itself must have.
+                    description: |-
+                      The node group itself must have these AWS tags.
+                      Example: `matchTags: {Team: ml}`
                     maxProperties: 50
                     type: object
                     x-kubernetes-validations:
@@ -475,7 +539,10 @@ spec:
                       messageExpression: "'key %s must have 1 to 317 characters'.format([self.filter(k, size(k) < 1 || size(k) > 317)[0]])"
                       rule: "!self.exists(k, size(k) < 1 || size(k) > 317)"
                   names:
-                    description: Globs (`*` and `?`) over the whole node group name. Any may match.
+                    description: |-
+                      The node group's name must match one of these globs. A glob matches the whole name: `*`
+                      stands for any text, and `?` for one character.
+                      Example: `names: ["gpu-*", batch]`
                     items:
                       maxLength: 317
                       minLength: 1
@@ -496,8 +563,10 @@ spec:
                     rule: >-
                       self.matches(r'^([^$]|\$+[^$(]|\$\$+\(|\$\((cluster|nodeGroup|(label|tag):[^)]+)\))*\$*$')
                 description: |-
-                  Tags for the ASG and the instances that it launches from now on. A value may use `$(cluster)`, `$(nodeGroup)`,
-                  `$(label:NAME)` and `$(tag:KEY)`; `$$(` is a literal `$(`.
+                  Tags for the ASG, which passes them on to the instances that it launches from now on. A
+                  value may use the placeholders `$(cluster)`, `$(nodeGroup)`, `$(label:NAME)` and
+                  `$(tag:KEY)`. Write `$$(` for a literal `$(`.
+                  Example: `tags: {CostCenter: "4711", Name: "$(cluster)-$(nodeGroup)"}`
                 maxProperties: 50
                 type: object
                 x-kubernetes-validations:
@@ -527,10 +596,12 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the controller found in its latest pass.
+            description: What the controller found when it last read the policy's node groups.
             properties:
               conditions:
-                description: "`Ready`, `Drifted`, `Reconciling` and `Stalled`."
+                description: |-
+                  The conditions `Ready`, `Drifted`, `Reconciling` and `Stalled`. A policy with `requiredTags`
+                  also has `Compliant`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -582,7 +653,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               drift:
-                description: "What differs now: the first 50 entries. The rest is in each group's NodeGroupTagState."
+                description: |-
+                  The first 50 tags that differ from what the policy wants. Each group's NodeGroupTagState has
+                  the rest.
                 items:
                   properties:
                     found:
@@ -594,8 +667,8 @@ spec:
                       type: string
                     kind:
                       description: |-
-                        `Missing`: not there. `Changed`: another value. `Stale`: there, but no longer wanted. `Propagation`: the right
-                        value with the wrong PropagateAtLaunch.
+                        `Missing`: the tag is not there. `Changed`: it has another value. `Stale`: it is there, but
+                        no longer wanted. `Propagation`: it has the right value, but the wrong PropagateAtLaunch.
                       enum:
                       - Missing
                       - Changed
@@ -606,9 +679,9 @@ spec:
                       description: The node group's name.
                       type: string
                     resource:
-                      description: >-
-                        The id of an instance, volume or network interface, or the name of the priority
-                        ConfigMap. Absent for the ASG.
+                      description: |-
+                        The id of an instance, volume or network interface, or the name of the priority ConfigMap.
+                        It is absent if the tag is on the ASG.
                       nullable: true
                       type: string
                     want:
@@ -624,16 +697,16 @@ spec:
                 type: array
               drifted:
                 default: 0
-                description: Groups where a wanted change is not made yet.
+                description: How many groups have tags that differ from what the policy wants.
                 format: int32
                 type: integer
               failed:
                 default: 0
-                description: Groups that could not be read, or where a wanted tag could not be written.
+                description: How many groups could not be read, or have a tag that could not be written.
                 format: int32
                 type: integer
               findings:
-                description: "Problems and advice, each with its remedy: the first 50, worst first."
+                description: The first 50 problems and pieces of advice, worst first. Each has its remedy.
                 items:
                   properties:
                     message:
@@ -655,19 +728,20 @@ spec:
                 type: array
               inSync:
                 default: 0
-                description: Groups that hold all that this policy wins.
+                description: How many groups need no change for this policy.
                 format: int32
                 type: integer
               lastHandledReconcileAt:
-                description: >-
-                  The last value of the annotation `nodegroup-tagger.dev/reconcile-requested-at`
-                  that was acted on.
+                description: |-
+                  The last value of the annotation `nodegroup-tagger.dev/reconcile-requested-at` that the
+                  controller has acted on.
                 nullable: true
                 type: string
               letThrough:
                 description: |-
-                  The approval codes of the last five specs that were let through under `--max-changed-groups`, newest first.
-                  These specs are not held again.
+                  The approval codes of the last five specs that were approved or needed no approval, newest
+                  first. These specs are not held again. The list is kept only while the controller has
+                  `--max-changed-groups`.
                 items:
                   type: string
                 maxItems: 5
@@ -675,24 +749,26 @@ spec:
               matched:
                 default: 0
                 description: |-
-                  Node groups that the selector matches. Each also counts in the first of `failed`, `pending`, `drifted` and
-                  `inSync` that fits.
+                  How many node groups the selector matches. Each of them also counts in one of `failed`,
+                  `pending`, `drifted` and `inSync`: the first that applies.
                 format: int32
                 type: integer
               observedGeneration:
                 default: -1
-                description: The generation of the spec that this status describes; -1 before the first pass.
+                description: |-
+                  The generation of the spec that this status describes. It is -1 until the controller has
+                  seen the policy.
                 format: int64
                 type: integer
               pending:
                 default: 0
-                description: Groups whose ASG EKS has not made yet.
+                description: How many groups are still waiting for EKS to make their ASG.
                 format: int32
                 type: integer
               recentRepairs:
                 description: >-
-                  The last 20 tags that someone else changed and the controller restored, newest
-                  first.
+                  The last 20 ASG tags that someone else changed and the controller restored,
+                  newest first.
                 items:
                   properties:
                     found:
@@ -704,8 +780,8 @@ spec:
                       type: string
                     kind:
                       description: |-
-                        `Missing`: not there. `Changed`: another value. `Stale`: there, but no longer wanted. `Propagation`: the right
-                        value with the wrong PropagateAtLaunch.
+                        `Missing`: the tag is not there. `Changed`: it has another value. `Stale`: it is there, but
+                        no longer wanted. `Propagation`: it has the right value, but the wrong PropagateAtLaunch.
                       enum:
                       - Missing
                       - Changed
@@ -716,9 +792,9 @@ spec:
                       description: The node group's name.
                       type: string
                     resource:
-                      description: >-
-                        The id of an instance, volume or network interface, or the name of the priority
-                        ConfigMap. Absent for the ASG.
+                      description: |-
+                        The id of an instance, volume or network interface, or the name of the priority ConfigMap.
+                        It is absent if the tag is on the ASG.
                       nullable: true
                       type: string
                     time:
@@ -739,15 +815,15 @@ spec:
                 type: array
               warnings:
                 description: |-
-                  Findings that can keep a group at zero, such as `StaleTemplateTag` and `NotDiscovered`. Absent before the first
-                  pass.
+                  How many findings could leave a group stuck at zero, such as `StaleTemplateTag` and
+                  `NotDiscovered`.
                 format: int32
                 nullable: true
                 type: integer
               watchingPods:
                 description: |-
-                  Whether the controller sees pending pods, and so writes the labels that they ask for. Absent without a
-                  `nodeTemplate`.
+                  Whether the controller watches pending pods, so that it can tag the labels that they ask
+                  for. Only a policy with a `nodeTemplate` has this field.
                 nullable: true
                 type: boolean
             type: object
@@ -797,11 +873,13 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          The ledger and the full report of one Auto Scaling group (ASG). Only the
-          controller writes it.
+          The controller's record of one Auto Scaling group (ASG). Only the controller
+          writes it.
         properties:
           spec:
-            description: "What cannot be read back from AWS: which tags are the controller's, and what it learned from nodes. Back it up."
+            description: |-
+              Which tags the controller owns, what they replaced, and what it has learned from nodes. None of
+              this can be read back from AWS, so include it in your backups.
             properties:
               asgArn:
                 description: The ASG's ARN, which differs when an ASG is made again under the same name.
@@ -810,7 +888,9 @@ spec:
                 description: The ASG's name.
                 type: string
               clusterArn:
-                description: The EKS cluster's ARN. A state of another cluster is ignored.
+                description: >-
+                  The EKS cluster's ARN. The controller ignores a state that belongs to another
+                  cluster.
                 type: string
               history:
                 additionalProperties:
@@ -840,9 +920,9 @@ spec:
                       - value
                       type: object
                     neededFor:
-                      description: >-
-                        The required key that kept `removeTags` from taking this key, which is its
-                        alias.
+                      description: |-
+                        This key is an alias, and `removeTags` has not removed it, because the required key that is
+                        named here does not have its value yet.
                       nullable: true
                       type: string
                     protectedBy:
@@ -851,9 +931,9 @@ spec:
                         type: string
                       type: array
                     remembered:
-                      description: >-
-                        The last value that was found for the key while it was required. It is never a
-                        default or a retained value.
+                      description: |-
+                        The last value that was found for the key while it was required. It is never a default, or a
+                        value that a `Retain` policy left.
                       nullable: true
                       type: string
                     required:
@@ -865,13 +945,13 @@ spec:
                 description: What is remembered about tag keys, such as the last value of a required key.
                 type: object
               learned:
-                description: What the group's settled nodes had.
+                description: What the group's nodes really had, once they had been Ready for two minutes.
                 nullable: true
                 properties:
                   contradicted:
                     description: >-
-                      Labels, taints and resources that the group's settings or tags named, and that
-                      no settled node had.
+                      Labels, taints and resources that the group's settings or tags named, but that
+                      no node had.
                     items:
                       properties:
                         configured:
@@ -898,7 +978,9 @@ spec:
                     nullable: true
                     type: string
                   cpuOptionsChangedAt:
-                    description: When those last changed. The amount of CPU is not learned from older nodes.
+                    description: >-
+                      When the `CpuOptions` last changed. The amount of CPU is not learned from older
+                      nodes.
                     format: date-time
                     nullable: true
                     type: string
@@ -914,7 +996,9 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: Labels that the settled nodes had. One that a young node lacks stays.
+                    description: >-
+                      The labels that the nodes had. A label is not forgotten because a young node
+                      lacks it.
                     type: object
                   likeness:
                     description: >-
@@ -932,14 +1016,16 @@ spec:
                   taints:
                     additionalProperties:
                       type: string
-                    description: Taints that every settled node had, as `value:Effect` by key.
+                    description: The taints that every node had, as `value:Effect` by key.
                     type: object
                   userData:
-                    description: A hash of the user's user data.
+                    description: A hash of the user data in the group's launch template.
                     nullable: true
                     type: string
                   userDataChangedAt:
-                    description: When that last changed. What user data can set is not learned from older nodes.
+                    description: >-
+                      When the user data last changed. What user data can set is not learned from
+                      older nodes.
                     format: date-time
                     nullable: true
                     type: string
@@ -957,7 +1043,7 @@ spec:
                       nullable: true
                       properties:
                         tag:
-                          description: The tag that was put there; absent when the key was removed on purpose.
+                          description: The tag that was written. It is absent if the controller removed the key.
                           nullable: true
                           properties:
                             propagate:
@@ -972,9 +1058,9 @@ spec:
                           type: object
                       type: object
                     onNodeGroup:
-                      description: >-
-                        The node group had this label or taint. Once it leaves, the tag is deleted and
-                        `previous` is not put back.
+                      description: |-
+                        The tag stands for a label or taint of the node group. If that is removed from the node
+                        group, the tag is deleted, and `previous` is not put back.
                       type: boolean
                     outgoingDefault:
                       description: >-
@@ -986,9 +1072,9 @@ spec:
                       description: The policy that owns the key.
                       properties:
                         dormant:
-                          description: >-
-                            The policy left under `Retain`. Nothing changes until it applies again or
-                            another policy wants this.
+                          description: |-
+                            The policy had `deletionPolicy: Retain`, and was deleted or stopped selecting the group.
+                            Nothing changes until it selects the group again, or another policy wants the same thing.
                           type: boolean
                         policy:
                           description: The policy's name.
@@ -997,9 +1083,9 @@ spec:
                       - policy
                       type: object
                     previous:
-                      description: >-
-                        The last tag seen here that was not the controller's. Releasing the key puts it
-                        back.
+                      description: |-
+                        The last tag under this key that the controller did not write. It is put back when no policy
+                        wants the key any more.
                       nullable: true
                       properties:
                         propagate:
@@ -1014,14 +1100,14 @@ spec:
                       type: object
                     prunedBy:
                       description: >-
-                        The policy under whose `prune` the previous tag was found stale. It then counts
-                        as absent.
+                        The policy whose `prune` found the previous tag to be false. That tag then
+                        counts as absent.
                       nullable: true
                       type: string
                     retained:
                       description: |-
-                        What a `Retain` policy had left here when the owner took the key. Releasing the key puts this back, in place of
-                        `previous`.
+                        The tag that a `Retain` policy had left under this key when the owner took it over. If the
+                        owner gives the key up, this is put back instead of `previous`.
                       nullable: true
                       properties:
                         policy:
@@ -1049,10 +1135,12 @@ spec:
                           - Script
                           type: string
                         superseded:
-                          description: A required key has had a better value since, and no longer takes this one.
+                          description: |-
+                            The key is required, and has since had a value from a better source. It no longer takes its
+                            value from this tag.
                           type: boolean
                         tag:
-                          description: The tag that was left; absent when the policy had removed the key.
+                          description: The tag that was left. It is absent if the policy had removed the key.
                           nullable: true
                           properties:
                             propagate:
@@ -1091,18 +1179,20 @@ spec:
                       - Script
                       type: string
                     succeededBy:
-                      description: >-
-                        The required keys that this removed alias was renamed to. They are not released
-                        before the alias is back.
+                      description: |-
+                        This key is a removed alias, and these are the required keys that it was renamed to. If the
+                        rename is reverted, they stay until the alias is back.
                       items:
                         type: string
                       type: array
                     unconfirmed:
-                      description: Writes recorded since then, which may or may not have arrived.
+                      description: >-
+                        The writes that were recorded after `confirmed`. They may or may not have
+                        arrived.
                       items:
                         properties:
                           tag:
-                            description: The tag that was put there; absent when the key was removed on purpose.
+                            description: The tag that was written. It is absent if the controller removed the key.
                             nullable: true
                             properties:
                               propagate:
@@ -1131,9 +1221,9 @@ spec:
                     package offers.
                   format: date-time
                   type: string
-                description: >-
-                  When a label or taint left the node group, by its tag's key. It is not learned
-                  back from older nodes.
+                description: |-
+                  When a label or taint was removed from the node group, by the key of its tag. The controller
+                  does not learn it again from nodes that are older than that.
                 type: object
               nodeGroup:
                 description: The node group's name.
@@ -1143,9 +1233,9 @@ spec:
                 nullable: true
                 properties:
                   dormant:
-                    description: >-
-                      The policy left under `Retain`. Nothing changes until it applies again or
-                      another policy wants this.
+                    description: |-
+                      The policy had `deletionPolicy: Retain`, and was deleted or stopped selecting the group.
+                      Nothing changes until it selects the group again, or another policy wants the same thing.
                     type: boolean
                   policy:
                     description: The policy's name.
@@ -1161,9 +1251,9 @@ spec:
                   type: string
                 type: array
               shared:
-                description: >-
-                  Amounts and hardware labels from similar groups, until a node of this group's
-                  first instance type has run.
+                description: |-
+                  Amounts and hardware labels that similar groups have learned. They stand in until this group
+                  has run a node of its first instance type.
                 nullable: true
                 properties:
                   labels:
@@ -1191,13 +1281,13 @@ spec:
             type: object
             x-kubernetes-map-type: atomic
           status:
-            description: The group's full report, over all policies.
+            description: What the controller found on this group, for all policies together.
             nullable: true
             properties:
               drift:
-                description: >-
-                  What differs now. Of instances, volumes and network interfaces, the first 50
-                  entries.
+                description: |-
+                  The tags that differ from what the policies want. For instances, volumes and network
+                  interfaces, only the first 50 are listed.
                 items:
                   properties:
                     found:
@@ -1209,8 +1299,8 @@ spec:
                       type: string
                     kind:
                       description: |-
-                        `Missing`: not there. `Changed`: another value. `Stale`: there, but no longer wanted. `Propagation`: the right
-                        value with the wrong PropagateAtLaunch.
+                        `Missing`: the tag is not there. `Changed`: it has another value. `Stale`: it is there, but
+                        no longer wanted. `Propagation`: it has the right value, but the wrong PropagateAtLaunch.
                       enum:
                       - Missing
                       - Changed
@@ -1224,9 +1314,9 @@ spec:
                       description: The policy that this concerns.
                       type: string
                     resource:
-                      description: >-
-                        The id of an instance, volume or network interface, or the name of the priority
-                        ConfigMap. Absent for the ASG.
+                      description: |-
+                        The id of an instance, volume or network interface, or the name of the priority ConfigMap.
+                        It is absent if the tag is on the ASG.
                       nullable: true
                       type: string
                     want:
@@ -1265,10 +1355,10 @@ spec:
                   type: object
                 type: array
               nodeSeen:
-                description: Whether a settled node has been learned from.
+                description: Whether the controller has learned from a real node of this group.
                 type: boolean
               state:
-                description: "`Failed`, `Pending`, `Drifted` or `InSync`: the worst over all policies."
+                description: The group's worst state under any policy.
                 enum:
                 - InSync
                 - Drifted
@@ -1279,7 +1369,7 @@ spec:
                 additionalProperties:
                   properties:
                     policy:
-                      description: The policy that wins the key.
+                      description: The policy that decides this key.
                       type: string
                     propagate:
                       description: "Whether new instances get the tag: its PropagateAtLaunch."
@@ -1314,7 +1404,7 @@ spec:
                   - source
                   - value
                   type: object
-                description: The tags that a policy wins, by key.
+                description: The tags that policies want on the ASG, by key.
                 type: object
               tagsUsed:
                 description: How many of the ASG's 50 tags are in use, such as `12/50`.

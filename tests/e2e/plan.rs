@@ -227,5 +227,6 @@ fn a_long_read_shows_progress_on_standard_error() {
 #[test]
 fn the_help_has_no_space_after_its_sentences() {
     let (_, help, _) = ran(Command::new(binary()).env_clear().args(["plan", "--help"]));
-    assert_mentions(help, &["and writes nothing.\nExits with 0"]);
+    assert_mentions(&help, &["\nOnly reads. Exits with 0"]);
+    assert!(!help.contains(" \n"), "{help}");
 }

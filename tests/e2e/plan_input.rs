@@ -211,7 +211,7 @@ fn a_refusal_has_the_file_the_line_and_the_field() {
         (
             "kind: NodeGroupTagPolicy\n",
             "",
-            "FILE:3: this is no Kubernetes object",
+            "FILE:3: this is not a Kubernetes object",
         ),
         ("    Place", "    Place: a\n    Place", "line 11"),
         ("    Place", "\tPlace", "line 10"),

@@ -103,7 +103,7 @@ fn on_the_charts_rbac_a_user_who_can_read_only_the_namespace_sees_the_answer() {
             "Warning",
             "NoNodeGroup",
             "Closest: gpu-a",
-            "a g5.xlarge has 1",
+            "each g5.xlarge has 1",
             "{prune: true}",
         ],
     );
@@ -232,6 +232,6 @@ fn without_an_overdue_pod_nothing_is_read_and_a_refused_read_costs_only_its_own_
     wait_for_note(&it, "large", 0);
     wait_until("a third round", || rounds() >= 3);
     assert_eq!(it.aws.count("DescribeScalingActivities"), 1);
-    controller.wait_for_log("pods are not told of failed launches");
+    controller.wait_for_log("Events on pending pods cannot mention a failed launch");
     it.kube.wait_for_reason("zero", "InSync");
 }

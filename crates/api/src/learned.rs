@@ -14,15 +14,15 @@ pub struct Learned {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, BTreeMap<String, String>>,
 
-    /// Labels that the settled nodes had. One that a young node lacks stays.
+    /// The labels that the nodes had. A label is not forgotten because a young node lacks it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 
-    /// Taints that every settled node had, as `value:Effect` by key.
+    /// The taints that every node had, as `value:Effect` by key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub taints: BTreeMap<String, String>,
 
-    /// Labels, taints and resources that the group's settings or tags named, and that no settled node had.
+    /// Labels, taints and resources that the group's settings or tags named, but that no node had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub contradicted: Vec<Contradiction>,
 
@@ -38,7 +38,7 @@ pub struct Learned {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_options: Option<String>,
 
-    /// When those last changed. The amount of CPU is not learned from older nodes.
+    /// When the `CpuOptions` last changed. The amount of CPU is not learned from older nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_options_changed_at: Option<Time>,
 
@@ -46,11 +46,11 @@ pub struct Learned {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub zone_ids: BTreeMap<String, String>,
 
-    /// A hash of the user's user data.
+    /// A hash of the user data in the group's launch template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_data: Option<String>,
 
-    /// When that last changed. What user data can set is not learned from older nodes.
+    /// When the user data last changed. What user data can set is not learned from older nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_data_changed_at: Option<Time>,
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{PolicyStatus, limits, schema};
 
-/// Which node groups to tag, and with what. Each absent section means "leave that alone".
+/// Which node groups to tag, and with what. Only `selector` is required.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "nodegroup-tagger.dev",
@@ -53,48 +53,66 @@ use crate::{PolicyStatus, limits, schema};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(!deny_unknown_fields, extend("x-kubernetes-validations" = schema::spec_rules()))]
 pub struct PolicySpec {
-    /// The node groups that this policy applies to. `{}` is every managed node group of the cluster. A group must
-    /// match every field that is set.
+    /// Chooses the node groups that this policy applies to. `{}` chooses every managed node group
+    /// of the cluster. If you set several fields, a group must match all of them.
+    /// Example: `selector: {}`
     pub selector: Selector,
 
-    /// `Enforce` writes tags. `Audit` writes nothing, reports what `Enforce` would change, and freezes the keys that
-    /// this policy already owns: it is both the dry run and the pause button.
+    /// With `Enforce`, the controller writes the tags. With `Audit`, it writes nothing, and reports
+    /// what `Enforce` would change. Audit also pauses a policy: the tags that the policy has
+    /// already written stay as they are.
+    /// Example: `mode: Audit`
     #[serde(default)]
     pub mode: Mode,
 
-    /// When policies want the same key, the higher precedence wins; then a value that is set over one that is copied; then
-    /// the first policy name.
+    /// Decides between policies that want the same key: the higher number wins. If the numbers are
+    /// equal, a value that a policy sets beats one that a policy copies or works out. After that,
+    /// the policy whose name comes first wins. A value in `tags` wins over `requiredTags` at any
+    /// precedence.
+    /// Example: `precedence: 10`
     #[serde(default)]
     #[schemars(range(min = i32::MIN, max = i32::MAX))]
     pub precedence: i32,
 
-    /// What happens to a group's tags once this policy is deleted or stops selecting it. `Retain` leaves them.
-    /// `Delete` puts back what was there before.
+    /// What happens to a group's tags when you delete this policy, or when it stops selecting the
+    /// group. With `Retain`, the tags stay. With `Delete`, the controller removes the tags that it
+    /// added, and puts back the values that it overwrote.
+    /// Example: `deletionPolicy: Delete`
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
 
-    /// What to do when someone else's tag already has a wanted key. `Overwrite` replaces it and remembers it. `Keep`
-    /// leaves it and reports `KeptExisting`.
+    /// What happens if another tool or a person has already set a key to another value. With
+    /// `Overwrite`, the controller replaces the value, and records the old one. With `Keep`, it
+    /// leaves the value, and reports the finding `KeptExisting`. `Keep` does not bring back a value
+    /// that this policy has already overwritten.
+    /// Example: `existingTags: Keep`
     #[serde(default)]
     pub existing_tags: ExistingTags,
 
-    /// Tags for the ASG and the instances that it launches from now on. A value may use `$(cluster)`, `$(nodeGroup)`,
-    /// `$(label:NAME)` and `$(tag:KEY)`; `$$(` is a literal `$(`.
+    /// Tags for the ASG, which passes them on to the instances that it launches from now on. A
+    /// value may use the placeholders `$(cluster)`, `$(nodeGroup)`, `$(label:NAME)` and
+    /// `$(tag:KEY)`. Write `$$(` for a literal `$(`.
+    /// Example: `tags: {CostCenter: "4711", Name: "$(cluster)-$(nodeGroup)"}`
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::tags")]
     pub tags: BTreeMap<String, String>,
 
-    /// Tags for the ASG alone, with the same placeholders as `tags`. Cluster Autoscaler's per-group options go here.
+    /// Tags for the ASG alone, which do not reach instances. They take the same placeholders as
+    /// `tags`. Cluster Autoscaler's per-group options go here.
+    /// Example: `groupOnlyTags: {Backup: none}`
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::group_only_tags")]
     pub group_only_tags: BTreeMap<String, String>,
 
-    /// Copies tags that the node group already has elsewhere onto its ASG.
+    /// Copies tags from the node group, or from its launch template, to the ASG.
+    /// Example: `inherit: {nodeGroupTags: true}`
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherit: Option<Inherit>,
 
-    /// Keys that every selected group must have a value for. The value is looked for in the launch template, on the
-    /// node group and on the ASG, and written to the ASG. The condition `Compliant` says whether all have one.
+    /// Keys that every selected group must have, each group with its own value. The controller
+    /// looks for the value in the launch template, on the node group and on the ASG, in that order,
+    /// and writes it to the ASG. The condition `Compliant` says whether every group has a value.
+    /// Example: `requiredTags: [{key: CostCenter, aliases: [cost-center], allowed: ["4???"]}]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(
         length(max = limits::TAGS),
@@ -102,18 +120,24 @@ pub struct PolicySpec {
     )]
     pub required_tags: Vec<RequiredTag>,
 
-    /// Globs over keys to remove from the ASG, unless a policy wants them. They come back when the glob is dropped.
+    /// Keys to remove from the ASG, as globs. A key that some policy wants is not removed. If you
+    /// take a glob out of this list, the removed tags come back.
+    /// Example: `removeTags: [cost-center, "legacy-*"]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::remove_tags")]
     pub remove_tags: Vec<String>,
 
-    /// Also gives this policy's `tags`, required and inherited tags to running `Instances`, and to the `Volumes` and
-    /// `NetworkInterfaces` that are deleted with them. Tags are added and corrected there, never removed.
+    /// Also writes this policy's `tags`, required tags and inherited tags to the group's running
+    /// instances, and to the volumes and network interfaces that are deleted with those instances.
+    /// There the controller adds and overwrites tags, but never removes one or puts an old value
+    /// back. Its role needs `iam-policy --also-tag`.
+    /// Example: `alsoTag: [Instances, Volumes]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST))]
     pub also_tag: Vec<ResourceKind>,
 
     /// What Cluster Autoscaler should know about the selected groups.
+    /// Example: `autoscaler: {nodeTemplate: {}}`
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaler: Option<Autoscaler>,
 }
@@ -122,39 +146,48 @@ pub struct PolicySpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct Selector {
-    /// Globs (`*` and `?`) over the whole node group name. Any may match.
+    /// The node group's name must match one of these globs. A glob matches the whole name: `*`
+    /// stands for any text, and `?` for one character.
+    /// Example: `names: ["gpu-*", batch]`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub names: Option<Vec<String>>,
 
-    /// Globs over the names of node groups to leave out.
+    /// The node group's name must match none of these globs.
+    /// Example: `excludeNames: ["*-canary"]`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub exclude_names: Option<Vec<String>>,
 
-    /// Globs over instance types, such as `g5.*`. Any of the group's types may match.
+    /// One of the group's instance types must match one of these globs.
+    /// Example: `instanceTypes: ["g5.*"]`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub instance_types: Option<Vec<String>>,
 
-    /// Kubernetes labels that the node group must have in EKS. `eks.amazonaws.com/capacityType` and
-    /// `eks.amazonaws.com/nodegroup` are among them.
+    /// The node group must have these Kubernetes labels in EKS. Every managed group has the labels
+    /// `eks.amazonaws.com/capacityType` and `eks.amazonaws.com/nodegroup`.
+    /// Example: `matchLabels: {eks.amazonaws.com/capacityType: SPOT}`
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::selector_map")]
     pub match_labels: BTreeMap<String, String>,
 
-    /// Requirements on the same labels, as in any Kubernetes label selector.
+    /// The node group's labels must meet these requirements, as in any Kubernetes label selector.
+    /// Example: `matchExpressions: [{key: tier, operator: In, values: [batch, ci]}]`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST))]
     pub match_expressions: Option<Vec<Expression>>,
 
-    /// AWS tags that the node group itself must have.
+    /// The node group itself must have these AWS tags.
+    /// Example: `matchTags: {Team: ml}`
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::selector_map")]
     pub match_tags: BTreeMap<String, String>,
 
-    /// `Managed` (the default) is EKS's node groups. `SelfManaged` is other ASGs that are tagged
-    /// `kubernetes.io/cluster/<cluster>=owned`.
+    /// The kinds of group to select. `Managed` means EKS managed node groups. `SelfManaged` means
+    /// other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs a role from
+    /// `iam-policy --self-managed`.
+    /// Example: `kinds: [Managed, SelfManaged]`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), extend("default" = ["Managed"]))]
     pub kinds: Option<Vec<GroupKind>>,
@@ -168,7 +201,7 @@ pub struct Expression {
     #[schemars(length(min = 1, max = limits::NAME))]
     pub key: String,
 
-    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    /// How the label is tested.
     pub operator: Operator,
 
     /// The values for `In` and `NotIn`.
@@ -185,17 +218,18 @@ pub struct RequiredTag {
     #[schemars(length(min = 1, max = limits::KEY))]
     pub key: String,
 
-    /// Other keys that may hold the value, tried in order after the key itself.
+    /// Other spellings of the key. Wherever the key itself has no value, these are tried in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::KEY)))]
     pub aliases: Vec<String>,
 
-    /// Globs over the values that are allowed. If absent, any is.
+    /// The values that are allowed, as globs. Without this field, any value is allowed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), inner(length(min = 1, max = limits::VALUE)))]
     pub allowed: Option<Vec<String>>,
 
-    /// Written where no value is found, and never over one. It may use the placeholders of `tags`.
+    /// The value for a group that has none. It never replaces a group's own value. It takes the
+    /// same placeholders as `tags`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::VALUE))]
     pub default: Option<String>,
@@ -205,16 +239,22 @@ pub struct RequiredTag {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct Inherit {
-    /// Copies the node group's own AWS tags. Reserved and Cluster Autoscaler keys are skipped.
+    /// Copies the node group's own AWS tags. Keys that belong to AWS, EKS or Cluster Autoscaler are
+    /// skipped.
+    /// Example: `nodeGroupTags: true`
     #[serde(default)]
     pub node_group_tags: bool,
 
-    /// Copies the instance tags of the launch template version that the group uses. They beat the node group's tags,
-    /// and are not propagated, since instances get them from the template.
+    /// Copies the instance tags of the launch template version that the group uses. If the node
+    /// group has the same key, the launch template wins. These copies are not propagated, because
+    /// instances get them from the template.
+    /// Example: `launchTemplateTags: true`
     #[serde(default)]
     pub launch_template_tags: bool,
 
-    /// Globs over keys not to copy. This also stops copies by policies of the same or lower precedence.
+    /// Keys not to copy, as globs. This also stops other policies from copying them, unless those
+    /// have a higher `precedence`.
+    /// Example: `exclude: ["alpha.eksctl.io/*"]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub exclude: Vec<String>,
@@ -224,18 +264,24 @@ pub struct Inherit {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct Autoscaler {
-    /// `Enabled` adds whichever of the two auto-discovery tags is missing. `Disabled` removes both, which hides the
-    /// group from Cluster Autoscaler, and requires `deletionPolicy: Delete`.
+    /// Cluster Autoscaler finds an ASG by two discovery tags. `Enabled` adds whichever is missing.
+    /// `Disabled` removes both, which hides the group from the autoscaler. `Disabled` requires
+    /// `deletionPolicy: Delete`.
+    /// Example: `discovery: Enabled`
     #[serde(skip_serializing_if = "Option::is_none")]
     pub discovery: Option<Discovery>,
 
-    /// The groups' rank in the priority expander's ConfigMap. The highest is tried first; unranked groups have 0.
+    /// The rank of the selected groups for Cluster Autoscaler's priority expander, from 1 upwards.
+    /// The autoscaler tries the highest rank first. A group without a rank has 0.
+    /// Example: `expanderPriority: 50`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = i32::MAX))]
     pub expander_priority: Option<i32>,
 
-    /// Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like. `{}` is the usual
-    /// value: labels and taints then come from EKS and user data, and resources from live nodes or the instance type.
+    /// Writes the tags that tell Cluster Autoscaler what a node of an empty group would look like.
+    /// `{}` is usually enough. The controller then takes labels and taints from EKS and from user
+    /// data, and resources from real nodes or from the instance type.
+    /// Example: `nodeTemplate: {}`
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_template: Option<NodeTemplate>,
 }
@@ -244,32 +290,44 @@ pub struct Autoscaler {
 #[serde(deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct NodeTemplate {
-    /// Labels that the nodes will have, beyond those that EKS knows.
+    /// Labels that you know the nodes will have, and that EKS does not know. Every selected group
+    /// gets their tags.
+    /// Example: `labels: {role: ci}`
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::labels")]
     pub labels: BTreeMap<String, String>,
 
-    /// Taints that the nodes will have, beyond those that EKS knows.
+    /// Taints that you know the nodes will have, and that EKS does not know. Every selected group
+    /// gets their tags.
+    /// Example: `taints: [{key: dedicated, value: ci, effect: NoSchedule}]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST))]
     pub taints: Vec<Taint>,
 
-    /// Allocatable resources that the nodes will have, such as `nvidia.com/gpu: 4` or `memory: 30Gi`.
+    /// Allocatable resources that you know the nodes will have. Every selected group gets their
+    /// tags.
+    /// Example: `resources: {nvidia.com/gpu: 4, memory: 30Gi}`
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::resources")]
     pub resources: BTreeMap<String, IntOrString>,
 
-    /// Globs over label, taint and resource names to leave out, unless a policy declares them.
+    /// Labels, taints and resources that get no tag unless a policy declares them, as globs over
+    /// their names. The name `csi-driver` stands for the tag that lists CSI drivers.
+    /// Example: `exclude: [example.com/booting]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub exclude: Vec<String>,
 
-    /// What to learn from the group's live nodes, and keep when it is at zero.
+    /// Chooses which of a real node's resources, labels and taints get a tag. The controller
+    /// remembers them for the time when the group is at zero.
+    /// Example: `learn: {labels: [nvidia.com/gpu.product]}`
     #[serde(default)]
     pub learn: Learn,
 
-    /// Removes someone else's node-template tags that are shown to be false (`StaleTemplateTag`), or writes over them.
-    /// They are put back when this is turned off.
+    /// Corrects or removes node-template tags that someone else wrote, if the controller has
+    /// evidence that they are false. By default, it only reports them as `StaleTemplateTag`. If
+    /// you turn this off again, the tags come back.
+    /// Example: `prune: true`
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub prune: bool,
 }
@@ -278,15 +336,21 @@ pub struct NodeTemplate {
 #[serde(default, deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct Learn {
-    /// Globs over the names of allocatable resources.
+    /// The resources whose amounts are taken from real nodes, as globs over their names. Other
+    /// resources keep the controller's estimate.
+    /// Example: `resources: [ephemeral-storage, "nvidia.com/*"]`
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub resources: Vec<String>,
 
-    /// Globs over the names of labels that get a tag even if no pending pod asks for them.
+    /// The labels that always get a tag, as globs over their names. Any other label gets a tag when
+    /// a pending pod asks for it.
+    /// Example: `labels: [nvidia.com/gpu.product]`
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub labels: Vec<String>,
 
-    /// Globs over the keys of taints, such as those that a boot script sets.
+    /// The taints that get a tag, as globs over their keys. Use this for taints that a boot script
+    /// or an operator sets.
+    /// Example: `taints: [dedicated]`
     #[schemars(length(max = limits::LIST), inner(length(min = 1, max = limits::NAME)))]
     pub taints: Vec<String>,
 }
@@ -314,7 +378,7 @@ pub struct Taint {
     #[schemars(length(max = limits::LABEL_VALUE), pattern(limits::LABEL_VALUE_PATTERN))]
     pub value: String,
 
-    /// `NoSchedule`, `NoExecute` or `PreferNoSchedule`, spelled as in Kubernetes rather than as in EKS.
+    /// The taint's effect, spelled as in Kubernetes and not as in EKS.
     pub effect: Effect,
 }
 

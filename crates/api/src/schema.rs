@@ -120,7 +120,7 @@ pub fn remove_tags(_: &mut SchemaGenerator) -> Schema {
             "maxLength": NAME,
             "x-kubernetes-validations": [{
                 "rule": format!("self.matches(r'{NARROW_GLOB_PATTERN}')"),
-                "message": "must have two characters that are not wildcards",
+                "message": "must have at least two characters that are not wildcards",
             }],
         },
     })

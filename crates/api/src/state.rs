@@ -12,7 +12,8 @@ use crate::{
     learned::{Learned, Shared},
 };
 
-/// What cannot be read back from AWS: which tags are the controller's, and what it learned from nodes. Back it up.
+/// Which tags the controller owns, what they replaced, and what it has learned from nodes. None of
+/// this can be read back from AWS, so include it in your backups.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "nodegroup-tagger.dev",
@@ -20,7 +21,7 @@ use crate::{
     kind = "NodeGroupTagState",
     shortname = "ngts",
     status = "StateStatus",
-    doc = "The ledger and the full report of one Auto Scaling group (ASG). Only the controller writes it.",
+    doc = "The controller's record of one Auto Scaling group (ASG). Only the controller writes it.",
     printcolumn(name = "Node-Group", type_ = "string", json_path = ".spec.nodeGroup"),
     printcolumn(name = "ASG", type_ = "string", json_path = ".spec.asgName"),
     printcolumn(name = "Tags", type_ = "string", json_path = ".status.tagsUsed"),
@@ -42,7 +43,7 @@ pub struct StateSpec {
     /// The node group's name.
     pub node_group: String,
 
-    /// The EKS cluster's ARN. A state of another cluster is ignored.
+    /// The EKS cluster's ARN. The controller ignores a state that belongs to another cluster.
     pub cluster_arn: String,
 
     /// The ASG's name.
@@ -63,11 +64,12 @@ pub struct StateSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_owner: Option<Owner>,
 
-    /// What the group's settled nodes had.
+    /// What the group's nodes really had, once they had been Ready for two minutes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub learned: Option<Learned>,
 
-    /// Amounts and hardware labels from similar groups, until a node of this group's first instance type has run.
+    /// Amounts and hardware labels that similar groups have learned. They stand in until this group
+    /// has run a node of its first instance type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<Shared>,
 
@@ -75,7 +77,8 @@ pub struct StateSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requested_labels: Vec<String>,
 
-    /// When a label or taint left the node group, by its tag's key. It is not learned back from older nodes.
+    /// When a label or taint was removed from the node group, by the key of its tag. The controller
+    /// does not learn it again from nodes that are older than that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub left_group: BTreeMap<String, Time>,
 }
@@ -91,7 +94,7 @@ pub struct Tag {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Written {
-    /// The tag that was put there; absent when the key was removed on purpose.
+    /// The tag that was written. It is absent if the controller removed the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<Tag>,
 }
@@ -101,7 +104,8 @@ pub struct Owner {
     /// The policy's name.
     pub policy: String,
 
-    /// The policy left under `Retain`. Nothing changes until it applies again or another policy wants this.
+    /// The policy had `deletionPolicy: Retain`, and was deleted or stopped selecting the group.
+    /// Nothing changes until it selects the group again, or another policy wants the same thing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dormant: bool,
 }
@@ -120,28 +124,31 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<Written>,
 
-    /// Writes recorded since then, which may or may not have arrived.
+    /// The writes that were recorded after `confirmed`. They may or may not have arrived.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<Written>,
 
-    /// The last tag seen here that was not the controller's. Releasing the key puts it back.
+    /// The last tag under this key that the controller did not write. It is put back when no policy
+    /// wants the key any more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<Tag>,
 
-    /// The node group had this label or taint. Once it leaves, the tag is deleted and `previous` is not put back.
+    /// The tag stands for a label or taint of the node group. If that is removed from the node
+    /// group, the tag is deleted, and `previous` is not put back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_node_group: bool,
 
-    /// The policy under whose `prune` the previous tag was found stale. It then counts as absent.
+    /// The policy whose `prune` found the previous tag to be false. That tag then counts as absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pruned_by: Option<String>,
 
-    /// What a `Retain` policy had left here when the owner took the key. Releasing the key puts this back, in place of
-    /// `previous`.
+    /// The tag that a `Retain` policy had left under this key when the owner took it over. If the
+    /// owner gives the key up, this is put back instead of `previous`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retained: Option<Box<RetainedTag>>,
 
-    /// The required keys that this removed alias was renamed to. They are not released before the alias is back.
+    /// This key is a removed alias, and these are the required keys that it was renamed to. If the
+    /// rename is reverted, they stay until the alias is back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub succeeded_by: Vec<String>,
 
@@ -160,11 +167,12 @@ pub struct RetainedTag {
     /// Where its value came from.
     pub source: Source,
 
-    /// The tag that was left; absent when the policy had removed the key.
+    /// The tag that was left. It is absent if the policy had removed the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<Tag>,
 
-    /// A required key has had a better value since, and no longer takes this one.
+    /// The key is required, and has since had a value from a better source. It no longer takes its
+    /// value from this tag.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub superseded: bool,
 }
@@ -239,7 +247,8 @@ impl Entry {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct KeyHistory {
-    /// The last value that was found for the key while it was required. It is never a default or a retained value.
+    /// The last value that was found for the key while it was required. It is never a default, or a
+    /// value that a `Retain` policy left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remembered: Option<String>,
 
@@ -255,7 +264,8 @@ pub struct KeyHistory {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Tag>,
 
-    /// The required key that kept `removeTags` from taking this key, which is its alias.
+    /// This key is an alias, and `removeTags` has not removed it, because the required key that is
+    /// named here does not have its value yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needed_for: Option<String>,
 
@@ -286,25 +296,26 @@ pub enum Source {
     Script,
 }
 
-/// The group's full report, over all policies.
+/// What the controller found on this group, for all policies together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct StateStatus {
-    /// `Failed`, `Pending`, `Drifted` or `InSync`: the worst over all policies.
+    /// The group's worst state under any policy.
     pub state: GroupState,
 
     /// How many of the ASG's 50 tags are in use, such as `12/50`.
     pub tags_used: String,
 
-    /// Whether a settled node has been learned from.
+    /// Whether the controller has learned from a real node of this group.
     pub node_seen: bool,
 
-    /// The tags that a policy wins, by key.
+    /// The tags that policies want on the ASG, by key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, Wanted>,
 
-    /// What differs now. Of instances, volumes and network interfaces, the first 50 entries.
+    /// The tags that differ from what the policies want. For instances, volumes and network
+    /// interfaces, only the first 50 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drift: Vec<OfPolicy<Drift>>,
 
@@ -329,7 +340,7 @@ pub struct Wanted {
     #[serde(flatten)]
     pub tag: Tag,
 
-    /// The policy that wins the key.
+    /// The policy that decides this key.
     pub policy: String,
 
     /// Where the value comes from.

@@ -6,71 +6,76 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits;
 
-/// What the controller found in its latest pass.
+/// What the controller found when it last read the policy's node groups.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
-    /// The generation of the spec that this status describes; -1 before the first pass.
+    /// The generation of the spec that this status describes. It is -1 until the controller has
+    /// seen the policy.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
 
-    /// The last value of the annotation `nodegroup-tagger.dev/reconcile-requested-at` that was acted on.
+    /// The last value of the annotation `nodegroup-tagger.dev/reconcile-requested-at` that the
+    /// controller has acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,
 
-    /// The approval codes of the last five specs that were let through under `--max-changed-groups`, newest first.
-    /// These specs are not held again.
+    /// The approval codes of the last five specs that were approved or needed no approval, newest
+    /// first. These specs are not held again. The list is kept only while the controller has
+    /// `--max-changed-groups`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LET_THROUGH))]
     pub let_through: Vec<String>,
 
-    /// Node groups that the selector matches. Each also counts in the first of `failed`, `pending`, `drifted` and
-    /// `inSync` that fits.
+    /// How many node groups the selector matches. Each of them also counts in one of `failed`,
+    /// `pending`, `drifted` and `inSync`: the first that applies.
     #[serde(default)]
     pub matched: i32,
 
-    /// Groups that could not be read, or where a wanted tag could not be written.
+    /// How many groups could not be read, or have a tag that could not be written.
     #[serde(default)]
     pub failed: i32,
 
-    /// Groups whose ASG EKS has not made yet.
+    /// How many groups are still waiting for EKS to make their ASG.
     #[serde(default)]
     pub pending: i32,
 
-    /// Groups where a wanted change is not made yet.
+    /// How many groups have tags that differ from what the policy wants.
     #[serde(default)]
     pub drifted: i32,
 
-    /// Groups that hold all that this policy wins.
+    /// How many groups need no change for this policy.
     #[serde(default)]
     pub in_sync: i32,
 
-    /// Findings that can keep a group at zero, such as `StaleTemplateTag` and `NotDiscovered`. Absent before the first
-    /// pass.
+    /// How many findings could leave a group stuck at zero, such as `StaleTemplateTag` and
+    /// `NotDiscovered`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warnings: Option<i32>,
 
-    /// Whether the controller sees pending pods, and so writes the labels that they ask for. Absent without a
-    /// `nodeTemplate`.
+    /// Whether the controller watches pending pods, so that it can tag the labels that they ask
+    /// for. Only a policy with a `nodeTemplate` has this field.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub watching_pods: Option<bool>,
 
-    /// What differs now: the first 50 entries. The rest is in each group's NodeGroupTagState.
+    /// The first 50 tags that differ from what the policy wants. Each group's NodeGroupTagState has
+    /// the rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::REPORTED))]
     pub drift: Vec<Drift>,
 
-    /// The last 20 tags that someone else changed and the controller restored, newest first.
+    /// The last 20 ASG tags that someone else changed and the controller restored, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::REPAIRS))]
     pub recent_repairs: Vec<Repair>,
 
-    /// Problems and advice, each with its remedy: the first 50, worst first.
+    /// The first 50 problems and pieces of advice, worst first. Each has its remedy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::REPORTED))]
     pub findings: Vec<Finding>,
 
-    /// `Ready`, `Drifted`, `Reconciling` and `Stalled`.
+    /// The conditions `Ready`, `Drifted`, `Reconciling` and `Stalled`. A policy with `requiredTags`
+    /// also has `Compliant`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(
         length(max = 8),
@@ -89,15 +94,16 @@ pub struct Drift {
     /// The node group's name.
     pub node_group: String,
 
-    /// The id of an instance, volume or network interface, or the name of the priority ConfigMap. Absent for the ASG.
+    /// The id of an instance, volume or network interface, or the name of the priority ConfigMap.
+    /// It is absent if the tag is on the ASG.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
 
     /// The tag's key.
     pub key: String,
 
-    /// `Missing`: not there. `Changed`: another value. `Stale`: there, but no longer wanted. `Propagation`: the right
-    /// value with the wrong PropagateAtLaunch.
+    /// `Missing`: the tag is not there. `Changed`: it has another value. `Stale`: it is there, but
+    /// no longer wanted. `Propagation`: it has the right value, but the wrong PropagateAtLaunch.
     pub kind: DriftKind,
 
     /// The value that should be there.

@@ -31,24 +31,21 @@ pub enum Fault {
     #[error("was denied ({0}).")]
     Denied(String),
     #[error(
-        "was throttled, and will be tried again. \
-         If this lasts, lower --aws-rate or raise --poll-interval."
+        "was throttled. If this lasts, lower --aws-rate, or raise the controller's \
+         --poll-interval."
     )]
     Throttled,
-    #[error(
-        "got no answer in time, and will be tried again. \
-         If this lasts, check the network path to AWS."
-    )]
+    #[error("got no answer in time. If this lasts, check the network path to AWS.")]
     TimedOut,
     #[error("did not reach AWS ({0}). Check the region, DNS, and any proxy or VPC endpoint.")]
     Unreachable(String),
-    #[error("failed inside AWS ({0}), and will be tried again.")]
+    #[error("failed inside AWS ({0}). If this lasts, check the AWS Health Dashboard.")]
     Server(String),
     #[error("found nothing ({0}). Check that it still exists.")]
     NotFound(String),
-    #[error("would pass the limit on tags ({0}). Remove some tags.")]
+    #[error("would exceed the limit on tags ({0}). Remove some tags.")]
     TooManyTags(String),
-    #[error("was refused ({0}), and will be tried again.")]
+    #[error("was refused ({0}).")]
     Refused(String),
 }
 

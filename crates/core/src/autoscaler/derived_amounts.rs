@@ -1,6 +1,6 @@
 //! The resources that can be worked out before any node has run, other than storage.
 //!
-//! `docs/scale-from-zero.md` gives the reasons for the formulas.
+//! `docs/internals/node-formulas.md` gives the reasons for the formulas.
 
 use super::{
     fact::Estimate,

@@ -88,7 +88,7 @@ fn on_label(node: &RealNode, name: &str, value: &str) -> Evidence {
         }
     }
     if is_contradicted(node.facts, TemplateTagKind::Label, name, value) {
-        return Evidence::against("no settled node had that label with that value");
+        return Evidence::against("the group's nodes did not have that label with that value");
     }
     Evidence::for_if(node.labels.according_to(FactSource::Learned, name) == Some(&value))
 }
@@ -98,7 +98,7 @@ fn on_taint(node: &RealNode, key: &str, value: &str) -> Evidence {
         return Evidence::against("nodes remove that taint as they start");
     }
     if is_contradicted(node.facts, TemplateTagKind::Taint, key, value) {
-        return Evidence::against("no settled node had that taint");
+        return Evidence::against("the group's nodes did not have that taint");
     }
     if is_configured_or_learned(node, key, value) {
         return Evidence::For;
@@ -128,7 +128,7 @@ fn is_configured_or_learned(node: &RealNode, key: &str, tag_value: &str) -> bool
 
 fn on_resource(node: &RealNode, name: &str, value: &str) -> Evidence {
     let Some(amount) = Amount::parse(value) else {
-        return Evidence::against("its value is no quantity");
+        return Evidence::against("its value is not a quantity, such as 4 or 30Gi");
     };
     // A plugin may share one device among pods, so only "none" against "some" is a disagreement.
     let count = node.accelerator_count(name);
@@ -136,13 +136,13 @@ fn on_resource(node: &RealNode, name: &str, value: &str) -> Evidence {
         && amount.is_zero() != (count == 0)
     {
         let instance_type = plain_or_quoted(node.instance_type_name().unwrap_or_default());
-        return Evidence::against(format!("a {instance_type} has {count}"));
+        return Evidence::against(format!("each {instance_type} has {count}"));
     }
     if amount.is_zero() {
         return Evidence::for_if(count.is_some());
     }
     if is_contradicted(node.facts, TemplateTagKind::Resource, name, value) {
-        return Evidence::against("no settled node had that resource");
+        return Evidence::against("the group's nodes did not have that resource");
     }
     Evidence::for_if(count.is_some() || learned_amount(node, name).is_some())
 }

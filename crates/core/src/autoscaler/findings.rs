@@ -75,8 +75,8 @@ fn unknown_disk(
     }
     let message = format!(
         "{cause}, so this group does not scale up from zero for a pod that asks for {STORAGE}. \
-         Run a node once, or declare it under autoscaler.nodeTemplate.resources, in a policy that \
-         selects only this group."
+         Run a node once, or declare the amount under autoscaler.nodeTemplate.resources, in a \
+         policy that selects only this group."
     );
     let problem = Problem::new(Reason::UnknownDisk, message);
     Some(Finding::about(STORAGE, problem))
@@ -90,9 +90,8 @@ fn unknown_windows_build(
         return None;
     }
     let message = format!(
-        "the build of AMI type {:?} is not known. \
-         Declare {WINDOWS_BUILD} under autoscaler.nodeTemplate.labels, in a policy that selects \
-         only this group.",
+        "the Windows build of the AMI type {:?} is not known. Declare {WINDOWS_BUILD} under \
+         autoscaler.nodeTemplate.labels, in a policy that selects only this group.",
         facts.group.ami_type
     );
     let problem = Problem::new(Reason::UnknownWindowsBuild, message);
@@ -147,9 +146,10 @@ fn startup_taints(facts: GroupFacts<'_>) -> Vec<Finding<'_>> {
             continue;
         }
         let message = format!(
-            "Cluster Autoscaler reads the start-up taint {:?} from EKS, and then scales this group \
-             up from zero for no pod. Give that key to its --startup-taint flag, and then list it \
-             under autoscaler.nodeTemplate.exclude.",
+            "Cluster Autoscaler reads the start-up taint {:?} from EKS, so it does not scale \
+             this group up from zero for a pod that lacks the toleration. Give that key to the \
+             autoscaler's --startup-taint flag, and then list the key under \
+             autoscaler.nodeTemplate.exclude.",
             taint.key
         );
         let problem = Problem::new(Reason::StartupTaint, message);
@@ -194,7 +194,7 @@ fn why_not_learned_from(node: &Node, facts: GroupFacts) -> Option<&'static str> 
             "has a time that cannot be right, so nothing is learned from it. Check its clock."
         }
         Some(Implausibility::InvalidAmount) => {
-            "reports an amount that is no quantity, so nothing is learned from it. \
+            "reports an amount that is not a valid quantity, so nothing is learned from it. \
              Check its kubelet and device plugins."
         }
         Some(Implausibility::LargerThanItsType) => {
@@ -203,7 +203,7 @@ fn why_not_learned_from(node: &Node, facts: GroupFacts) -> Option<&'static str> 
         }
         None if node.is_settled(facts.snapshot.now) && node.instance_type().is_none() => {
             "has no label node.kubernetes.io/instance-type, so its resources are not learned. \
-             Check its cloud provider settings, or declare them under \
+             Check its cloud provider settings, or declare the resources under \
              autoscaler.nodeTemplate.resources, in a policy that selects only this group."
         }
         None => return None,
@@ -226,8 +226,8 @@ fn mixed_sizes(facts: GroupFacts) -> Option<Problem> {
         return None;
     }
     let message = format!(
-        "Cluster Autoscaler assumes that every node is a {assumed_name:?}, and the group also has \
-         another size: {}. Give each size a group of its own.",
+        "Cluster Autoscaler assumes that every node is of the type {assumed_name:?}, but the \
+         group also has another size: {}. Give each size a group of its own.",
         some_of(&other_sizes)
     );
     Some(Problem::new(Reason::MixedSizes, message))
@@ -269,13 +269,13 @@ pub(super) fn failed_reads(facts: GroupFacts) -> Vec<Problem> {
     if let Err(problem) = facts.assumed_type()
         && Some(problem) != launch_template_problem
     {
-        let cost = "what follows from the instance type is not derived";
+        let cost = "tags that depend on the instance type are not written";
         problems.push(problem.if_denied_costs(cost));
     }
     if let Err(problem) = facts.merged_user_data()
         && Some(problem) != launch_template_problem
     {
-        let cost = "what follows from the kubelet's settings is not derived";
+        let cost = "tags that depend on the kubelet's settings are not written";
         problems.push(problem.if_denied_costs(cost));
     }
     problems

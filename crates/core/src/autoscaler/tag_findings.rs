@@ -27,7 +27,7 @@ pub(super) fn kept_instead_of_estimate(
     if theirs == ours {
         return None;
     }
-    let kept = format!("tag {key:?} is someone else's, and is kept as {theirs:?}");
+    let kept = format!("tag {key:?} was set by someone else, and is kept as {theirs:?}");
     if let Some((TemplateTagKind::Resource, _)) = TemplateTagKind::of(key)
         && let Some(their_amount) = Amount::parse(theirs)
         && let Some(estimate) = Amount::parse(ours)
@@ -45,8 +45,8 @@ pub(super) fn kept_instead_of_estimate(
         }
     }
     let message = format!(
-        "{kept}, since {ours:?} is only an estimate. \
-         If the tag is wrong, remove it from the ASG."
+        "{kept}, because the controller's value {ours:?} is only an estimate. If the tag is \
+         wrong, remove it from the ASG."
     );
     Some(Problem::new(Reason::KeptExisting, message))
 }

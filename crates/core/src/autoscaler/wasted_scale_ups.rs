@@ -63,9 +63,10 @@ fn no_accelerator_label(node: &RealNode) -> Option<Finding<'static>> {
         return None;
     }
     let message = format!(
-        "its nodes have GPUs and lack the label {ACCELERATOR}, so Cluster Autoscaler does not wait \
-         for a new node's GPU, and one pod can cause two scale-ups. Give the node group that label, \
-         with the GPU's name as its value. A tag alone does not serve."
+        "its nodes have GPUs and lack the label {ACCELERATOR}, so Cluster Autoscaler does not \
+         wait for a new node's GPU, and one pod can cause two scale-ups. Give the node group that \
+         label, with the GPU's name as its value. An ASG tag is not enough, because the label \
+         must be on the real node."
     );
     let problem = Problem::new(Reason::NoAcceleratorLabel, message);
     Some(Finding::about(ACCELERATOR, problem))
@@ -92,9 +93,9 @@ pub(super) fn declared_but_absent(template: &NodeTemplate, facts: GroupFacts) ->
     }
     let finding = |what| {
         let message = format!(
-            "the policy declares the {what}, which is not what the group's nodes had, so a pod \
-             that needs it causes wasted scale-ups. Declare it only for the groups whose nodes \
-             have it."
+            "the policy declares the {what}, but the group's nodes did not have that. A pod that \
+             needs it causes wasted scale-ups. Declare it only for the groups whose nodes have \
+             it."
         );
         Problem::new(Reason::DeclaredButAbsent, message)
     };

@@ -101,8 +101,8 @@ impl GroupModel<'_> {
             ));
         }
         Remedy::new(format!(
-            "The policy {name:?} sets that tag on other groups too. Move the setting into a policy \
-             that selects only the groups of which it is true."
+            "The policy {name:?} sets that tag on other groups too. Move the setting into a \
+             policy that selects only the groups whose nodes really have it."
         ))
     }
 
@@ -149,8 +149,8 @@ impl GroupModel<'_> {
             return listing;
         }
         listing.followed_by(Remedy::new(
-            "No list is needed if the policy enforces and the controller watches pods (watchPods). \
-             The tag is then written once a pod that fits the group is pending.",
+            "You need not list the label if the policy enforces and the controller watches pods \
+             (watchPods). The tag is then written once a pod that fits the group is pending.",
         ))
     }
 

@@ -268,10 +268,11 @@ fn list_candidates(groups: &[&GroupModel]) -> Option<String> {
     match groups.len() {
         0 => None,
         _ if have_never_run => Some(format!(
-            "A group that has never run a node may have it without anyone knowing: {names}."
+            "A group that has never run a node might still have it: {names}."
         )),
         _ => Some(format!(
-            "Too little is known of some groups' nodes to rule it out: {names}."
+            "These groups might still have it, because too little is known of their nodes: \
+             {names}."
         )),
     }
 }

@@ -214,9 +214,9 @@ impl Judge<'_> {
         if !self.relying_on_eks.is_empty() {
             let groups: Vec<_> = self.relying_on_eks.iter().collect();
             notes.push(format!(
-                "The {} would scale up only if the autoscaler can read labels from EKS, for which its \
-                 role needs eks:DescribeNodegroup. That need ends once the controller has acted on \
-                 a policy with nodeTemplate: {{}}.",
+                "The {} would scale up only if the autoscaler can read labels from EKS, for \
+                 which its role needs eks:DescribeNodegroup. To remove that dependency, apply a \
+                 policy with nodeTemplate: {{}}.",
                 named("group", &groups)
             ));
         }

@@ -294,5 +294,5 @@ fn is_counted(node: &Node, rule: &Spread, pod: &Workload, needs: &PodNeeds) -> b
 
 fn not_modelled(feature: &str) -> Cause {
     Cause::not_modelled(feature)
-        .saying("Its namespaceSelector goes by labels, and those are not read.")
+        .saying("Its namespaceSelector chooses namespaces by their labels, which are not read.")
 }

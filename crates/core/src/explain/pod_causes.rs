@@ -48,7 +48,8 @@ fn meant_for_an_existing_node(pod: &Workload) -> Option<Cause> {
     let node = pod.state.nominated_node.as_ref()?;
     let cause = Cause::new(CauseReason::Ignored, "nominatedNodeName", AtFault::Pod)
         .saying(format!(
-            "The scheduler has nominated the pod to the node {node}, so the autoscaler adds none."
+            "The scheduler has nominated the pod to the node {node}, so the autoscaler adds no \
+             node for it."
         ))
         .advising("Wait for the pods that are being evicted from that node to stop.");
     Some(cause)

@@ -27,7 +27,7 @@ impl GroupModel<'_> {
             }
             (_, Some(count)) => {
                 let instance_type = self.real.instance_type_name().unwrap_or_default();
-                (Amount::whole(count), format!("a {instance_type} has"))
+                (Amount::whole(count), format!("each {instance_type} has"))
             }
             (Known::Present(fact), None) => {
                 (fact.value, "a new node would have at most".to_owned())

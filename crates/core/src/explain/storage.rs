@@ -92,7 +92,7 @@ impl GroupModel<'_> {
             .saying(format!(
                 "The claim {claim:?} needs a node for which its driver {driver} reports enough room."
             ))
-            .saying("No CSIStorageCapacity does so for a node that does not exist yet.")
+            .saying("No CSIStorageCapacity reports room on a node that does not exist yet.")
             .advising("Add a node by hand, or set storageCapacity: false in the CSIDriver.");
         Some(cause)
     }

@@ -290,7 +290,7 @@ fn changes_for(differences: &[Difference], wanted: &[ResourceTag]) -> Arc<[Chang
 
 fn no_room(ids: &[&str]) -> Problem {
     let message = format!(
-        "no room for all tags on {} ({}): each may have {}. Remove some tags there.",
+        "no room for all tags on {} ({}): each can have {} tags. Remove some of their tags.",
         counted(ids.len(), "resource"),
         some_of(ids),
         limits::TAGS

@@ -96,12 +96,23 @@ impl Summary {
         let is_of_whole_policy =
             !self.is_ready() && self.problems.iter().all(|it| it.problem.reason != reason);
         let ready_before = before.conditions.iter().find(|it| it.type_ == "Ready");
-        let was_known = ready_before.is_some_and(|it| it.message == self.readiness.message());
+        let was_known = ready_before.is_some_and(|it| it.message == self.ready_message());
         if is_of_whole_policy && !was_known {
             new.push(self.readiness.clone());
         }
         new.retain(|problem| !matches!(problem.reason, Reason::Pending | Reason::Progressing));
         new
+    }
+
+    /// The text of a failed call promises no retry, because the commands print it too.
+    fn ready_message(&self) -> String {
+        let message = self.readiness.message();
+        match self.readiness.reason {
+            Reason::Throttled | Reason::Unreachable | Reason::AwsError => {
+                format!("{message} The call will be tried again.")
+            }
+            _ => message,
+        }
     }
 
     fn answers(&self) -> Vec<(&'static str, Answer)> {
@@ -114,7 +125,7 @@ impl Summary {
         let mut answers = vec![
             (
                 "Ready",
-                Answer::new(self.is_ready(), self.readiness.reason, &self.readiness),
+                Answer::new(self.is_ready(), self.readiness.reason, self.ready_message()),
             ),
             ("Drifted", self.drifted()),
             ("Reconciling", self.explained_if(is_reconciling)),

@@ -67,8 +67,9 @@ pub(super) fn finding_for_resources(key: &str, ids: &[&str]) -> Problem {
 /// `calls` names the AWS calls by which another tool could be changing the tag.
 fn finding(tag: &str, calls: &str) -> Problem {
     let message = format!(
-        "{tag} was repaired {CONTESTED_AFTER} times in an hour, so it is now repaired once per \
-         resync interval. Find the other writer in CloudTrail ({calls}) and make it ignore the key."
+        "{tag} was repaired {CONTESTED_AFTER} times in an hour, so it is now repaired only once \
+         per resync interval. Find the tool that changes it in CloudTrail ({calls}), and make \
+         that tool ignore the key."
     );
     Problem::new(Reason::Contested, message)
 }

@@ -31,8 +31,8 @@ pub(super) fn report(roles: &Roles, facts: GroupFacts, report: &mut Report) {
                 if roles.competing.iter().any(|it| discovery_of(it).is_some()) {
                     continue;
                 }
-                "That policy has left. Select only this group with a policy that has \
-                 autoscaler.discovery: Enabled."
+                "That policy no longer applies to the group. Select only this group with a \
+                 policy that has autoscaler.discovery: Enabled."
                     .to_owned()
             }
         };

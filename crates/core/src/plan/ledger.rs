@@ -21,7 +21,7 @@
 //! When a policy takes a retained key, the entry keeps what was left there. Releasing the key then
 //! **hands it back**: the retained tag returns in place of the previous one, and is retained again.
 //!
-//! `docs/ownership.md` states these rules for users. Each is there because a simpler one lost a tag
+//! `docs/internals/ownership.md` states these rules. Each is there because a simpler one lost a tag
 //! in the simulation, so run `cargo xtask simulate` after changing one.
 
 use std::{borrow::Cow, collections::BTreeMap};

@@ -41,8 +41,9 @@ impl MissingAsg {
         }
         Self::MayComeBack(Problem::new(
             Reason::Pending,
-            "EKS does not list this node group, but its ASG exists. The tags are released once it \
-             is listed again, or forgotten once the ASG is gone.",
+            "EKS does not list this node group, but its ASG exists. The controller waits. It \
+             puts the earlier tags back if EKS lists the group again, and has nothing more to do \
+             if the ASG is deleted.",
         ))
     }
 }

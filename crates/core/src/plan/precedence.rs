@@ -208,8 +208,9 @@ pub(super) fn lost_to(what: &str, loser: &Policy, winner: &Policy) -> Problem {
     let precedence = winner.spec.precedence;
     if precedence == loser.spec.precedence {
         let message = format!(
-            "policy {name} sets {what} differently at the same precedence, and comes first. \
-             Remove one of the two, or raise the precedence of the one that should win."
+            "policy {name} sets {what} differently at the same precedence, and wins because its \
+             name comes first. Remove one of the two settings, or raise the precedence of the one \
+             that should win."
         );
         Problem::new(Reason::Conflict, message)
     } else {

@@ -158,8 +158,9 @@ fn winner<'a>(roles: &Roles<'a>, report: &mut Report) -> Option<&'a Policy> {
 
 fn foreign_config_map(namespace: &str) -> Problem {
     let message = format!(
-        "the priority is not written: someone else's ConfigMap {namespace}/{PRIORITY_CONFIG_MAP} \
-         is there. To have its key {PRIORITY_KEY:?} replaced whole, run"
+        "the priority is not written: the ConfigMap {namespace}/{PRIORITY_CONFIG_MAP} was made \
+         by someone else. To let the controller replace all that is under its key \
+         {PRIORITY_KEY:?}, run"
     );
     let command = ShellCommand::new([
         "kubectl",

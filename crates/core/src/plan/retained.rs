@@ -41,8 +41,8 @@ pub(super) fn report(policies: &Policies, state: &StateSpec, report: &mut Report
             continue;
         }
         let message = format!(
-            "the policy no longer selects this group, and its changes there stay: {}. \
-             To put back what was there before on every such group, run",
+            "the policy no longer selects this group, but its changes there stay: {}. To put \
+             back the earlier tags on every group that it no longer selects, run",
             some_of(keys)
         );
         let annotation = format!("{RELEASE_RETAINED}=true");

@@ -178,9 +178,9 @@ fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, rep
     }
     for (policy, keys) in without_room.keys_by_policy {
         let message = format!(
-            "no room for {} ({}): the ASG may have {TAGS}, and {from_other_tools} are from other \
-             tools. Remove some there or from the policy, or list copied keys under \
-             inherit.exclude or autoscaler.nodeTemplate.exclude.",
+            "no room for {} ({}): an ASG can have {TAGS} tags, and {from_other_tools} on this \
+             one are from other tools. Remove some from the ASG or from the policy, or list \
+             copied keys under inherit.exclude or autoscaler.nodeTemplate.exclude.",
             counted(keys.len(), "tag"),
             some_of(&keys),
         );
@@ -230,7 +230,7 @@ fn wants_to_propagate(plan: &KeyPlan) -> bool {
 
 /// A role that may not read the launch template never will, so the tags do not wait for it.
 fn warn_of_no_check(plans: &[KeyPlan], denial: &Problem, report: &mut Report) {
-    let cost = "tags are propagated without a check that new instances keep to 50";
+    let cost = "the controller cannot check that new instances stay within 50 tags";
     let finding = denial.if_denied_costs(cost);
     for plan in plans {
         if wants_to_propagate(plan) && plan.entry.source == Source::Tags {

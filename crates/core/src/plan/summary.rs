@@ -287,7 +287,10 @@ fn progress(
     all_reports: &[&Report],
 ) -> Problem {
     if stored.deleting {
-        return Problem::new(Reason::Progressing, "Releasing this policy's tags.");
+        return Problem::new(
+            Reason::Progressing,
+            "Removing this policy's tags, and putting back the values that it overwrote.",
+        );
     }
     if stored.awaits_approval() {
         return Problem::new(

@@ -43,8 +43,8 @@ pub enum Lacks<'a> {
 impl Lacks<'_> {
     pub(crate) fn problem(&self, key: &str) -> Problem {
         let message = format!(
-            "tag {key:?} is left out: the node group has no {self}. \
-             Add that, or narrow the selector."
+            "tag {key:?} is left out, because its placeholder has no value: the node group has \
+             no {self}. Add that to the node group, or narrow the selector."
         );
         Problem::new(Reason::MissingValue, message)
     }

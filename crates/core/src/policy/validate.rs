@@ -205,7 +205,10 @@ impl Checker {
             if NARROW.is_match(glob) {
                 self.length(&field, glob, 1..=limits::NAME);
             } else {
-                self.refuse(&field, "must have two characters that are not wildcards");
+                self.refuse(
+                    &field,
+                    "must have at least two characters that are not wildcards",
+                );
             }
         }
     }

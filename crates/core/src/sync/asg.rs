@@ -565,5 +565,8 @@ fn names_an_edited_policy(changes: &[Change], context: &Context) -> bool {
 }
 
 fn state_is_being_stored() -> Problem {
-    Problem::new(Reason::Progressing, "Its state is being stored.")
+    Problem::new(
+        Reason::Progressing,
+        "The controller is recording the current tags before it writes.",
+    )
 }

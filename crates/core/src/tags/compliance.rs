@@ -132,7 +132,10 @@ fn violation(required: &RequiredTag, judgement: &Judgement) -> Option<Problem> {
                 ),
                 _ => {
                     let value = judgement.value.as_ref()?;
-                    format!("tag {key:?} is {value:?} on the ASG, which is not allowed.")
+                    format!(
+                        "tag {key:?} is {value:?} on the ASG, which is not allowed. Set an \
+                         allowed value on the node group, or add this value to allowed."
+                    )
                 }
             };
             Some(Problem::new(Reason::ValueNotAllowed, message))
@@ -156,8 +159,8 @@ fn disagreement(required: &RequiredTag, facts: GroupFacts) -> Option<Problem> {
         return None;
     }
     let message = format!(
-        "tag {:?} is {in_template:?} in the launch template, which counts, and {on_group:?} on the \
-         node group. Correct one of them.",
+        "tag {:?} is {in_template:?} in the launch template and {on_group:?} on the node group. \
+         The launch template's value is used. Correct one of them.",
         required.key
     );
     Some(Problem::new(Reason::SourcesDisagree, message))

@@ -355,7 +355,7 @@ fn while_the_launch_template_cannot_be_read_new_keys_wait_unless_iam_refuses_and
         (world.tag("New"), world.reason("p")),
         (Some("x"), Reason::InSync)
     );
-    world.assert_finding("p", Reason::MissingPermission, &["keep to 50"]);
+    world.assert_finding("p", Reason::MissingPermission, &["stay within 50 tags"]);
 }
 
 #[test]

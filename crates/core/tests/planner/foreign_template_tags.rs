@@ -50,10 +50,10 @@ fn with_the_ledger_lost_an_old_estimate_stays_and_is_called_low() {
 #[test]
 fn a_tag_is_stale_on_evidence_which_the_message_names() {
     for (key, value, evidence) in [
-        (GPU, "0", Some("a g5.xlarge has 1")),
+        (GPU, "0", Some("each g5.xlarge has 1")),
         (GPU, "4", None),
-        (NEURON_TAG, "1", Some("a g5.xlarge has 0")),
-        (MEMORY, "8 GB", Some("no quantity")),
+        (NEURON_TAG, "1", Some("each g5.xlarge has 0")),
+        (MEMORY, "8 GB", Some("not a quantity")),
         ("…/resources/example.com/device", "1", None),
         ("…/label/nvidia.com/gpu.product", "A10G", None),
         (

@@ -1,4 +1,4 @@
-//! The rows of the ownership table in `docs/ownership.md`.
+//! The rows of the ownership table in `docs/internals/ownership.md`.
 
 use std::time::Duration;
 

@@ -356,7 +356,7 @@ fn a_self_managed_groups_own_template_tags_are_doubted_only_by_its_nodes() {
     world.settle().assert_finding(
         "zero",
         Reason::StaleTemplateTag,
-        &["label/tier", "no settled node"],
+        &["label/tier", "nodes did not have"],
     );
 }
 
@@ -581,7 +581,7 @@ fn an_odd_node_costs_only_what_it_would_have_taught() {
         (|it| it.labels = Pairs::default(), TYPE),
         (
             |it| it.allocatable = pairs([("cpu", "1"), ("memory", "lots")]),
-            "no quantity",
+            "not a valid quantity",
         ),
         (
             |it| it.allocatable = pairs([("cpu", "64")]),

@@ -164,7 +164,7 @@ fn with_two_free_slots_the_taint_and_the_first_cost_tag_fit_and_nothing_is_evict
     world.assert_finding(
         "p",
         Reason::TagLimit,
-        &["\"Project\"", "48 are from other tools"],
+        &["\"Project\"", "48 on this one are from other tools"],
     );
 }
 

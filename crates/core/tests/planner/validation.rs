@@ -55,7 +55,7 @@ fn a_message_gives_five_errors_and_counts_the_rest() {
     assert!(message.starts_with("spec.removeTags[0]: "), "{message}");
     assert!(
         message.ends_with(
-            "; spec.removeTags[4]: must have two characters that are not wildcards; and 2 more"
+            "; spec.removeTags[4]: must have at least two characters that are not wildcards; and 2 more"
         ),
         "{message}"
     );

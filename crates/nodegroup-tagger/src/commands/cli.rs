@@ -14,10 +14,18 @@ use super::{
 };
 use crate::kubernetes::calls::CONTROLLER;
 
-/// Keeps the Auto Scaling groups (ASGs) of EKS node groups tagged, as NodeGroupTagPolicy objects
-/// say.
+const EXAMPLES: &str = "\
+Only `run` and `check --try-write` write anything. The other commands only read.
+
+Examples:
+  nodegroup-tagger show
+  nodegroup-tagger init > policy.yaml
+  nodegroup-tagger plan -f policy.yaml";
+
+/// Keeps the Auto Scaling groups (ASGs) behind your EKS node groups tagged
 #[derive(Parser)]
 #[command(name = "nodegroup-tagger", version, max_term_width = 120)]
+#[command(after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,39 +33,39 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the controller
+    /// Run the controller. The Helm chart does this for you
     #[command(after_help = run::EXAMPLES)]
     Run(run::Options),
 
-    /// Print first policies that fit the cluster's node groups
+    /// Print a first set of policies for the cluster's node groups
     #[command(after_help = init::EXAMPLES)]
     Init(init::Options),
 
-    /// Check files of policies, with no AWS and no cluster
+    /// Check policy files for errors
     #[command(after_help = validate::EXAMPLES)]
     Validate(validate::Options),
 
-    /// Show what the controller would change
+    /// Show which tags the controller would add, change or remove
     #[command(after_help = plan::EXAMPLES)]
     Plan(plan::Options),
 
-    /// Say why no node comes for a pod
+    /// Say whether a node group will scale up for a pod, and if not, why
     #[command(after_help = explain::EXAMPLES)]
     Explain(explain::Options),
 
-    /// List the node groups, or show one with its tags and Cluster Autoscaler's template node
+    /// List the node groups, or show the tags and the node of one group
     #[command(after_help = show::EXAMPLES)]
     Show(show::Options),
 
-    /// List the required tags of ASGs, instances and volumes, those that are missing or not allowed first
+    /// Report which ASGs, instances and volumes have the required tags
     #[command(after_help = report::EXAMPLES)]
     Report(report::Options),
 
-    /// Check whether this identity may do the controller's work, in AWS and in Kubernetes
+    /// Check that an identity has the permissions that the controller needs
     #[command(after_help = check::EXAMPLES)]
     Check(check::Options),
 
-    /// Print the least IAM policy for the controller's role, or the role's trust policy
+    /// Print the IAM policy for the controller's role, or the role's trust policy
     #[command(after_help = iam_policy::EXAMPLES)]
     IamPolicy(iam_policy::Options),
 

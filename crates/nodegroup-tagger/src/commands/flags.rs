@@ -13,11 +13,11 @@ pub const CLUSTER_NAME_VARIABLE: &str = "NODEGROUP_TAGGER_CLUSTER_NAME";
 /// The flags of both the controller and the commands that only read.
 #[derive(Args)]
 pub struct Target {
-    /// Go on even if Kubernetes is another EKS cluster than --cluster-name
+    /// Continue even if the Kubernetes cluster is not the EKS cluster that --cluster-name names
     #[arg(long, env = "NODEGROUP_TAGGER_ALLOW_OTHER_CLUSTER")]
     pub allow_other_cluster: bool,
 
-    /// The namespace of Cluster Autoscaler's priority ConfigMap
+    /// The namespace of Cluster Autoscaler and of its priority ConfigMap
     #[arg(
         long,
         env = "NODEGROUP_TAGGER_AUTOSCALER_NAMESPACE",
@@ -27,7 +27,7 @@ pub struct Target {
     )]
     pub autoscaler_namespace: String,
 
-    /// Calls a second to each AWS service, once the burst is spent
+    /// The most calls a second to each AWS service, after the first --aws-burst calls
     #[arg(
         long,
         env = "NODEGROUP_TAGGER_AWS_RATE",
@@ -36,7 +36,7 @@ pub struct Target {
     )]
     aws_rate: NonZeroU32,
 
-    /// Calls to each AWS service that may be made at once
+    /// How many calls may go to each AWS service before --aws-rate slows them down
     #[arg(
         long,
         env = "NODEGROUP_TAGGER_AWS_BURST",
@@ -59,7 +59,7 @@ impl Target {
 #[derive(Args)]
 #[command(next_help_heading = "What to read")]
 pub struct ReadFlags {
-    /// The EKS cluster's name [default: that of the kubeconfig context]
+    /// The EKS cluster's name [default: taken from the kubeconfig context]
     #[arg(
         long,
         env = CLUSTER_NAME_VARIABLE,
@@ -68,12 +68,11 @@ pub struct ReadFlags {
     )]
     pub cluster_name: Option<String>,
 
-    /// The AWS region [default: that of the context, if the cluster's name is from there; else as
-    /// the AWS CLI finds it]
+    /// The AWS region [default: the context's region, or with --cluster-name the AWS CLI's]
     #[arg(long, value_parser = values::region)]
     pub region: Option<String>,
 
-    /// The AWS profile [default: AWS_PROFILE, else that of the context]
+    /// The AWS profile [default: AWS_PROFILE, or else the context's profile]
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
 
@@ -81,16 +80,15 @@ pub struct ReadFlags {
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
-    /// The kubeconfig context [default: the current one]
-    // Only `report` lets this be given several times.
+    /// The kubeconfig context. Only `report` takes more than one [default: the current context]
     #[arg(long = "context", value_name = "NAME", action = ArgAction::Set)]
     pub contexts: Vec<String>,
 
-    /// Read only AWS and any files, not Kubernetes
+    /// Do not read Kubernetes, only AWS and the files
     #[arg(long)]
     pub no_cluster: bool,
 
-    /// Look only at the node groups that match. Repeatable
+    /// Read only the node groups whose names match this glob. May be repeated
     #[arg(long = "node-group", value_name = "GLOB")]
     pub node_groups: Vec<String>,
 
@@ -126,7 +124,8 @@ impl From<Kind> for ResourceKind {
 // `check` takes this too, since it decides which RBAC the controller needs.
 #[derive(Args)]
 pub struct WatchPods {
-    /// Whether the controller watches pending pods, to tag the labels that they ask for
+    /// Whether the controller watches pending pods, to tag the labels that they ask for and to
+    /// tell them why no node comes
     #[arg(
         long,
         env = "NODEGROUP_TAGGER_WATCH_PODS",

@@ -181,8 +181,8 @@ impl<'a> Connection<'a> {
 
         let mut states = listing.map(|listing| listing.states).unwrap_or_default();
         if !states.is_empty() && states.values().all(|state| state.spec.is_err()) {
-            let note = "No NodeGroupTagState is of this EKS cluster. \
-                        Check that kubectl's current context is the same cluster.";
+            let note = "No NodeGroupTagState belongs to this EKS cluster. Check that kubectl's \
+                        current context is the same cluster.";
             notes.push(note.to_owned());
         }
         // A group can learn from a similar one that --node-group leaves out.
@@ -197,7 +197,7 @@ impl<'a> Connection<'a> {
         }
         if is_survey {
             for problem in failed_aws_reads(&snapshot) {
-                notes.push(format!("Not all could be read: {problem}"));
+                notes.push(format!("A read from AWS failed: {problem}"));
             }
         }
         drop(reader);
@@ -220,7 +220,7 @@ impl<'a> Connection<'a> {
             Err(failure) => {
                 let problem = failure.problem("list them");
                 notes.push(format!(
-                    "Which labels pending pods ask for is not known: {problem}"
+                    "Labels that pending pods ask for are left out: {problem}"
                 ));
                 OptionalRead::Skipped
             }
@@ -233,8 +233,9 @@ impl<'a> Connection<'a> {
         notes: &mut Vec<String>,
     ) -> Result<(Policies, OptionalRead<Nodes>)> {
         let Some(client) = &self.client else {
-            let note = "Kubernetes was not read, so this knows no installed policy, no node and no \
-                        priority ConfigMap, nor which tags the controller already owns.";
+            let note = "Kubernetes was not read. So this leaves out the installed policies, the \
+                        nodes, the priority ConfigMap, and which tags the controller already \
+                        owns.";
             notes.push(note.to_owned());
             let problem = Problem::new(Reason::KubernetesError, "Kubernetes was not read.");
             return Ok((Policies::default(), without_nodes(problem, is_survey)));
@@ -331,7 +332,8 @@ async fn read_fleet(
         bail!("{problem} {WITHOUT}");
     }
     notes.push(format!(
-        "Which tags the controller owns, and what it learned, is not known: {problem}"
+        "This leaves out which tags the controller owns, and what it has learned from nodes: \
+         {problem}"
     ));
     request.lists_states = false;
     Ok(reader.read_whole(&request, given).await?)

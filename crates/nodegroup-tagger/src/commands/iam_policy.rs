@@ -35,13 +35,13 @@ pub struct Options {
     #[arg(long, value_name = "ID", value_parser = values::account_id)]
     account_id: Option<String>,
 
-    /// Allow alsoTag, for all three kinds or those given
+    /// Allow tagging these kinds of resource, for alsoTag. Without a value, all three are allowed
     #[arg(long, value_name = "KINDS", num_args = 0.., value_delimiter = ',', ignore_case = true)]
     #[arg(default_missing_values = ["Instances", "Volumes", "NetworkInterfaces"])]
     also_tag: Vec<Kind>,
 
-    /// Allow only these keys on volumes and network interfaces, which IAM cannot tie to the
-    /// cluster
+    /// Allow only these exact keys on volumes and network interfaces. Without this, --also-tag
+    /// allows any key on all of them in the region
     #[arg(
         long,
         value_name = "KEYS",
@@ -54,7 +54,8 @@ pub struct Options {
     #[arg(long, value_name = "ID", value_parser = values::vpc_id, requires = "also_tag")]
     vpc_id: Option<String>,
 
-    /// Deny writing and deleting these keys, for tags that grant access. * and ? are wildcards
+    /// Never let the role write or delete these keys, such as tags that grant access. * and ? are
+    /// wildcards
     #[arg(long, value_name = "GLOBS", value_delimiter = ',', value_parser = values::key_glob)]
     deny_keys: Vec<String>,
 
@@ -62,7 +63,7 @@ pub struct Options {
     #[arg(long)]
     self_managed: bool,
 
-    /// Allow no write, which is enough for plan and for Audit
+    /// Allow only reads. That is enough for plan, and for policies in Audit
     #[arg(long)]
     read_only: bool,
 
@@ -70,7 +71,7 @@ pub struct Options {
     #[arg(long, requires = "identity", help_heading = "Trust policy")]
     trust: bool,
 
-    /// For IRSA: the cluster's identity.oidc.issuer
+    /// Trust IRSA. Give the cluster's identity.oidc.issuer, from `aws eks describe-cluster`
     #[arg(
         long,
         value_name = "URL",
@@ -80,7 +81,7 @@ pub struct Options {
     )]
     oidc_issuer: Option<String>,
 
-    /// For EKS Pod Identity
+    /// Trust EKS Pod Identity
     #[arg(long, help_heading = "Trust policy")]
     pod_identity: bool,
 

@@ -26,7 +26,7 @@ use crate::{
 };
 
 pub const EXAMPLES: &str = "\
-Kubernetes and AWS are found the standard ways: KUBECONFIG or the pod's service account, and the AWS SDK's default chain.
+It reaches Kubernetes through KUBECONFIG or the pod's service account, and finds AWS credentials as any AWS SDK does.
 
 Examples:
   nodegroup-tagger run --cluster-name prod
@@ -41,7 +41,7 @@ pub struct Options {
     #[command(flatten)]
     target: Target,
 
-    /// The namespace that holds the Lease [default: the controller's own]
+    /// The namespace of the Lease for leader election [default: the controller's own]
     #[arg(long, env = "NODEGROUP_TAGGER_NAMESPACE", value_parser = values::namespace)]
     namespace: Option<String>,
 
@@ -49,11 +49,11 @@ pub struct Options {
     #[arg(long, env = "NODEGROUP_TAGGER_POLL_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = values::interval)]
     poll_interval: Duration,
 
-    /// How often every node group is described afresh
+    /// How often every node group's labels, taints, tags and launch template are read from EKS
     #[arg(long, env = "NODEGROUP_TAGGER_RESYNC_INTERVAL", default_value = "5m", value_name = "TIME", value_parser = values::interval)]
     resync_interval: Duration,
 
-    /// Hold a new spec for approval if it would change or remove existing tags on more than this
+    /// Hold a policy for approval if it would change or remove existing tags on more than this
     /// many node groups [default: hold nothing]
     #[arg(
         long,
@@ -67,7 +67,7 @@ pub struct Options {
     #[command(flatten)]
     pods: WatchPods,
 
-    /// Where /healthz, /readyz and /metrics are served. [::] is every address, IPv4 ones too
+    /// Where /healthz, /readyz and /metrics are served. [::] serves IPv4 and IPv6
     #[arg(
         long,
         env = "NODEGROUP_TAGGER_HTTP_ADDRESS",

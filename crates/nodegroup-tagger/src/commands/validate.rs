@@ -28,7 +28,7 @@ const MOST_PER_FILE: usize = 1_000;
 
 #[derive(Args)]
 pub struct Options {
-    /// A file or folder of policies, or - for standard input. Repeatable
+    /// A file or folder of policies. Use - for standard input. May be repeated
     #[arg(short, long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 

@@ -154,7 +154,8 @@ pub async fn put_on_pod(client: &Client, unserved: &UnservedPod) -> Read<()> {
     match limited(api.create(&PostParams::default(), &draft.regarding(&reference))).await {
         Ok(_) => Ok(()),
         Err(failure) => {
-            Err(failure.problem_that_costs("write an Event", "pods are not told why no node comes"))
+            Err(failure
+                .problem_that_costs("write an Event", "pending pods get no Event that says why"))
         }
     }
 }

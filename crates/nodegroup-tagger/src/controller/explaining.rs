@@ -58,7 +58,9 @@ pub async fn explain(
         are_all_served: true,
         unserved: Vec::new(),
         problem: match activities_problem {
-            Some(problem) => Some(problem.if_denied_costs("pods are not told of failed launches")),
+            Some(problem) => Some(
+                problem.if_denied_costs("Events on pending pods cannot mention a failed launch"),
+            ),
             None => other_problem.map(|problem| problem.prefixed("some pods get no Event")),
         },
         activities_denial: activities_problem

@@ -95,8 +95,9 @@ fn parse_spec(name: &str, spec: &Value, cluster: &Cluster) -> Result<StateSpec, 
 
 fn unusable(name: &str, cause: &str, owners: BTreeSet<String>) -> UnusableState {
     let message = format!(
-        "NodeGroupTagState {name} {cause}, so this ASG is left alone. \
-         To go on with the live tags taken as found, run"
+        "NodeGroupTagState {name} {cause}, so this ASG is left alone. If you delete it, the \
+         controller starts again from the ASG's present tags, and cannot put back what it \
+         overwrote before. To do that, run"
     );
     let command = ShellCommand::new(["kubectl", "delete", "ngts", name]);
     UnusableState {
@@ -144,8 +145,8 @@ pub async fn store(client: &Client, state: &NodeGroupTagState) -> Result<ObjectM
     // An older CRD silently drops the fields that it does not know.
     if stored.spec != state.spec {
         let message = format!(
-            "the API server changed NodeGroupTagState {name} as it stored it. \
-             Upgrade the CRDs to this release's."
+            "the API server did not store NodeGroupTagState {name} as it was sent. Upgrade the \
+             CRDs to those of this release."
         );
         return Err(Problem::new(Reason::KubernetesError, message));
     }

@@ -2,7 +2,7 @@
 //!
 //! EC2 limits user data to 16 KB, but gzip, MIME and YAML aliases each multiply that. The reader
 //! runs in the controller's loop, where a few slow seconds cost the Lease.
-//! docs/scale-from-zero.md states these numbers.
+//! docs/internals/node-formulas.md states these numbers.
 
 /// The text, with everything inflated and every alias expanded.
 ///

@@ -56,7 +56,7 @@ fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_g
         (
             |it| it.of_types(&["g5.xlarge"]).tagged(GPU, "0"),
             asking("nvidia.com/gpu: '1'"),
-            "a g5.xlarge has 1",
+            "each g5.xlarge has 1",
         ),
         (
             |it| it,
@@ -71,7 +71,7 @@ fn applying_the_printed_remedy_for_each_kind_of_false_or_missing_tag_makes_the_g
         (
             |it| it.of_types(&["inf2.xlarge"]),
             asking("aws.amazon.com/neuron: '1'"),
-            "a inf2.xlarge has 1",
+            "each inf2.xlarge has 1",
         ),
         (
             |it| it,
@@ -136,7 +136,7 @@ fn a_label_that_no_group_is_known_to_have_names_no_group_and_no_existing_policy(
         &text,
         &[
             "no node group is known to have it",
-            "knowing: group-1 and group-2.",
+            "have it: group-1 and group-2.",
             r#"names: ["<node group>"]"#,
         ],
     );
@@ -411,7 +411,7 @@ fn nothing_is_offered_for_declaring_that_the_group_cannot_have() {
         .explain(world.with_gpus(), &asking("nvidia.com/gpu: '4'"))
         .text();
     assert!(
-        text.contains("a g5.xlarge has 1") && !text.contains("apiVersion"),
+        text.contains("each g5.xlarge has 1") && !text.contains("apiVersion"),
         "{text}"
     );
 }

@@ -1,4 +1,4 @@
-//! Promise 10: a remedy serves the pod, gives no group a false tag, and changes no other group's
+//! Each remedy serves the pod, gives no group a false tag, and changes no other group's
 //! discovery.
 //!
 //! The test decides what each group's nodes really have, and checks the tags against that.

@@ -1,5 +1,5 @@
-//! The exceptions to promise 9. Each is a row of "What a revert does not undo" in
-//! `docs/undoing.md`.
+//! The exceptions to the promise that a mistake can be taken back. Each is a row of
+//! `docs/reference/reverting.md`.
 
 use std::collections::BTreeSet;
 

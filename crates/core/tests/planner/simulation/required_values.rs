@@ -1,4 +1,4 @@
-//! Checks promise 8 at every write: while an enforcing policy requires a key, and the ASG has an
+//! Checks this at every write: while an enforcing policy requires a key, and the ASG has an
 //! allowed value under that key or an alias, no write leaves the ASG with neither, or puts the
 //! default in its place.
 //!

@@ -1,5 +1,6 @@
-//! Promise 9: applying a `Delete` policy and deleting it, or making an edit and reverting it,
-//! leaves the ASG as if that had never happened. `docs/undoing.md` lists the exceptions.
+//! Applying a `Delete` policy and deleting it, or making an edit and reverting it,
+//! leaves the ASG as if that had never happened. `docs/reference/reverting.md` lists the
+//! exceptions.
 
 use std::sync::Arc;
 

@@ -7,8 +7,6 @@ use nodegroup_tagger_core::report::{Read, printable};
 
 use crate::commands::output::DIM;
 
-const RETRY_PROMISE: &str = ", and will be tried again";
-
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {
     Ok,
@@ -52,8 +50,7 @@ impl Checklist {
         self.0.push(Line {
             outcome,
             subject: printable(&subject.to_string()),
-            // The message of a failed call promises a retry, which only the controller makes.
-            remark: printable(&remark.to_string().replace(RETRY_PROMISE, "")),
+            remark: printable(&remark.to_string()),
         });
     }
 

@@ -141,7 +141,7 @@ pub async fn check(
 ) {
     const CREDENTIALS: &str = "Kubernetes credentials";
     match user_name(client).await {
-        Ok(name) => checklist.ok(CREDENTIALS, format!("They are those of {name}.")),
+        Ok(name) => checklist.ok(CREDENTIALS, format!("They belong to {name}.")),
         Err(failure) => {
             checklist.failed(CREDENTIALS, failure);
             checklist.skipped(
@@ -163,7 +163,7 @@ pub async fn check(
                 subject,
                 format!(
                     "This identity may not {}. The chart grants that to the controller's service \
-                     account, as which `helm test` runs this check.",
+                     account. To run this check as that account, use `helm test`.",
                     verbs.join(" or ")
                 ),
             ),

@@ -39,17 +39,18 @@ const CREDENTIALS: &str = "AWS credentials";
 
 #[derive(Args)]
 pub struct Options {
-    /// Also check what alsoTag needs, for all three kinds or those given, with EC2's dry run
+    /// Also check the permissions for alsoTag, with EC2's dry run. Without a value, all three
+    /// kinds are checked
     #[arg(long, value_name = "KINDS", num_args = 0.., value_delimiter = ',', ignore_case = true)]
     #[arg(default_missing_values = ["Instances", "Volumes", "NetworkInterfaces"])]
     also_tag: Vec<Kind>,
 
-    /// The keys for that dry run, if the role was made with --tag-keys
+    /// The keys to try with --also-tag. Give this if the role was made with --tag-keys
     #[arg(long, value_name = "KEYS", value_delimiter = ',', default_value = TRIAL_KEY)]
     #[arg(requires = "also_tag")]
     tag_keys: Vec<String>,
 
-    /// Also check what self-managed groups need
+    /// Also check the permissions for self-managed groups
     #[arg(long)]
     self_managed: bool,
 
@@ -57,7 +58,7 @@ pub struct Options {
     #[arg(long, value_name = "GROUP")]
     try_write: Option<String>,
 
-    /// The namespace that holds the controller's Lease [default: that of the pod or the context]
+    /// The namespace of the controller's Lease [default: the pod's or the context's namespace]
     #[arg(long, env = "NODEGROUP_TAGGER_NAMESPACE", value_parser = values::namespace)]
     namespace: Option<String>,
 
@@ -154,7 +155,7 @@ async fn sign_in(options: &Options, place: &Place, checklist: &mut Checklist) ->
         }
     };
     match aws.sts.caller().await {
-        Ok(arn) => checklist.ok(CREDENTIALS, format!("They are those of {arn}.")),
+        Ok(arn) => checklist.ok(CREDENTIALS, format!("They belong to {arn}.")),
         Err(problem) if problem.reason == Reason::NoCredentials => {
             checklist.failed(CREDENTIALS, problem);
             return None;
@@ -162,7 +163,7 @@ async fn sign_in(options: &Options, place: &Place, checklist: &mut Checklist) ->
         // Under Pod Identity the controller never calls STS, so it need not be reachable.
         Err(problem) => checklist.skipped(
             CREDENTIALS,
-            format!("Whose they are is not known: {problem}"),
+            format!("Their identity is not known: {problem}"),
         ),
     }
     Some(aws)

@@ -46,16 +46,16 @@ pub struct Options {
     #[arg(value_parser = values::pod_name, conflicts_with_all = ["files", "all_namespaces"])]
     pod: Option<String>,
 
-    /// The pods' namespace [default: that of the kubeconfig context]
+    /// The pods' namespace [default: the context's namespace]
     #[arg(short, long, value_parser = values::namespace)]
     namespace: Option<String>,
 
-    /// Take the pods of every namespace
+    /// Explain the pending pods of every namespace
     #[arg(short = 'A', long, conflicts_with_all = ["namespace", "files"])]
     all_namespaces: bool,
 
-    /// A file or folder of workloads that need not be deployed yet, or - for standard input.
-    /// Repeatable
+    /// Explain the workloads in this file or folder, which need not be deployed yet. Use - for
+    /// standard input. May be repeated
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 

@@ -80,8 +80,8 @@ const NO_REQUIRED_TAGS: &str = "  \
 ";
 
 const REQUIRED_TAGS: &str = "  \
-  # `nodegroup-tagger report` lists the groups that lack one. \
-    Each may also have `allowed` and a `default`.
+  # `nodegroup-tagger report` lists the groups that lack one of these keys. \
+    A key may also have `allowed` and a `default`.
 ";
 
 const RARE_TAGS: &str = "  \

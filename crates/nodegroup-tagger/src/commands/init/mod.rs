@@ -22,7 +22,7 @@ use super::{
 use crate::kubernetes::policies;
 
 pub const EXAMPLES: &str = "\
-Only reads. Applied as printed, the policies change and remove no tag's value.
+Only reads. The policies that it prints only add tags: they change and remove none.
 
 Example:
   nodegroup-tagger init > policy.yaml";

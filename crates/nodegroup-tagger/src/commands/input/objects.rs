@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::files::Text;
 
 /// The API server stores at most 1.5 MiB for an object, so real ones stay well below these.
-/// docs/plan.md states the numbers.
+/// docs/reference/reading-clusters-and-files.md states the numbers.
 const LIMITS: Limits = Limits {
     depth: 128,
     values_per_object: 250_000,
@@ -89,7 +89,7 @@ fn visit_node(
     }
     let Some(kind) = node.text("kind") else {
         let line = node.line;
-        let error = anyhow!("{file}:{line}: this is no Kubernetes object: it has no kind");
+        let error = anyhow!("{file}:{line}: this is not a Kubernetes object: it has no kind");
         return visit(Err(error));
     };
     if kind.ends_with("List")

@@ -25,7 +25,8 @@ use crate::kubernetes::wire_pod::WireSpec;
 const USUAL_PATH: [&str; 3] = ["spec", "template", "spec"];
 
 /// An object, a container or a volume takes kilobytes of memory, however short its text is.
-/// These limit how many are kept. docs/plan.md states the numbers.
+/// These limit how many are kept. docs/reference/reading-clusters-and-files.md states the
+/// numbers.
 const MOST_PARTS_PER_POD: usize = 2_000;
 const MOST_PARTS: usize = 200_000;
 

@@ -22,8 +22,7 @@ use super::{
 };
 
 pub const EXAMPLES: &str = "\
-Needs only read access, and writes nothing.
-Exits with 0 for no change, 1 for changes and 2 for an error.
+Only reads. Exits with 0 if nothing would change, 1 if something would, and 2 for an error.
 
 Examples:
   nodegroup-tagger plan -f policy.yaml
@@ -33,8 +32,8 @@ Examples:
 
 #[derive(Args)]
 pub struct Options {
-    /// A file or folder of policies, or - for standard input. They replace the cluster's of the
-    /// same name. Repeatable
+    /// Plan as if the policies in this file or folder were applied. Use - for standard input. May
+    /// be repeated
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -42,7 +41,7 @@ pub struct Options {
     #[arg(short = 'R', long)]
     recursive: bool,
 
-    /// Count the cluster's policies that the files lack as deleted
+    /// Plan as if each policy that is in the cluster, but not in the files, were deleted
     #[arg(long, requires = "files", conflicts_with = "no_cluster")]
     prune: bool,
 
@@ -56,7 +55,7 @@ pub struct Options {
     )]
     max_changed_groups: Option<usize>,
 
-    /// Print one line for each distinct change, with the number of groups. JSON gains "summary"
+    /// Print one line for each distinct change, with the number of groups that get it
     #[arg(long)]
     summary: bool,
 

@@ -214,7 +214,7 @@ fn cause(entry: &Entry) -> &'static str {
         Source::Discovery => "discovery",
         Source::Declared => "declared",
         Source::Eks => "from EKS",
-        Source::Misplaced => "a template tag on the node group",
+        Source::Misplaced => "a node-template tag on the node group",
         Source::Learned => "learned from nodes",
         Source::UserData => "from user data",
         Source::Shared => "shared by a similar group or another type",

@@ -20,22 +20,19 @@ use super::{
 };
 
 pub const EXAMPLES: &str = "\
-Needs only read access, and writes nothing. Exits with 0 if all that was checked complies, 1 if not,
-and 2 for an error or if anything could not be read.
+Only reads. Exits with 0 if everything that was checked complies, 1 if not, and 2 for an error or
+if anything could not be read.
 
 Examples:
   nodegroup-tagger report
   nodegroup-tagger report --resources
   nodegroup-tagger report --resources --all-contexts -f policy.yaml -o csv > tags.csv";
 
-const CONTEXT_HELP: &str = "The kubeconfig context. Repeatable, for one report on several clusters \
-                            [default: the current one]";
-
 #[derive(Args)]
-#[command(mut_arg("contexts", |flag| flag.action(ArgAction::Append).help(CONTEXT_HELP)))]
+#[command(mut_arg("contexts", |flag| flag.action(ArgAction::Append)))]
 pub struct Options {
-    /// A file or folder of policies to report on instead of the cluster's, or - for standard
-    /// input. Repeatable
+    /// Report on the policies in this file or folder, and not on those in the cluster. Use - for
+    /// standard input. May be repeated
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -43,7 +40,7 @@ pub struct Options {
     #[arg(short = 'R', long)]
     recursive: bool,
 
-    /// Also check each live instance, and each volume attached to one
+    /// Also check each instance and its volumes. Without this, only the ASGs are checked
     #[arg(long)]
     resources: bool,
 

@@ -136,8 +136,8 @@ impl View {
         }
         let failing = complies_by_group.len() - complying;
         format!(
-            "Incomplete: the notes say what is missing. What was read shows a fault in {failing} of \
-             {groups} in {place}."
+            "Incomplete: the notes say what is missing. Not compliant among those that were \
+             read: {failing} of {groups} in {place}."
         )
     }
 

@@ -117,8 +117,8 @@ fn write_retained_tags(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt:
         let groups: Vec<_> = retained.groups.into_iter().collect();
         writeln!(
             f,
-            "\nRetained: the policy {policy:?} left the {} on the {}, and nothing removes \
-             them. To release them, see docs/undoing.md.",
+            "\nRetained: the policy {policy:?} left the {} on the {}, and nothing removes them. \
+             To remove them, see \"I applied the wrong thing\" in docs/troubleshooting.md.",
             named("tag", &keys),
             named("group", &groups)
         )?;
