@@ -6,8 +6,12 @@ use sandbox::{Sandbox, binary, repository, tool};
 use serde_json::json;
 
 use crate::{
-    TEAM, assert_mentions, choosing_a_cluster::kubeconfig, explain::command, manual::code_blocks,
-    plan::ran, some,
+    TEAM, assert_mentions,
+    choosing_a_cluster::kubeconfig,
+    explain::command,
+    manual::{commands_of, page, shell_blocks_with},
+    plan::ran,
+    some,
 };
 
 #[test]
@@ -36,11 +40,7 @@ fn the_quick_start_as_written_tags_a_messy_fleet_and_changes_no_value() {
     std::os::unix::fs::symlink(repository().join("charts"), folder.join("charts")).unwrap();
     let path = [binary(), tool("helm"), tool("kubectl"), "/bin/sh".into()]
         .map(|it| it.parent().unwrap().to_owned());
-    let run = |first_words: &str| {
-        let block = code_blocks("sh")
-            .into_iter()
-            .find(|it| it.trim_start().starts_with(first_words))
-            .unwrap();
+    let run = |script: &str| {
         let mut shell = it.command("bash");
         shell
             .current_dir(&folder)
@@ -52,9 +52,11 @@ fn the_quick_start_as_written_tags_a_messy_fleet_and_changes_no_value() {
                 ("ACCOUNT", "111122223333"),
                 ("IMAGE", "image"),
             ])
-            .args(["-euc", &block]))
+            .args(["-euc", script]))
     };
-    let (code, plan, error) = run("nodegroup-tagger show\nnodegroup-tagger init");
+    let readme = page("README.md");
+    let (quick_start, _) = readme.split_once("## Why is my pod pending?").unwrap();
+    let (code, plan, error) = run(&commands_of(quick_start));
     assert!(
         code == 1 && plan.contains(" 0 to change, 0 to remove"),
         "{plan}{error}"
@@ -63,9 +65,7 @@ fn the_quick_start_as_written_tags_a_messy_fleet_and_changes_no_value() {
         "init",
         fs::read_to_string(folder.join("policy.yaml")).unwrap()
     );
-    let (code, _, error) = run(
-        "helm install nodegroup-tagger charts/nodegroup-tagger --namespace nodegroup-tagger --create-namespace \\\n  --set clusterName=\"$CLUSTER\" --set image",
-    );
+    let (code, _, error) = run(&shell_blocks_with("kubectl apply -f policy.yaml")[0]);
     assert_eq!(code, 0, "{error}");
 
     // The sandbox runs no pods, so the Deployment's one is started here.

@@ -25,7 +25,6 @@ mod label_requests;
 mod leader_election;
 mod manifest_limits;
 mod manual;
-mod manual_shell_blocks;
 mod plan;
 mod plan_input;
 mod plan_summary;

@@ -155,6 +155,29 @@ fn the_manuals_steps_undo_a_new_policy_on_every_asg_instance_and_volume() {
 }
 
 #[test]
+fn the_manuals_steps_also_undo_a_policy_that_was_narrowed_and_then_paused_under_a_limit() {
+    let it = Sandbox::shared();
+    it.aws.add_groups(["web", "db"]);
+    it.aws.set_tag("db", "CostCenter", "4001");
+    let before = it.aws.all_tags();
+    let mut controller = it.controller();
+    let tags = "tags: {CostCenter: '4999'}";
+    for (settings, reason) in [
+        ("selector: {}", "InSync"),
+        ("selector: {names: [web]}", "InSync"),
+        ("selector: {names: [web]}, mode: Audit", "Audited"),
+    ] {
+        it.kube.apply("billing", &format!("{{{settings}, {tags}}}"));
+        it.kube.wait_for_reason("billing", reason);
+    }
+    controller.terminate();
+    let _controller = it.launch().set("MAX_CHANGED_GROUPS", "0").start();
+
+    run_script(&it, &the_manuals_steps("kubectl patch"));
+    assert_eq!(it.aws.all_tags(), before);
+}
+
+#[test]
 fn the_manuals_steps_undo_a_retain_policy_that_is_gone_even_under_a_limit() {
     let it = Sandbox::shared();
     let fleet = Fleet::new(&it);
@@ -174,7 +197,7 @@ fn the_manuals_steps_undo_a_retain_policy_that_is_gone_even_under_a_limit() {
     it.kube.status_when("required", "let through", |status| {
         status["letThrough"].is_array()
     });
-    run_script(&it, &the_manuals_steps("release-retained"));
+    run_script(&it, &the_manuals_steps("kubectl apply"));
     fleet.wait_for(["4001", "unallocated"]);
 }
 
@@ -193,7 +216,7 @@ fn a_group_that_a_vanished_policy_left_hidden_is_not_discovered_in_its_state_the
 
     wait_until("the finding in the state", || {
         let state = it.kube.state("web").unwrap()["status"].to_string();
-        state.contains("NotDiscovered") && state.contains("That policy has left")
+        state.contains("NotDiscovered") && state.contains("That policy no longer applies")
     });
     let series = r#"findings{node_group="web",reason="NotDiscovered"}"#;
     wait_for_equal(|| controller.metric(series), Some(1.0));

@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod generate;
+mod reference;
 mod schema;
 
 use std::{path::PathBuf, process::Command};
@@ -64,7 +65,7 @@ enum Subset {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { keep } => {
-            run(cargo().args(["build", "--bin", "nodegroup-tagger"]))?;
+            build()?;
             demo::show(keep)
         }
         Task::Test { subset, only } => match subset {
@@ -73,7 +74,10 @@ fn main() -> Result<()> {
         },
         Task::Bench { parts } => bench::run(&build_release()?, &parts),
         Task::Simulate { histories, seed } => simulate(histories, seed),
-        Task::Generate { check } => generate::all(check),
+        Task::Generate { check } => {
+            build()?;
+            generate::all(check)
+        }
     }
 }
 
@@ -96,6 +100,10 @@ fn cargo_test() -> Command {
     let mut test = cargo();
     test.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
     test
+}
+
+fn build() -> Result<()> {
+    run(cargo().args(["build", "--bin", "nodegroup-tagger"]))
 }
 
 /// Returns the path of the binary.

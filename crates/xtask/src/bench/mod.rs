@@ -1,5 +1,5 @@
 //! Measures the release binary in the sandbox, and prints each target as met or missed.
-//! `docs/performance.md` has the method.
+//! `docs/internals/performance.md` has the method.
 
 mod bounds;
 mod churn;

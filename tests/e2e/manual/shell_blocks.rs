@@ -11,7 +11,7 @@ use std::{
 use regex::Regex;
 use sandbox::tool;
 
-use crate::manual::code_blocks;
+use super::{code_blocks, commands_of, pages};
 
 /// With no program on the path, each shell hands every command to its handler, so nothing real
 /// runs.
@@ -114,7 +114,9 @@ fn compare(block: &str, manual: &str) -> Result<(), String> {
 
 #[test]
 fn every_block_of_the_manual_runs_the_same_commands_in_both() {
-    let blocks = code_blocks("sh");
+    let mut blocks = code_blocks("sh");
+    let walkthroughs = pages().into_iter().map(|page| commands_of(&page.text));
+    blocks.extend(walkthroughs.filter(|script| !script.is_empty()));
     assert!(blocks.len() >= 15);
     let manual = blocks.concat();
     let faults = blocks
