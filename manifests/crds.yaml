@@ -64,7 +64,7 @@ spec:
                   Also writes this policy's `tags`, required tags and inherited tags to the group's running
                   instances, and to the volumes and network interfaces that are deleted with those instances.
                   There the controller adds and overwrites tags, but never removes one or puts an old value
-                  back. Its role needs `iam-policy --also-tag`.
+                  back. Its IAM role needs the permissions from `iam-policy --also-tag`.
                   Example: `alsoTag: [Instances, Volumes]`
                 items:
                   enum:
@@ -191,7 +191,7 @@ spec:
                       prune:
                         description: |-
                           Corrects or removes node-template tags that someone else wrote, if the controller has
-                          evidence that they are false. By default, it only reports them as `StaleTemplateTag`. If
+                          evidence that they are wrong. By default, it only reports them as `StaleTemplateTag`. If
                           you turn this off again, the tags come back.
                           Example: `prune: true`
                         type: boolean
@@ -417,7 +417,7 @@ spec:
                     message: "unknown placeholder: use $(cluster), $(nodeGroup), $(label:NAME) or $(tag:KEY), or $$( for a literal $("
                     rule: "!has(self.default) || self.default.matches(r'^([^$]|\\$+[^$(]|\\$\\$+\\(|\\$\\((cluster|nodeGroup|(label|tag):[^)]+)\\))*\\$*$')"
                   - fieldPath: .default
-                    message: matches nothing in allowed
+                    message: must match one of the allowed values
                     rule: "!has(self.default) || !has(self.allowed) || self.default.contains('$(') || self.allowed.exists(g, self.default.startsWith(g.find('^[^*?]*')) && self.default.endsWith(g.find('[^*?]*$')) && (g.contains('*') || size(g) == size(self.default)))"
                 maxItems: 50
                 type: array
@@ -459,7 +459,7 @@ spec:
                     - Managed
                     description: |-
                       The kinds of group to select. `Managed` means EKS managed node groups. `SelfManaged` means
-                      other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs a role from
+                      other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs the permissions from
                       `iam-policy --self-managed`.
                       Example: `kinds: [Managed, SelfManaged]`
                     items:
@@ -899,9 +899,9 @@ spec:
                     key's release.
                   properties:
                     earlier:
-                      description: >-
-                        The last values that the controller wrote before the present one, oldest first.
-                        `alsoTag` corrects these.
+                      description: |-
+                        The last values that the controller wrote before the present one, oldest first. `alsoTag`
+                        replaces these values where it finds them on instances, volumes and network interfaces.
                       items:
                         type: string
                       type: array
@@ -1023,9 +1023,9 @@ spec:
                     nullable: true
                     type: string
                   userDataChangedAt:
-                    description: >-
-                      When the user data last changed. What user data can set is not learned from
-                      older nodes.
+                    description: |-
+                      When the user data last changed. Whatever user data can change is not learned from nodes
+                      that are older than this.
                     format: date-time
                     nullable: true
                     type: string
@@ -1084,7 +1084,7 @@ spec:
                       type: object
                     previous:
                       description: |-
-                        The last tag under this key that the controller did not write. It is put back when no policy
+                        The most recent tag that someone else set under this key. It is put back when no policy
                         wants the key any more.
                       nullable: true
                       properties:
@@ -1100,7 +1100,7 @@ spec:
                       type: object
                     prunedBy:
                       description: >-
-                        The policy whose `prune` found the previous tag to be false. That tag then
+                        The policy whose `prune` found the previous tag to be wrong. That tag then
                         counts as absent.
                       nullable: true
                       type: string
@@ -1158,7 +1158,10 @@ spec:
                       - source
                       type: object
                     source:
-                      description: Where the value comes from.
+                      description: |-
+                        Where the value comes from. Most sources are named after a field of the policy. `Misplaced`
+                        is a node-template tag on the node group instead of its ASG. `Shared` was learned by a
+                        similar group. `Derived` is worked out from the instance type and the launch template.
                       enum:
                       - Tags
                       - GroupOnlyTags
@@ -1262,7 +1265,9 @@ spec:
                     description: The labels that describe the hardware of those groups' nodes.
                     type: object
                   likeness:
-                    description: The hash that this group had in common with those that learned the amounts.
+                    description: >-
+                      A hash of the settings that this group shares with the groups that the amounts
+                      came from.
                     type: string
                   resources:
                     additionalProperties:
@@ -1375,7 +1380,10 @@ spec:
                       description: "Whether new instances get the tag: its PropagateAtLaunch."
                       type: boolean
                     source:
-                      description: Where the value comes from.
+                      description: |-
+                        Where the value comes from. Most sources are named after a field of the policy. `Misplaced`
+                        is a node-template tag on the node group instead of its ASG. `Shared` was learned by a
+                        similar group. `Derived` is worked out from the instance type and the launch template.
                       enum:
                       - Tags
                       - GroupOnlyTags

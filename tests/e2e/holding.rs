@@ -67,7 +67,7 @@ fn a_held_policy_writes_nothing_until_the_command_in_its_message_is_run() {
         "kubectl annotate ngtp billing nodegroup-tagger.dev/approve=outdated",
     );
     let status = it.kube.status_when("billing", "the wrong code", |status| {
-        message(status).contains(r#""outdated" is not this spec's"#)
+        message(status).contains(r#""outdated" does not match this spec"#)
     });
     controller.wait_for_passes(2);
     assert!(it.aws.writes().is_empty());

@@ -149,7 +149,7 @@ fn init_says_how_to_select_the_self_managed_groups_that_it_leaves_out() {
     assert_mentions(
         ran(&mut command(&it, "init")).1,
         &[
-            "For the 1 node group",
+            "Policies for the 1 node group",
             "leave out 1 self-managed group",
             "kinds: [Managed, SelfManaged]",
         ],

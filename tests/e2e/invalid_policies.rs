@@ -132,7 +132,7 @@ pub fn bad_specs() -> Vec<BadSpec> {
         bad(
             json!({"requiredTags": [{"key": "A", "allowed": ["4???", "x"], "default": "none"}]}),
             "spec.requiredTags[0].default",
-            "matches nothing in allowed",
+            "must match one of the allowed values",
         ),
         bad(
             json!({"removeTags": ["a*"]}),

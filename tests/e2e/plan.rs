@@ -181,7 +181,7 @@ fn a_tag_that_cannot_be_written_is_no_change_but_the_last_line_tells_of_it() {
     let it = Sandbox::shared();
     it.aws.put_group(json!({"name": "web", "asgTags": (0..45).map(|n| (format!("k{n}"), "x")).collect::<Value>()}));
     let (code, output, _) = ran(&mut plan(&it, &[("cost", TEAM)]));
-    let last = "No changes in 1 node group. Wanted tags cannot be written: see 1 finding.";
+    let last = "No changes in 1 node group. Some tags cannot be written: see 1 finding above.";
     assert_eq!((code, output.lines().last().unwrap()), (0, last));
 }
 

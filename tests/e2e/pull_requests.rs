@@ -204,10 +204,7 @@ fn a_long_comment_is_folded_and_cut_and_no_value_ends_its_fence() {
         code == 1 && text.starts_with("**Plan: 400 to add") && text.chars().count() <= 65_536,
         "{text}"
     );
-    assert_mentions(
-        &text,
-        &["is cut to fit a comment", "<details>", "</details>"],
-    );
+    assert_mentions(&text, &["to fit in a comment", "<details>", "</details>"]);
     // One block holds the summary, and one the diff.
     let fences: Vec<_> = text
         .lines()

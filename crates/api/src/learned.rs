@@ -50,7 +50,8 @@ pub struct Learned {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_data: Option<String>,
 
-    /// When the user data last changed. What user data can set is not learned from older nodes.
+    /// When the user data last changed. Whatever user data can change is not learned from nodes
+    /// that are older than this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_data_changed_at: Option<Time>,
 
@@ -82,7 +83,7 @@ pub struct Contradiction {
 #[serde(deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct Shared {
-    /// The hash that this group had in common with those that learned the amounts.
+    /// A hash of the settings that this group shares with the groups that the amounts came from.
     pub likeness: String,
 
     /// The largest amount of each resource.

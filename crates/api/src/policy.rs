@@ -130,7 +130,7 @@ pub struct PolicySpec {
     /// Also writes this policy's `tags`, required tags and inherited tags to the group's running
     /// instances, and to the volumes and network interfaces that are deleted with those instances.
     /// There the controller adds and overwrites tags, but never removes one or puts an old value
-    /// back. Its role needs `iam-policy --also-tag`.
+    /// back. Its IAM role needs the permissions from `iam-policy --also-tag`.
     /// Example: `alsoTag: [Instances, Volumes]`
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::LIST))]
@@ -185,7 +185,7 @@ pub struct Selector {
     pub match_tags: BTreeMap<String, String>,
 
     /// The kinds of group to select. `Managed` means EKS managed node groups. `SelfManaged` means
-    /// other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs a role from
+    /// other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs the permissions from
     /// `iam-policy --self-managed`.
     /// Example: `kinds: [Managed, SelfManaged]`
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -325,7 +325,7 @@ pub struct NodeTemplate {
     pub learn: Learn,
 
     /// Corrects or removes node-template tags that someone else wrote, if the controller has
-    /// evidence that they are false. By default, it only reports them as `StaleTemplateTag`. If
+    /// evidence that they are wrong. By default, it only reports them as `StaleTemplateTag`. If
     /// you turn this off again, the tags come back.
     /// Example: `prune: true`
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -106,7 +106,7 @@ pub fn required_tag_rules() -> Value {
         {
             "rule": default_is_allowed,
             "fieldPath": ".default",
-            "message": "matches nothing in allowed",
+            "message": "must match one of the allowed values",
         },
     ])
 }

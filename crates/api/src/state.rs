@@ -117,7 +117,9 @@ pub struct Entry {
     /// The policy that owns the key.
     pub owner: Owner,
 
-    /// Where the value comes from.
+    /// Where the value comes from. Most sources are named after a field of the policy. `Misplaced`
+    /// is a node-template tag on the node group instead of its ASG. `Shared` was learned by a
+    /// similar group. `Derived` is worked out from the instance type and the launch template.
     pub source: Source,
 
     /// The last write that is known to have arrived.
@@ -128,7 +130,7 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<Written>,
 
-    /// The last tag under this key that the controller did not write. It is put back when no policy
+    /// The most recent tag that someone else set under this key. It is put back when no policy
     /// wants the key any more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<Tag>,
@@ -138,7 +140,7 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_node_group: bool,
 
-    /// The policy whose `prune` found the previous tag to be false. That tag then counts as absent.
+    /// The policy whose `prune` found the previous tag to be wrong. That tag then counts as absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pruned_by: Option<String>,
 
@@ -256,7 +258,8 @@ pub struct KeyHistory {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub required: bool,
 
-    /// The last values that the controller wrote before the present one, oldest first. `alsoTag` corrects these.
+    /// The last values that the controller wrote before the present one, oldest first. `alsoTag`
+    /// replaces these values where it finds them on instances, volumes and network interfaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<String>,
 
@@ -343,7 +346,9 @@ pub struct Wanted {
     /// The policy that decides this key.
     pub policy: String,
 
-    /// Where the value comes from.
+    /// Where the value comes from. Most sources are named after a field of the policy. `Misplaced`
+    /// is a node-template tag on the node group instead of its ASG. `Shared` was learned by a
+    /// similar group. `Derived` is worked out from the instance type and the launch template.
     pub source: Source,
 }
 

@@ -109,7 +109,8 @@ fn stale_asg_tags<'a>(node: &RealNode, unowned: &'a Tags) -> Vec<Finding<'a>> {
             continue;
         };
         let message = format!(
-            "tag {key:?} = {:?} is false: {cause}. Set autoscaler.nodeTemplate.prune: true, or run",
+            "tag {key:?} = {:?} is wrong: {cause}. Set autoscaler.nodeTemplate.prune: true, or \
+             run",
             tag.value
         );
         let command = commands::delete_asg_tag(&facts.snapshot.cluster, facts.asg, key);
@@ -128,8 +129,8 @@ fn stale_node_group_tags<'a>(node: &RealNode<'a>) -> Vec<Finding<'a>> {
         };
         let key = TemplateTagKind::Resource.key(name);
         let message = format!(
-            "the node group's own tag {key:?} = {value:?} is false: {cause}. \
-             Cluster Autoscaler prefers it to the ASG's. To remove it, run"
+            "the node group's own tag {key:?} = {value:?} is wrong: {cause}. Cluster Autoscaler \
+             uses this tag instead of the ASG's. To remove it, run"
         );
         let command = commands::delete_group_tag(&facts.snapshot.cluster, facts.group, &key);
         let problem = Problem::new(Reason::StaleTemplateTag, message).with_command(command);

@@ -114,7 +114,7 @@ impl<'a> LabelRequests<'a> {
         }
         let message = format!(
             "pending pods need the {}, but a group has tags for at most {MOST_NAMES} labels that \
-             pods ask for. List some under autoscaler.nodeTemplate.learn.labels.",
+             pods ask for. List the extra labels under autoscaler.nodeTemplate.learn.labels.",
             named("label", &left_out)
         );
         Some(Problem::new(Reason::NoRoomForLabel, message))

@@ -143,6 +143,9 @@ pub(super) fn report_ignored_options(
 
 fn bad_option(key: &str, value: &str) -> Option<Problem> {
     let cause = ignored_option(key, Some(value))?;
-    let message = format!("Cluster Autoscaler ignores tag {key:?}: {cause}.");
+    let message = format!(
+        "Cluster Autoscaler ignores tag {key:?}: {cause}. Correct or remove the tag where it is \
+         set."
+    );
     Some(Problem::new(Reason::BadOption, message))
 }

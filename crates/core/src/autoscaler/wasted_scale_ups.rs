@@ -32,8 +32,8 @@ fn untagged_taints<'a>(node: &'a RealNode, is_wanted: &dyn Fn(&str) -> bool) -> 
     };
     let finding = |taint: &'a Taint, cause: &str, remedy: &str| {
         let message = format!(
-            "{cause} the taint {:?}, and it has no tag, so a pod that does not tolerate it can \
-             cause a wasted scale-up. {remedy}",
+            "{cause} the taint {:?}, but the ASG has no tag for it, so a pod that does not \
+             tolerate it can cause a wasted scale-up. {remedy}",
             taint.key
         );
         Finding::about(&taint.key, Problem::new(Reason::UntaggedTaint, message))
@@ -42,12 +42,12 @@ fn untagged_taints<'a>(node: &'a RealNode, is_wanted: &dyn Fn(&str) -> bool) -> 
     let mut findings = Vec::new();
     for taint in node.taints().filter(lacks_its_tag) {
         let remedy = "If every node keeps it, list it under autoscaler.nodeTemplate.learn.taints.";
-        findings.push(finding(taint, "nodes kept", remedy));
+        findings.push(finding(taint, "after start-up, nodes still had", remedy));
     }
     for taint in node.unconfirmed_taints().filter(lacks_its_tag) {
-        let remedy = "It gets its tag once a node has kept it. If you know that nodes keep it, \
-                      declare it under autoscaler.nodeTemplate.taints, in a policy that selects \
-                      only this group.";
+        let remedy = "The tag is written once a node still has the taint after start-up. If you \
+                      know that nodes keep it, declare it under autoscaler.nodeTemplate.taints, \
+                      in a policy that selects only this group.";
         findings.push(finding(taint, "user data sets", remedy));
     }
     findings

@@ -55,9 +55,10 @@ impl GroupModel<'_> {
                  group is to scale up again, make that policy enforce without discovery: Disabled."
             ),
             Ok(_) => format!(
-                "The policy {name:?} hid the group, and changes nothing while it is in Audit. Make \
-                 it enforce, with a selector for only the groups that are to stay hidden. If none \
-                 is, make it enforce without discovery: Disabled."
+                "The policy {name:?} hid the group, and changes nothing while it is in Audit. \
+                 Set mode: Enforce, and narrow its selector to the groups that should stay \
+                 hidden. If no group should stay hidden, make it enforce without discovery: \
+                 Disabled."
             ),
             Err(_) => format!(
                 "The policy {name:?} hid the group, and changes nothing while it is invalid. Correct \

@@ -113,7 +113,8 @@ impl<'a> FleetWide<'a> {
                     "Karpenter gives that label to its own nodes, which belong to no node group.",
                 )
                 .advising(
-                    "If Karpenter should serve the pod, see its Events. Otherwise drop the label.",
+                    "If Karpenter should serve the pod, see the pod's Events. Otherwise drop the \
+                     label.",
                 );
         }
         let cause = cause.saying_if_any(self.hint(wanted));
@@ -138,9 +139,13 @@ impl<'a> FleetWide<'a> {
         };
         let advice = match value {
             "VALUE" => {
-                "If you know that one does, put its name and the VALUE in this policy and apply it:"
+                "If you know that a group has the label, put the group's name in this policy, \
+                 replace VALUE with the label's value, and apply it:"
             }
-            _ => "If you know that one does, put its name in this policy and apply it:",
+            _ => {
+                "If you know that a group has the label, put the group's name in this policy and \
+                 apply it:"
+            }
         };
         cause
             .saying_if_any(list_candidates(&candidates))
@@ -190,8 +195,8 @@ impl<'a> FleetWide<'a> {
             name,
             value,
         };
-        let advice =
-            "If you know that one does, put its name and its amount in this policy and apply it:";
+        let advice = "If you know that a group has it, put the group's name and the amount per node in \
+             this policy and apply it:";
         Cause::new(CauseReason::Resource, name, AtFault::Pod)
             .with_scope(Scope::NoGroupKnown)
             .saying(format!(

@@ -51,7 +51,7 @@ pub(super) fn type_is_not_known(why: &UnknownType) -> Cause {
             "Move the ASG to a launch template, or ask again while it has a node.",
         ),
         UnknownType::Requirements => (
-            "the ASG names instance requirements, and no type",
+            "the ASG chooses instance types by their attributes, and lists no type",
             "List the types in the ASG, or ask again while it has a node.",
         ),
         UnknownType::NotInEc2 => (
@@ -117,7 +117,7 @@ impl GroupModel<'_> {
         }
         let missing = settings.missing_discovery_tags(asg);
         let why = if missing.is_empty() {
-            "the autoscaler's flags name other ASGs, and discover none".to_owned()
+            "the autoscaler's --nodes flags name other ASGs, and auto-discovery is off".to_owned()
         } else {
             let tags: Vec<_> = missing.iter().map(ToString::to_string).collect();
             format!("the ASG lacks the {}", named("tag", &tags))
@@ -183,8 +183,8 @@ impl GroupModel<'_> {
                 most.filter(|most| in_use.plus(self.template.amount(resource)) > *most)
             {
                 let sentence = format!(
-                    "One more node would take the cluster past the {resource}: {} that the \
-                     autoscaler allows.",
+                    "One more node would exceed the autoscaler's cluster-wide {resource} limit \
+                     of {}.",
                     most.show(resource)
                 );
                 causes.push(at_limit(sentence, flag));
@@ -218,7 +218,7 @@ impl GroupModel<'_> {
         }
         if let Some(words) = settings.status.troubled_asgs.get(&asg.name) {
             causes.push(unhealthy(
-                format!("The autoscaler has given up on the group for now: {words}"),
+                format!("The autoscaler is skipping the group for now: {words}"),
                 "Fix the cause, which the ASG's activity history also shows. \
                  The autoscaler then tries again.",
             ));

@@ -70,7 +70,8 @@ impl GroupModel<'_> {
             Diagnosis::AssumesAnother { noun } => {
                 let cause = start(AtFault::Autoscaler)
                     .saying(format!(
-                        "The group has that {noun} too, but the autoscaler assumes only its first."
+                        "The group has that {noun} too, but the autoscaler considers only the \
+                         group's first {noun}."
                     ))
                     .advising(format!("Use a node group for each {noun}."));
                 return Some(cause);
@@ -88,7 +89,10 @@ impl GroupModel<'_> {
 
         if let Some(node) = self.new_node_that_lacks_tagged_label(wanted) {
             let cause = start(AtFault::NodeGroup)
-                .saying(format!("The ASG's tag says otherwise, but the autoscaler prefers the new node {node}, which lacks the label so far."))
+                .saying(format!(
+                    "The ASG has a tag for that label, but the autoscaler copies the new node \
+                     {node}, which does not have the label yet."
+                ))
                 .advising("Wait for whatever adds the label to that node.");
             return Some(cause);
         }

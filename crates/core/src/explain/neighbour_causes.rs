@@ -211,11 +211,12 @@ fn too_uneven(spread: &SpreadCount, node: &NewNode) -> Option<Cause> {
             rule.max_skew
         ))
         .saying(format!(
-            "A new node would give {domain:?} {}, while {comparison}.",
+            "With the pod on a new node, {domain:?} would have {}, while {comparison}.",
             counted(with_the_pod, "matching pod")
         ))
         .advising(
-            "Use a node group where there are fewer, or set whenUnsatisfiable: ScheduleAnyway.",
+            "Use a node group where fewer such pods run, or set whenUnsatisfiable: \
+             ScheduleAnyway.",
         );
     Some(cause)
 }

@@ -110,8 +110,8 @@ impl GroupModel<'_> {
                 ))
                 .advising(ASK_FOR_LESS),
             Some(real) if origin != Origin::NodeGroupTag => with_origin(AtFault::NotKnown)
-                .saying(format!("The pod asks for too many: {}, unless its device plugin shares a device \
-                     among several pods.", real.evidence))
+                .saying(format!("The pod asks for too many devices: {}. It fits only if the device plugin \
+                     shares devices, as with GPU time-slicing.", real.evidence))
                 .advising(ASK_FOR_LESS)
                 .advising("If the plugin does share them, run one node of the group, so that the amount is learned."),
             // Without a tag, the autoscaler already assumes more than a node has.
@@ -161,7 +161,8 @@ impl GroupModel<'_> {
             name,
             value: &needed.show(name),
         };
-        let advice = "If you know that a group's nodes do, put its name and its amount in this policy and apply it:";
+        let advice = "If you know that a group's nodes have enough, put the group's name and the \
+                      amount per node in this policy and apply it:";
         cause
             .with_remedy(declaration.for_a_group_to_be_named(advice, &[self]))
             .advising("Otherwise ask for less, or use a node group that has more.")

@@ -83,7 +83,7 @@ impl GroupModel<'_> {
         start(AtFault::NotKnown)
             .saying(doubt)
             .with_remedy(tolerate(taint))
-            .advising("The rest applies only if you know that the tag is wrong.")
+            .advising("Take the next step only if you know that the tag is wrong.")
             .with_remedy(remove_tag())
     }
 

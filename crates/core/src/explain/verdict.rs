@@ -82,7 +82,7 @@ impl Misfit {
             .with_remedy(self.cause.remedy);
         match self.correction {
             Some(correction) => wasted
-                .advising("A right tag would also stop such wasted scale-ups.")
+                .advising("A correct tag on the ASG would also prevent these wasted scale-ups.")
                 .with_remedy(correction),
             None => wasted,
         }

@@ -186,9 +186,10 @@ fn describe_violations(compliance: &ComplianceSummary) -> String {
         places = format!("{groups} and on {places}");
     }
     format!(
-        "A required tag is missing or not allowed on {places} that alsoTag names. To tag those, \
-         the controller needs a role from `nodegroup-tagger iam-policy --also-tag`. \
-         To list instances and volumes, run: nodegroup-tagger report --resources"
+        "A required tag is missing or not allowed on {places} covered by alsoTag. To tag those \
+         resources, the controller's IAM role needs the permissions from `nodegroup-tagger \
+         iam-policy --also-tag`. To list instances and volumes, run: nodegroup-tagger report \
+         --resources"
     )
 }
 

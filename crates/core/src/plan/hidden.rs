@@ -22,9 +22,10 @@ pub(super) fn report(roles: &Roles, facts: GroupFacts, report: &mut Report) {
         }
         let remedy = match ownership {
             Ownership::Frozen(why) => {
-                format!(
-                    "That policy {why}. Make it enforce without autoscaler.discovery: Disabled."
-                )
+                let remedy = why
+                    .remedy_while_waiting()
+                    .unwrap_or("Make it enforce without autoscaler.discovery: Disabled.");
+                format!("That policy {why}. {remedy}")
             }
             _ => {
                 // Another policy that sets `discovery` takes the key over.

@@ -59,11 +59,11 @@ impl Hold {
             text += &format!(" Groups that cannot be read count too: {names}.");
         }
         if self.lacks_self_managed_groups {
-            text += " The self-managed groups cannot be listed, so there may be any number more.";
+            text += " The self-managed groups cannot be listed, so more groups may be affected.";
         }
         if let Some(wrong_code) = &self.wrong_code {
             let wrong_code = clip(wrong_code, LONGEST_WRONG_CODE);
-            text += &format!(" The approval code {wrong_code:?} is not this spec's.");
+            text += &format!(" The approval code {wrong_code:?} does not match this spec.");
         }
         text
     }

@@ -27,8 +27,9 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
+    freeze::FreezeCause,
     key_plan::{Goal, KeyPlan, confirm},
-    roles::{AWAITS_APPROVAL, Ownership, Roles},
+    roles::{Ownership, Roles},
     winners::Winners,
 };
 use crate::{
@@ -168,7 +169,8 @@ impl<'a> KeyRules<'a, '_> {
             && let Some(claim) = self.winners.claims.get(self.key)
             && tag_that_satisfies(claim, self.live).as_ref() != self.live
         {
-            let finding = frozen(&format!("tag {:?}", self.key), protector, AWAITS_APPROVAL);
+            let finding =
+                FreezeCause::AwaitsApproval.finding(&format!("tag {:?}", self.key), protector);
             report.add_finding(&claim.policy.name, finding);
         }
     }
@@ -223,7 +225,7 @@ impl<'a> KeyRules<'a, '_> {
                 if let Some(claim) = claim
                     && tag_that_satisfies(claim, self.live).as_ref() != self.live
                 {
-                    let finding = frozen(&format!("tag {:?}", self.key), &entry.owner.policy, why);
+                    let finding = why.finding(&format!("tag {:?}", self.key), &entry.owner.policy);
                     report.add_finding(&claim.policy.name, finding);
                 }
                 Some(self.plan(entry, Goal::Leave))
@@ -250,7 +252,8 @@ impl<'a> KeyRules<'a, '_> {
         if let Some(protector) = self.protector()
             && plan.change().is_some()
         {
-            let finding = frozen(&format!("tag {:?}", self.key), protector, AWAITS_APPROVAL);
+            let finding =
+                FreezeCause::AwaitsApproval.finding(&format!("tag {:?}", self.key), protector);
             report.add_finding(plan.policy(), finding);
             plan.goal = Goal::Leave;
         }
@@ -423,17 +426,4 @@ fn kept_existing(key: &str, theirs: &Tag, wanted: Option<&Tag>) -> Problem {
         theirs.value, theirs.propagate
     );
     Problem::new(Reason::KeptExisting, message)
-}
-
-/// The finding for a policy that would change `what`, whose `owner` is frozen. `why` is a phrase
-/// such as "is in Audit".
-pub(super) fn frozen(what: &str, owner: &str, why: &str) -> Problem {
-    let remedy = if why == AWAITS_APPROVAL {
-        "Approve or revert the change to that policy."
-    } else {
-        "Make that policy enforce again, or delete it."
-    };
-    let message =
-        format!("{what} is not changed: it belongs to policy {owner}, which {why}. {remedy}");
-    Problem::new(Reason::Frozen, message)
 }

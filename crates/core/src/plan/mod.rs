@@ -10,6 +10,7 @@ mod conditions;
 mod contested;
 mod fleet;
 mod foreign;
+mod freeze;
 mod gathered;
 mod hidden;
 mod history;

@@ -215,8 +215,8 @@ pub(super) fn lost_to(what: &str, loser: &Policy, winner: &Policy) -> Problem {
         Problem::new(Reason::Conflict, message)
     } else {
         let message = format!(
-            "policy {name} wins {what} with precedence {precedence}. \
-             If that is not intended, raise this policy's precedence."
+            "policy {name} also sets {what}, and wins with precedence {precedence}. If that is \
+             not intended, raise this policy's precedence."
         );
         Problem::new(Reason::Overridden, message)
     }

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use super::{
-    ledger, precedence,
+    precedence,
     roles::{Ownership, Roles},
 };
 use crate::{
@@ -90,10 +90,7 @@ pub(super) fn plan(
             if let Some(policy) = acting
                 && policy.expander_priority() != found
             {
-                report.add_finding(
-                    &policy.name,
-                    ledger::frozen("the priority", &current.policy, why),
-                );
+                report.add_finding(&policy.name, why.finding("the priority", &current.policy));
             }
             return PriorityPlan::no_change(owner);
         }

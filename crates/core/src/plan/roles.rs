@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::freeze::FreezeCause;
 use crate::{
     api::{KeyHistory, Owner, StateSpec},
     inventory::Group,
@@ -171,7 +172,7 @@ enum Role {
     /// policy's value is not written first.
     AwaitsFinalizer,
     /// It is paused, for the reason given.
-    Frozen(&'static str),
+    Frozen(FreezeCause),
     /// It has left the group, and its tags are to be put back as they were.
     Releases,
     /// It has left the group or never selected it, and any tags of its stay.
@@ -186,12 +187,9 @@ pub(super) enum Ownership {
     /// The owner left under `Retain`. Any policy that wants the key gets it. If none does, the tag
     /// stays as it is.
     Retained,
-    /// Nobody changes the tag or takes the key. The reason completes "the policy …".
-    Frozen(&'static str),
+    /// Nobody changes the tag or takes the key.
+    Frozen(FreezeCause),
 }
-
-const AWAITS_FINALIZER: &str = "is waiting for its finalizer";
-pub(super) const AWAITS_APPROVAL: &str = "is waiting for approval";
 
 /// A policy's two `exclude` lists.
 pub(super) struct ExcludeLists<'a> {
@@ -231,23 +229,23 @@ impl<'a> Roles<'a> {
             return Role::Retains;
         }
         let Ok(policy) = &stored.policy else {
-            return Role::Frozen("is invalid");
+            return Role::Frozen(FreezeCause::Invalid);
         };
         if !self.is_to_enforce(policy) {
-            return Role::Frozen("is in Audit");
+            return Role::Frozen(FreezeCause::InAudit);
         }
         if stored.awaits_approval() && !self.enforcing.lets_through(&policy.name) {
-            return Role::Frozen(AWAITS_APPROVAL);
+            return Role::Frozen(FreezeCause::AwaitsApproval);
         }
         let is_for_real = self.enforcing == Enforcing::AsInTheCluster;
         let awaits_finalizer = is_for_real && stored.awaits_finalizer();
         match self.selection.selecting.get(policy.name.as_str()) {
             Some(selecting) if !selecting.is_certain => {
-                Role::Frozen("cannot read the group's launch template")
+                Role::Frozen(FreezeCause::LaunchTemplateNotRead)
             }
             Some(_) if awaits_finalizer => Role::AwaitsFinalizer,
             Some(_) => Role::Enforces,
-            None if awaits_finalizer => Role::Frozen(AWAITS_FINALIZER),
+            None if awaits_finalizer => Role::Frozen(FreezeCause::AwaitsFinalizer),
             None if policy.deletes() || stored.revision.releases_retained => Role::Releases,
             None => Role::Retains,
         }
@@ -275,7 +273,8 @@ impl<'a> Roles<'a> {
 
     pub fn awaits_approval(&self, policy: &str) -> bool {
         let stored = self.selection.policies.0.get(policy);
-        stored.is_some_and(|stored| self.role_of(stored) == Role::Frozen(AWAITS_APPROVAL))
+        stored
+            .is_some_and(|stored| self.role_of(stored) == Role::Frozen(FreezeCause::AwaitsApproval))
     }
 
     /// A policy whose last spec kept others away from the key, and whose new spec waits for
@@ -302,7 +301,7 @@ impl<'a> Roles<'a> {
             _ if owner.dormant => Ownership::Retained,
             Role::Retains => Ownership::Retained,
             Role::Releases => Ownership::Active,
-            Role::AwaitsFinalizer => Ownership::Frozen(AWAITS_FINALIZER),
+            Role::AwaitsFinalizer => Ownership::Frozen(FreezeCause::AwaitsFinalizer),
             Role::Frozen(_) if self.enforcing.thaws_keys_of(&owner.policy) => Ownership::Retained,
             Role::Frozen(why) => Ownership::Frozen(why),
         }

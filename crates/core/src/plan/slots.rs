@@ -162,16 +162,16 @@ fn fit_asg(plans: &mut [KeyPlan], live: &Tags, undeletable: &BTreeSet<&str>, rep
 
     for (policy, keys) in labels_without_room.keys_by_policy {
         let message = format!(
-            "no room for the {}, so this group does not scale up from zero for a pending pod that \
-             needs that label. Remove other tags.",
+            "the ASG has no room for the {}, so this group does not scale up from zero for a \
+             pending pod that needs that label. Remove other tags from the ASG.",
             named("tag", &keys)
         );
         report.add_finding(&policy, Problem::new(Reason::NoRoomForLabel, message));
     }
     for (policy, keys) in sizes_without_room.keys_by_policy {
         let message = format!(
-            "no room for the {}, so a node may start for a pod that does not fit on it. \
-             Remove other tags.",
+            "the ASG has no room for the {}, so a node may start for a pod that does not fit on \
+             it. Remove other tags from the ASG.",
             named("tag", &keys)
         );
         report.add_finding(&policy, Problem::new(Reason::NoRoomForEstimate, message));
@@ -214,8 +214,9 @@ fn fit_instances(
     }
     for (policy, keys) in without_room.keys_by_policy {
         let message = format!(
-            "no room for {} ({}): with the launch template's {}, new instances would have more \
-             than {TAGS} tags and fail to launch. Remove some, or move some to groupOnlyTags.",
+            "no room for {} ({}): counting the launch template's tags ({}), new instances would \
+             have more than {TAGS} tags and fail to launch. Remove some tags, or move some to \
+             groupOnlyTags.",
             counted(keys.len(), "tag"),
             some_of(&keys),
             template.instance_tags.len(),

@@ -192,7 +192,7 @@ impl Checker {
             && let Some(value) = default.literal()
             && !Globs::new(allowed).matches(&value)
         {
-            self.refuse(&field, "matches nothing in allowed");
+            self.refuse(&field, "must match one of the allowed values");
         }
     }
 

@@ -349,8 +349,8 @@ impl Batch {
 
 /// A round makes no call at all only if every change in it was trimmed for lack of a slot.
 fn no_room_after_all() -> Problem {
-    let message = "no room for the tag: the slot that was planned for it did not become free. \
-                   Remove another tag from the ASG.";
+    let message = "no room for the tag: the ASG is at its tag limit, and a tag that was to be \
+                   removed first is still there. Remove another tag from the ASG.";
     Problem::new(Reason::TagLimit, message)
 }
 

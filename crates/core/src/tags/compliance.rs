@@ -127,14 +127,15 @@ fn violation(required: &RequiredTag, judgement: &Judgement) -> Option<Problem> {
         Compliance::NotAllowed => {
             let message = match want {
                 Some(want) if !required.allows(want) => format!(
-                    "the value {want:?} is not allowed for tag {key:?}. \
-                     Correct it where it is set, or add it to allowed."
+                    "the value {want:?} is not allowed for tag {key:?}. Correct it where it is \
+                     set, or add it to the policy's allowed values."
                 ),
                 _ => {
                     let value = judgement.value.as_ref()?;
                     format!(
                         "tag {key:?} is {value:?} on the ASG, which is not allowed. Set an \
-                         allowed value on the node group, or add this value to allowed."
+                         allowed value on the node group, or add this one to the policy's allowed \
+                         values."
                     )
                 }
             };

@@ -71,7 +71,7 @@ fn a_held_policy_names_its_groups_and_its_code_and_only_that_code_lets_it_throug
     assert_held(
         world.approve("cost", "wrong"),
         "cost",
-        &["\"wrong\" is not", &command],
+        &["\"wrong\" does not match", &command],
     );
     assert_eq!(
         count_with(world.approve("cost", &code).settle(), "Team", "new"),

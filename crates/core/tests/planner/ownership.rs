@@ -225,6 +225,24 @@ fn the_keys_of_a_paused_or_invalid_policy_are_neither_repaired_nor_released_nor_
 }
 
 #[test]
+fn nobody_is_advised_to_delete_a_policy_that_only_waits_for_a_launch_template() {
+    let mut world = World::new();
+    world
+        .apply(
+            "cost",
+            "selector: {instanceTypes: ['*']}, groupOnlyTags: {Team: ml}",
+        )
+        .settle();
+    world.group.instance_types.clear();
+    world
+        .with_unreadable_template(Reason::Throttled)
+        .apply("rival", "precedence: 9, groupOnlyTags: {Team: rival}")
+        .settle();
+    let advice = "launch template. If this lasts, see that policy's status.";
+    world.assert_finding("rival", Reason::Frozen, &["policy cost", advice]);
+}
+
+#[test]
 fn audit_takes_no_key_from_a_policy_that_enforces() {
     let mut world = overwritten(NEW);
     world

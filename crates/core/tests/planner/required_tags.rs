@@ -322,7 +322,7 @@ fn a_default_is_checked_against_the_whole_of_a_glob() {
     };
     assert_eq!(
         policy("none").unwrap(),
-        "spec.requiredTags[0].default: matches nothing in allowed"
+        "spec.requiredTags[0].default: must match one of the allowed values"
     );
     assert_eq!((policy("a-b"), policy("$(nodeGroup)")), (None, None));
 }

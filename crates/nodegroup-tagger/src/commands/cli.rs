@@ -53,7 +53,7 @@ enum Command {
     #[command(after_help = explain::EXAMPLES)]
     Explain(explain::Options),
 
-    /// List the node groups, or show the tags and the node of one group
+    /// List the node groups, or show one group's tags and what a new node would look like
     #[command(after_help = show::EXAMPLES)]
     Show(show::Options),
 

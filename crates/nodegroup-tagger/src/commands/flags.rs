@@ -68,7 +68,7 @@ pub struct ReadFlags {
     )]
     pub cluster_name: Option<String>,
 
-    /// The AWS region [default: the context's region, or with --cluster-name the AWS CLI's]
+    /// The AWS region [default: the context's region; with --cluster-name, the AWS CLI's region]
     #[arg(long, value_parser = values::region)]
     pub region: Option<String>,
 
@@ -124,8 +124,8 @@ impl From<Kind> for ResourceKind {
 // `check` takes this too, since it decides which RBAC the controller needs.
 #[derive(Args)]
 pub struct WatchPods {
-    /// Whether the controller watches pending pods, to tag the labels that they ask for and to
-    /// tell them why no node comes
+    /// Whether the controller watches pending pods, to write the tags for the labels that they ask
+    /// for, and to post an Event when no node group will scale up
     #[arg(
         long,
         env = "NODEGROUP_TAGGER_WATCH_PODS",

@@ -131,8 +131,8 @@ pub fn ensure_same_account(cluster: &Cluster, account: Option<&str>) -> Result<(
         && account != cluster.account()
     {
         bail!(
-            "The context is for the account {account}, but the AWS credentials lead to {}. \
-             Give the context the AWS profile of its account.",
+            "The context is for the account {account}, but the AWS credentials lead to {}. Set \
+             AWS_PROFILE in the context's kubeconfig entry to a profile for that account.",
             cluster.arn
         );
     }

@@ -83,7 +83,10 @@ pub fn log_problems(policy: &str, problems: &[Problem]) -> Vec<EventDraft> {
     let mut events = Vec::new();
     for same_reason in problems.chunk_by(|one, next| one.reason == next.reason) {
         if same_reason.len() > MOST_OF_ONE_REASON {
-            let prefix = format!("This and {} more like it", same_reason.len() - 1);
+            let prefix = format!(
+                "The log has {} more like this problem",
+                same_reason.len() - 1
+            );
             events.push(EventDraft::warning(&same_reason[0].prefixed(prefix)));
         } else {
             events.extend(same_reason.iter().map(EventDraft::warning));

@@ -108,7 +108,9 @@ fn note_on_deployment(
     found: &Result<Option<Deployment>, ApiFailure>,
     minor: u32,
 ) -> Option<String> {
-    let assumed = format!("so version 1.{minor} and discovery by the two usual tags are assumed.");
+    let assumed = format!(
+        "so this assumes version 1.{minor}, with auto-discovery by the two tags that EKS sets."
+    );
     let note = match found {
         Ok(Some(_)) => return None,
         Ok(None) => format!(

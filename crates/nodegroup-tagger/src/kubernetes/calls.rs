@@ -99,8 +99,9 @@ fn remedy(status: &Status) -> Option<&'static str> {
     match status.code {
         401 => Some("Renew the credentials."),
         403 => Some(
-            "Grant it. For the commands, the chart has the ClusterRole <release>-viewer, such as \
-             nodegroup-tagger-viewer, for you to bind. The controller gets its roles from the chart.",
+            "Grant that permission. To use the command line, bind your user to the chart's \
+             ClusterRole <release>-viewer, such as nodegroup-tagger-viewer. The controller gets \
+             its roles from the chart.",
         ),
         404 if !names_an_object => {
             Some("Install the CRDs, with the chart or from manifests/crds.yaml.")

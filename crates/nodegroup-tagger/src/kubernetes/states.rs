@@ -95,9 +95,9 @@ fn parse_spec(name: &str, spec: &Value, cluster: &Cluster) -> Result<StateSpec, 
 
 fn unusable(name: &str, cause: &str, owners: BTreeSet<String>) -> UnusableState {
     let message = format!(
-        "NodeGroupTagState {name} {cause}, so this ASG is left alone. If you delete it, the \
-         controller starts again from the ASG's present tags, and cannot put back what it \
-         overwrote before. To do that, run"
+        "NodeGroupTagState {name} {cause}, so this ASG is left alone. If you delete this state, \
+         the controller starts again from the ASG's present tags, and can no longer put back the \
+         values that it overwrote. To delete it, run"
     );
     let command = ShellCommand::new(["kubectl", "delete", "ngts", name]);
     UnusableState {

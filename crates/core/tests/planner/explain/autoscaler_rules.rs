@@ -166,7 +166,7 @@ fn instance_requirements_give_their_minimums_and_no_type() {
         &by_type,
         CauseReason::Unreadable,
         AtFault::NotKnown,
-        &["instance requirements"],
+        &["by their attributes"],
     );
 }
 

@@ -67,7 +67,7 @@ fn a_volume_in_the_second_zone_needs_a_group_for_each_zone() {
         &verdict,
         CauseReason::Zone,
         AtFault::Autoscaler,
-        &["its first", "a node group for each zone"],
+        &["the group's first", "a node group for each zone"],
     );
 }
 

@@ -255,7 +255,7 @@ fn one_of_several_hidden_groups_is_unhidden_alone() {
     let remedy = ask(&audited, "").causes[0].remedy.to_string();
     assert_has(
         &remedy,
-        &["a selector for only the groups that are to stay hidden"],
+        &["narrow its selector to the groups that should stay hidden"],
     );
     audited.apply("drain", &format!("selector: {{names: [other]}}, {HIDES}"));
 

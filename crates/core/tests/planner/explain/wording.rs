@@ -150,7 +150,7 @@ fn the_groups_that_may_have_a_label_are_narrowed_down_by_the_pods_other_needs() 
     let answer = Question::new().explain(world.with_gpus(), &pod).answer();
     assert_has(
         &answer.on_one_line(1024),
-        &["the pod fits only web. If you know that one does"],
+        &["the pod fits only web. If you know that a group has the label"],
     );
 }
 

@@ -50,8 +50,8 @@ pub async fn check(
         listed(&refused, "and")
     );
     if problem.is_denial() {
-        remedy += " Self-managed groups also need --self-managed there. If the role was made with \
-                   --tag-keys, give check the same flag.";
+        remedy += " For self-managed groups, also pass --self-managed to `iam-policy`. If the \
+                   role was made with --tag-keys, pass the same keys to `check`.";
     }
     checklist.failed(Action::CreateTags, remedy);
 }

@@ -103,7 +103,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     notes.append(&mut fleet.notes);
     if let Some(problem) = activities::first_problem(&activities) {
         notes.push(format!(
-            "A launch that failed looks like one that is under way: {problem}"
+            "Scaling activities could not be read, so a failed launch looks like one that is \
+             under way: {problem}"
         ));
     }
 

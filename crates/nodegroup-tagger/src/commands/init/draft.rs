@@ -89,7 +89,7 @@ const RARE_TAGS: &str = "  \
 ";
 
 const ALSO_TAG: &str = "  \
-  # To reach running instances and their volumes too, with a role from `iam-policy --also-tag`:
+  # To tag running instances and their volumes too, once the role has `iam-policy --also-tag`:
   # alsoTag: [Instances, Volumes]
 ";
 

@@ -42,8 +42,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let groups = counted(fleet.snapshot.groups.len() - self_managed, "node group");
     let cluster = &fleet.snapshot.cluster.name;
     let mut yaml = format!(
-        "# For the {groups} of {cluster}. \
-         To see what they would add, use `nodegroup-tagger plan -f`.\n"
+        "# Policies for the {groups} of {cluster}. To see which tags they would add, use \
+         `nodegroup-tagger plan -f`.\n"
     );
     if self_managed > 0 {
         writeln!(

@@ -76,7 +76,7 @@ impl Block {
         }
         let cut = counted(self.lines_cut, "line");
         format!(
-            "\nThe {what} is cut to fit a comment, by {cut}. `{flag}` prints it all.\n{}",
+            "\nThe {what} is cut by {cut} to fit in a comment. `{flag}` prints it all.\n{}",
             self.markdown
         )
     }

@@ -108,7 +108,7 @@ fn count_others_as_deleted(fleet: &mut Fleet, names_in_files: &BTreeSet<String>)
         }
         stored.deleting = true;
         let outcome = if stored.is_releasing() {
-            "are released"
+            "go back to what they were before that policy"
         } else {
             "stay, and are no longer repaired"
         };

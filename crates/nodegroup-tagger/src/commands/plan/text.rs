@@ -93,7 +93,7 @@ pub fn total_line(view: &View) -> String {
     };
     if total.blocked > 0 {
         let findings = counted(total.blocked, "finding");
-        line += &format!(" Wanted tags cannot be written: see {findings}.");
+        line += &format!(" Some tags cannot be written: see {findings} above.");
     }
     if total.audited > 0 {
         line += &format!(" Audit holds back {}.", counted(total.audited, "change"));
@@ -217,7 +217,7 @@ fn cause(entry: &Entry) -> &'static str {
         Source::Misplaced => "a node-template tag on the node group",
         Source::Learned => "learned from nodes",
         Source::UserData => "from user data",
-        Source::Shared => "shared by a similar group or another type",
+        Source::Shared => "estimated from a similar group or another instance type",
         Source::Derived => "derived",
         Source::Script => "from a script in user data",
         Source::Required => "required",

@@ -101,7 +101,8 @@ impl<'a> Builder<'a> {
         }
         ensure!(
             !policies.is_empty() || !gaps.is_empty(),
-            "no policy has requiredTags, so there is nothing to report"
+            "no policy has requiredTags, so there is nothing to report. Add requiredTags to a \
+             policy, or name a policy file with -f"
         );
 
         if let Some(problem) = &fleet.snapshot.self_managed_problem

@@ -102,9 +102,10 @@ impl View {
         let failing = self.rows.iter().filter(|row| !row.verdict.is_met());
         let failing_kinds: BTreeSet<_> = failing.map(|row| row.kind).collect();
         if failing_kinds.contains(&Kind::Instance) || failing_kinds.contains(&Kind::Volume) {
-            let note = "An ASG's tags reach only the instances that it launches later, and no volume. \
-                        To tag the others, add alsoTag: [Instances, Volumes] to the policy, and give \
-                        the controller a role from `nodegroup-tagger iam-policy --also-tag`.";
+            let note = "An ASG's tags reach only the instances that it launches later, and no \
+                        volume. To tag the others, add alsoTag: [Instances, Volumes] to the \
+                        policy, and give the controller's IAM role the permissions from \
+                        `nodegroup-tagger iam-policy --also-tag`.";
             self.notes.push(note.to_owned());
         }
         if failing_kinds.contains(&Kind::PersistentVolume) {
@@ -136,8 +137,8 @@ impl View {
         }
         let failing = complies_by_group.len() - complying;
         format!(
-            "Incomplete: the notes say what is missing. Not compliant among those that were \
-             read: {failing} of {groups} in {place}."
+            "Incomplete: the notes say what is missing. Of the {groups} read in {place}, \
+             {failing} failed the check."
         )
     }
 

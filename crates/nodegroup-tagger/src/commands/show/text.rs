@@ -117,8 +117,9 @@ fn write_retained_tags(f: &mut fmt::Formatter<'_>, groups: &[GroupView]) -> fmt:
         let groups: Vec<_> = retained.groups.into_iter().collect();
         writeln!(
             f,
-            "\nRetained: the policy {policy:?} left the {} on the {}, and nothing removes them. \
-             To remove them, see \"I applied the wrong thing\" in docs/troubleshooting.md.",
+            "\nRetained: the policy {policy:?} left the {} on the {}. Such tags are not removed \
+             automatically. To remove them, see \"If the policy is already gone\" in the manual's \
+             docs/troubleshooting.md.",
             named("tag", &keys),
             named("group", &groups)
         )?;
@@ -176,11 +177,11 @@ fn source_name(source: Source) -> String {
 
 fn node_table(asg: &AsgView) -> String {
     let real_heading = match asg.history {
-        History::Seen => "AS IT LAST WAS",
-        History::NotSeen => "AS EXPECTED: NONE HAS RUN",
-        History::NotRead => "AS EXPECTED: NOT ALL WAS READ",
+        History::Seen => "LAST REAL NODE",
+        History::NotSeen => "PREDICTED (NO NODE HAS RUN)",
+        History::NotRead => "PREDICTED (NOT ALL WAS READ)",
     };
-    let heading = ["NODE", "AS THE AUTOSCALER ASSUMES IT", real_heading];
+    let heading = ["NODE", "THE AUTOSCALER ASSUMES", real_heading];
     let template = &asg.template_node;
     let real = &asg.real_node;
 
