@@ -197,7 +197,7 @@ fn the_manuals_steps_undo_a_retain_policy_that_is_gone_even_under_a_limit() {
     it.kube.status_when("required", "let through", |status| {
         status["letThrough"].is_array()
     });
-    run_script(&it, &the_manuals_steps("kubectl apply"));
+    run_script(&it, &the_manuals_steps("kubectl create"));
     fleet.wait_for(["4001", "unallocated"]);
 }
 
