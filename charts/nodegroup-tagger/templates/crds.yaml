@@ -462,8 +462,8 @@ spec:
                     - Managed
                     description: |-
                       The kinds of group to select. `Managed` means EKS managed node groups. `SelfManaged` means
-                      other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs the permissions from
-                      `iam-policy --self-managed`.
+                      other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs the
+                      permissions from `iam-policy --self-managed`.
                       Example: `kinds: [Managed, SelfManaged]`
                     items:
                       enum:

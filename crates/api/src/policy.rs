@@ -185,8 +185,8 @@ pub struct Selector {
     pub match_tags: BTreeMap<String, String>,
 
     /// The kinds of group to select. `Managed` means EKS managed node groups. `SelfManaged` means
-    /// other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs the permissions from
-    /// `iam-policy --self-managed`.
+    /// other ASGs that have the tag `kubernetes.io/cluster/<cluster>=owned`, and needs the
+    /// permissions from `iam-policy --self-managed`.
     /// Example: `kinds: [Managed, SelfManaged]`
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::LIST), extend("default" = ["Managed"]))]

@@ -1,7 +1,5 @@
 //! The README and each guide, followed from top to bottom in the cluster that they describe.
 
-use std::collections::BTreeSet;
-
 use sandbox::{Kubernetes, Sandbox, node, wait_for_equal, wait_until};
 use serde_json::{Value, json};
 
@@ -78,14 +76,10 @@ fn the_readme() {
     it.kube.mark_long_unschedulable("default", "train-0");
     page.follow_to_the_end();
 
-    wait_for_equal(
-        || {
-            page.run("kubectl get events --field-selector reason=NoNodeGroup -o name")
-                .lines()
-                .count()
-        },
-        1,
-    );
+    wait_until("the same answer on the pod", || {
+        let described = page.run("kubectl describe pod train-0");
+        described.contains("NoNodeGroup") && described.contains("each g5.xlarge has 1")
+    });
     let remedy = "{selector: {}, existingTags: Keep, autoscaler: {nodeTemplate: {prune: true}}}";
     it.kube.apply("scale-from-zero", remedy);
     it.kube.wait_for_reason("scale-from-zero", "InSync");
@@ -228,9 +222,8 @@ fn the_guide_to_gitops() {
 
 #[test]
 fn the_pages_that_show_output_are_exactly_those_that_are_followed_here() {
-    let followed = BTreeSet::from_iter(GUIDES.into_iter().chain([README]));
     for page in pages() {
-        let is_followed = followed.contains(page.path.as_str());
+        let is_followed = page.path == README || GUIDES.contains(&page.path.as_str());
         assert_eq!(
             page.text.contains("```console"),
             is_followed,

@@ -1,4 +1,4 @@
-//! Follows a page of the manual as a user would, and compares what happens with what the page shows.
+//! Follows a page of the manual as a user would, and compares the output with what the page shows.
 //!
 //! A `yaml` block whose first line is a comment with a file's name is saved under that name. In a
 //! `console` block, each line that starts with `$ ` is run, and the lines after it are its output.
@@ -16,7 +16,6 @@ use crate::choosing_a_cluster::kubeconfig;
 /// These commands change nothing, so they are repeated until the controller has caught up.
 const READS: [&str; 3] = ["nodegroup-tagger ", "kubectl get ", "kubectl describe "];
 
-#[derive(Debug)]
 enum Step {
     Heading(String),
     File { name: String, content: String },
@@ -27,6 +26,7 @@ enum Step {
 #[derive(Default)]
 struct Shown(String);
 
+// A failed comparison prints both texts with their line breaks, so that they are easy to compare.
 impl std::fmt::Debug for Shown {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "\n{}", self.0)

@@ -195,8 +195,8 @@ impl<'a> FleetWide<'a> {
             name,
             value,
         };
-        let advice = "If you know that a group has it, put the group's name and the amount per node in \
-             this policy and apply it:";
+        let advice = "If you know that a group has it, put the group's name and the amount per \
+                      node in this policy and apply it:";
         Cause::new(CauseReason::Resource, name, AtFault::Pod)
             .with_scope(Scope::NoGroupKnown)
             .saying(format!(

@@ -110,8 +110,11 @@ impl GroupModel<'_> {
                 ))
                 .advising(ASK_FOR_LESS),
             Some(real) if origin != Origin::NodeGroupTag => with_origin(AtFault::NotKnown)
-                .saying(format!("The pod asks for too many devices: {}. It fits only if the device plugin \
-                     shares devices, as with GPU time-slicing.", real.evidence))
+                .saying(format!(
+                    "The pod asks for too many devices: {}. It fits only if the device plugin \
+                     shares devices, as with GPU time-slicing.",
+                    real.evidence
+                ))
                 .advising(ASK_FOR_LESS)
                 .advising("If the plugin does share them, run one node of the group, so that the amount is learned."),
             // Without a tag, the autoscaler already assumes more than a node has.

@@ -26,7 +26,8 @@ use crate::{
 };
 
 pub const EXAMPLES: &str = "\
-It reaches Kubernetes through KUBECONFIG or the pod's service account, and finds AWS credentials as any AWS SDK does.
+It reaches Kubernetes through KUBECONFIG or the pod's service account, and finds AWS credentials \
+as any AWS SDK does.
 
 Examples:
   nodegroup-tagger run --cluster-name prod
