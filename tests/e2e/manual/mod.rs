@@ -11,7 +11,7 @@ use regex::Regex;
 use sandbox::{Sandbox, output, repository, tool};
 
 pub use self::walkthrough::commands_of;
-use crate::{TEAM, assert_mentions};
+use crate::{TEAM, assert_mentions, some};
 
 struct Page {
     /// The path from the repository's root.
@@ -141,6 +141,37 @@ fn the_commands_for_uninstalling_keep_the_tags_or_remove_them_with_and_without_a
                 assert_eq!(keys, left, "{group}, with the limit {limit:?}");
             }
         }
+    }
+}
+
+#[test]
+fn uninstalling_leaves_a_group_hidden_only_if_the_tags_are_kept_and_its_policy_still_hides_it() {
+    let [keep, remove] = &shell_blocks_with("kubectl delete ngtp --all")[..] else {
+        panic!("the manual should show two ways to delete the policies");
+    };
+    let settings = "selector: {}, deletionPolicy: Delete, tags: {Team: ml}";
+    let hiding = format!("{{{settings}, autoscaler: {{discovery: Disabled}}}}");
+    let no_longer_hiding = format!("{{{settings}}}");
+    for (last_spec, script, team, discovery_tag) in [
+        (&hiding, keep, some("ml"), None),
+        (&no_longer_hiding, keep, some("ml"), some("true")),
+        (&hiding, remove, None, some("true")),
+    ] {
+        let it = Sandbox::shared();
+        it.aws.add_groups(["web"]);
+        let controller = it.controller();
+        for spec in [&hiding, last_spec] {
+            it.kube.apply("drain", spec);
+            it.kube.wait_for_reason("drain", "InSync");
+        }
+
+        run_script(&it, script);
+        controller.wait_for_passes(2);
+        assert_eq!(it.aws.value("web", "Team"), team);
+        assert_eq!(
+            it.aws.value("web", "k8s.io/cluster-autoscaler/enabled"),
+            discovery_tag
+        );
     }
 }
 

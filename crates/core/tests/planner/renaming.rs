@@ -79,6 +79,24 @@ fn a_key_that_a_policy_left_behind_is_renamed_and_the_plan_shows_it() {
 }
 
 #[test]
+fn a_key_that_a_policy_overwrote_is_renamed_with_the_earlier_value_unless_the_new_key_is_set() {
+    for (new_tag, value) in [("", "4001"), ("CostCenter: '4999'", "4999")] {
+        let with_both_keys = format!("{REQUIRED}, tags: {{cost-center: '4999', {new_tag}}}");
+        let finished = format!("{}, tags: {{{new_tag}}}", rename());
+        for edits in [vec![&with_both_keys, &finished], vec![&finished]] {
+            let mut world = World::new();
+            world.tagged("cost-center", "4001");
+            world.apply("cost", "tags: {cost-center: '4999'}").settle();
+            for edit in &edits {
+                world.apply("cost", edit).settle();
+            }
+            assert_eq!(both_keys(&world), [Some(value), None], "{edits:?}");
+            assert_eq!(world.findings("cost"), [""; 0], "{edits:?}");
+        }
+    }
+}
+
+#[test]
 fn a_second_rename_carries_the_value_on() {
     let mut world = renamed();
     let second = "requiredTags: [{key: 'corp:CostCenter', aliases: [CostCenter], \
