@@ -97,6 +97,22 @@ fn a_key_that_a_policy_overwrote_is_renamed_with_the_earlier_value_unless_the_ne
 }
 
 #[test]
+fn tagging_the_node_group_with_the_new_key_keeps_the_value_that_a_policy_wrote() {
+    let old_tag = "tags: {cost-center: '4999'}";
+    let mut world = World::new();
+    world.tagged("cost-center", "4001");
+    world.apply("cost", old_tag).settle();
+
+    world.group.tags = map([("CostCenter", "4999")]);
+    world
+        .apply("cost", &format!("{REQUIRED}, {old_tag}"))
+        .settle();
+    world.apply("cost", &rename()).settle();
+    assert_eq!(both_keys(&world), [Some("4999"), None]);
+    assert_eq!(world.findings("cost"), [""; 0]);
+}
+
+#[test]
 fn a_second_rename_carries_the_value_on() {
     let mut world = renamed();
     let second = "requiredTags: [{key: 'corp:CostCenter', aliases: [CostCenter], \
