@@ -202,6 +202,39 @@ fn the_manuals_steps_undo_a_retain_policy_that_is_gone_even_under_a_limit() {
 }
 
 #[test]
+fn the_manuals_steps_reach_a_self_managed_group_although_their_selector_names_no_kinds() {
+    for is_already_gone in [false, true] {
+        let it = Sandbox::shared();
+        let asg = json!({"name": "own", "tags": {"CostCenter": "4001"}});
+        it.aws.tell("put-self-managed", asg);
+        let before = it.aws.all_tags();
+        let mut controller = it.controller();
+        it.kube.apply(
+            "billing",
+            "{selector: {kinds: [SelfManaged]}, tags: {CostCenter: '4999', Team: ml}}",
+        );
+        it.kube.wait_for_reason("billing", "InSync");
+        assert_eq!(it.aws.value("own", "CostCenter"), some("4999"));
+
+        let steps = if is_already_gone {
+            it.kube.delete_policy("billing");
+            assert_mentions(
+                ran(&mut command(&it, "show")).1,
+                &[r#"Retained: the policy "billing" left"#],
+            );
+            the_manuals_steps("kubectl create")
+        } else {
+            the_manuals_steps("kubectl patch")
+        };
+        // A new controller does not know the group from an earlier policy.
+        controller.terminate();
+        let _controller = it.controller();
+        run_script(&it, &steps);
+        assert_eq!(it.aws.all_tags(), before);
+    }
+}
+
+#[test]
 fn a_group_that_a_vanished_policy_left_hidden_is_not_discovered_in_its_state_the_metric_and_show() {
     let it = Sandbox::shared();
     it.aws.add_groups(["web"]);
