@@ -78,38 +78,61 @@ fn a_key_that_a_policy_left_behind_is_renamed_and_the_plan_shows_it() {
     }
 }
 
+/// Someone else had set `cost-center=4001`, and the policy `cost` has overwritten it with 4999.
+fn overwritten() -> World {
+    let mut world = World::new();
+    world.tagged("cost-center", "4001");
+    world.apply("cost", "tags: {cost-center: '4999'}").settle();
+    world
+}
+
 #[test]
-fn a_key_that_a_policy_overwrote_is_renamed_with_the_earlier_value_unless_the_new_key_is_set() {
-    for (new_tag, value) in [("", "4001"), ("CostCenter: '4999'", "4999")] {
-        let with_both_keys = format!("{REQUIRED}, tags: {{cost-center: '4999', {new_tag}}}");
-        let finished = format!("{}, tags: {{{new_tag}}}", rename());
-        for edits in [vec![&with_both_keys, &finished], vec![&finished]] {
-            let mut world = World::new();
-            world.tagged("cost-center", "4001");
-            world.apply("cost", "tags: {cost-center: '4999'}").settle();
-            for edit in &edits {
-                world.apply("cost", edit).settle();
-            }
-            assert_eq!(both_keys(&world), [Some(value), None], "{edits:?}");
-            assert_eq!(world.findings("cost"), [""; 0], "{edits:?}");
+fn an_overwritten_key_is_renamed_with_the_original_value_in_one_edit_or_two() {
+    let first_of_two = format!("{REQUIRED}, tags: {{cost-center: '4999'}}");
+    for edits in [vec![rename()], vec![first_of_two, rename()]] {
+        let mut world = overwritten();
+        for edit in &edits {
+            world.apply("cost", edit).settle();
         }
+        assert_eq!(both_keys(&world), [Some("4001"), None], "{edits:?}");
+        assert_eq!(world.findings("cost"), [""; 0], "{edits:?}");
+    }
+}
+
+/// The two ways to give the new key 4999. Each comes with what it adds to the policy's `tags`.
+fn overwritten_with_4999_for_the_new_key() -> [(World, &'static str); 2] {
+    let mut on_the_node_group = overwritten();
+    on_the_node_group.group.tags = map([("CostCenter", "4999")]);
+    [
+        (on_the_node_group, ""),
+        (overwritten(), "CostCenter: '4999'"),
+    ]
+}
+
+#[test]
+fn two_edits_rename_an_overwritten_key_with_the_value_that_the_policy_wrote() {
+    for (mut world, new_tag) in overwritten_with_4999_for_the_new_key() {
+        let first = format!("{REQUIRED}, tags: {{cost-center: '4999', {new_tag}}}");
+        let second = format!("{}, tags: {{{new_tag}}}", rename());
+        world.apply("cost", &first).settle();
+        world.apply("cost", &second).settle();
+        assert_eq!(both_keys(&world), [Some("4999"), None], "{second}");
+        assert_eq!(world.findings("cost"), [""; 0], "{second}");
     }
 }
 
 #[test]
-fn tagging_the_node_group_with_the_new_key_keeps_the_value_that_a_policy_wrote() {
-    let old_tag = "tags: {cost-center: '4999'}";
-    let mut world = World::new();
-    world.tagged("cost-center", "4001");
-    world.apply("cost", old_tag).settle();
+fn one_edit_puts_the_original_value_back_and_reports_that_it_differs_from_the_new_key() {
+    for (mut world, new_tag) in overwritten_with_4999_for_the_new_key() {
+        let edit = format!("{}, tags: {{{new_tag}}}", rename());
+        world.apply("cost", &edit).settle();
+        assert_eq!(both_keys(&world), [Some("4999"), Some("4001")], "{edit}");
+        world.assert_finding("cost", Reason::SourcesDisagree, &["\"4999\"", "\"4001\""]);
 
-    world.group.tags = map([("CostCenter", "4999")]);
-    world
-        .apply("cost", &format!("{REQUIRED}, {old_tag}"))
-        .settle();
-    world.apply("cost", &rename()).settle();
-    assert_eq!(both_keys(&world), [Some("4999"), None]);
-    assert_eq!(world.findings("cost"), [""; 0]);
+        world.untagged("cost-center").settle();
+        assert_eq!(both_keys(&world), [Some("4999"), None], "{edit}");
+        assert_eq!(world.findings("cost"), [""; 0], "{edit}");
+    }
 }
 
 #[test]
